@@ -1,0 +1,13 @@
+cmake_minimum_required(VERSION 3.20)
+project(Tenon VERSION 0.1.0 LANGUAGES C)
+
+option(TENON_TESTS "Build the tests" OFF)
+include(cmake/TenonBuild.cmake)
+
+add_subdirectory(abi)
+add_subdirectory(runtime)
+
+if(TENON_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+endif()
