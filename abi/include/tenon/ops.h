@@ -1,0 +1,103 @@
+/* The operations of a graph, and their attributes. The reference plugin is their executable specification.
+ *
+ * Shapes are given outermost first, and `?` marks an input that may be TN_NO_VALUE or left off the end. Values are
+ * F32 unless a type is named; "any" is a float or block type. Numbers are permanent: a new meaning gets a new one.
+ */
+#ifndef TENON_OPS_H
+#define TENON_OPS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define TN_OPS(X)                                                                                                  \
+    /* table any[R, W], ids I32[N] -> [N, W]. An id outside the table gives a row of zeros. */                     \
+    X(GATHER_ROWS, 1)                                                                                              \
+    /* x[N, W], ids I32[N] -> state any[R, W], rounding to its type. An id outside the state writes nothing; the   \
+     * others differ from one another. */                                                                          \
+    X(SCATTER_ROWS, 2)                                                                                             \
+    /* x[N, K], weight any[M, K], bias[M]? -> [N, M]. With a block type, a plugin may round x to 8 bits. */        \
+    X(MATMUL, 3)                                                                                                   \
+    /* a[N, W], b[N, W] or b[W] -> [N, W] */                                                                       \
+    X(ADD, 4)                                                                                                      \
+    X(MUL, 5)                                                                                                      \
+    /* x[N, W], weight[G], bias[G]? -> [N, W]. Each group of G elements is normalised alone. EPSILON. */           \
+    X(RMS_NORM, 6)                                                                                                 \
+    X(LAYER_NORM, 7)                                                                                               \
+    /* x[N, W], factor[N, W]? -> f(x) * factor. ACTIVATION. */                                                     \
+    X(ACTIVATE, 8)                                                                                                 \
+    /* x[N, H * HEAD_SIZE], positions I32[N], frequencies[P] -> the same shape. Pair i of the first 2P elements of \
+     * each head turns by the F32 product position * frequencies[i], and is multiplied by SCALE. PAIRING. */       \
+    X(ROPE, 9)                                                                                                     \
+    /* q[N, H * D], keys any[pages, L, G, D], values any[pages, L, G, E], sequences I32[S, 3], pages I32[P],       \
+     * spans I32[N, 2] -> [N, H * E]. SCALE, by default 1 / sqrt(D).                                               \
+     * A sequence is (first token, token count, index of its first page in `pages`), and the sequences tile the    \
+     * tokens in order. Entry e of a sequence is row e % L of its page e / L. A token's span is (first, end): it   \
+     * attends to the entries first <= e < end, at least one. Query head h reads cache head h / (H / G). */        \
+    X(ATTENTION, 10)                                                                                               \
+    /* scores[N, E] -> experts I32[N, COUNT], shares[N, COUNT]: the best scores in falling order, the lower index  \
+     * first among equals, and the softmax over just those. */                                                     \
+    X(ROUTE, 11)                                                                                                   \
+    /* x[N, K] or x[N, C * K], weights any[E, M, K], experts I32[N, C] -> [N, C * M]: one product for each chosen  \
+     * expert, of the token's one row or of its C rows. An expert outside the weights gives zeros. */              \
+    X(ROUTED_MATMUL, 12)                                                                                           \
+    /* x[N, W], weight[W, T], sequences I32[S, 4] -> [N, W], state[slots, T - 1, W]. Each channel is convolved     \
+     * with its last T inputs, the oldest first. A sequence is (first token, token count, source slot, destination \
+     * slot): its earlier inputs come from the source, or are zero if that is -1, and its last T - 1 inputs go to  \
+     * the destination. No slot is the destination of one sequence and either slot of another. */                  \
+    X(CAUSAL_CONV, 13)
+
+/* Zero is every attribute's default, and an attribute at its default is left out of the graph. */
+#define TN_ATTRIBUTES(X)                                                                                           \
+    X(EPSILON, 1)    /* real */                                                                                    \
+    X(SCALE, 2)      /* real; left out, it is 1 unless the op says otherwise */                                    \
+    X(ACTIVATION, 3) /* TN_ACTIVATION_* */                                                                         \
+    X(HEAD_SIZE, 4)  /* integer */                                                                                 \
+    X(PAIRING, 5)    /* TN_PAIRING_* */                                                                            \
+    X(COUNT, 6)      /* integer */
+
+typedef uint32_t tn_op;
+typedef uint32_t tn_attribute_key;
+enum {
+#define TN_OP_NUMBER(name, number) TN_OP_##name = (number),
+    TN_OPS(TN_OP_NUMBER)
+#undef TN_OP_NUMBER
+};
+enum {
+#define TN_ATTRIBUTE_NUMBER(name, number) TN_ATTRIBUTE_##name = (number),
+    TN_ATTRIBUTES(TN_ATTRIBUTE_NUMBER)
+#undef TN_ATTRIBUTE_NUMBER
+};
+
+enum {
+    TN_ACTIVATION_SILU = 0,      /* x / (1 + exp(-x)) */
+    TN_ACTIVATION_GELU_TANH = 1, /* x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3))) */
+};
+
+enum {
+    TN_PAIRING_ADJACENT = 0, /* pair i is elements 2i and 2i + 1 */
+    TN_PAIRING_HALVES = 1,   /* pair i is elements i and i + P */
+};
+
+#define TN_NAME_CASE(name, number)                                                                                 \
+    case (number):                                                                                                 \
+        return #name;
+
+static inline const char *tn_op_name(tn_op op) {
+    switch (op) {
+        TN_OPS(TN_NAME_CASE)
+    default:
+        return "an unknown op";
+    }
+}
+
+static inline const char *tn_attribute_name(tn_attribute_key key) {
+    switch (key) {
+        TN_ATTRIBUTES(TN_NAME_CASE)
+    default:
+        return "an unknown attribute";
+    }
+}
+
+#undef TN_NAME_CASE
+
+#endif

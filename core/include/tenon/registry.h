@@ -1,0 +1,73 @@
+/* The plugins found on this machine, and their devices. */
+#ifndef TENON_REGISTRY_H
+#define TENON_REGISTRY_H
+
+#include <tenon/plugin.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Immutable once made, so any number of threads may use it. It owns its devices and every string that it hands
+ * out, and must outlive the plans and contexts that use them. */
+typedef struct tn_registry tn_registry;
+typedef struct tn_device tn_device;
+
+typedef struct tn_registry_options {
+    uint32_t size;
+    uint32_t folder_count;
+    /* Searched in place of the default: the folders in TENON_PLUGIN_PATH, then tenon/ beside this library. */
+    const char *const *folders;
+    const char *const *files; /* further plugins, which outrank all others of their family */
+    uint32_t file_count;
+    tn_log_fn log; /* gets the messages of the registry, of its plugins and of all that uses it */
+    void *log_user;
+} tn_registry_options;
+
+TN_EXPORT const char *tn_version(void);
+
+/* A plugin that was found but does not work is recorded and passed over. One of `files` that does not work, or one
+ * of `folders` that cannot be read, is an error. `options` may be NULL. */
+TN_EXPORT tn_status tn_registry_create(const tn_registry_options *options, tn_registry **registry, tn_error *error);
+TN_EXPORT void tn_registry_destroy(tn_registry *registry);
+
+TN_PRINTF(3)
+TN_EXPORT void tn_registry_log(const tn_registry *registry, tn_log_level level, const char *format, ...);
+
+/* The verdict on one file that might have been a plugin. */
+typedef struct tn_candidate_info {
+    uint32_t size;
+    const char *path;
+    const char *name;   /* "cpu-avx2"; "" if the file did not get as far as saying */
+    const char *status; /* "loaded", "outranked", "unavailable" (not on this machine) or "rejected" (no plugin) */
+    const char *reason; /* "" if loaded */
+} tn_candidate_info;
+
+TN_EXPORT uint32_t tn_registry_candidate_count(const tn_registry *registry);
+TN_EXPORT tn_status tn_registry_get_candidate(const tn_registry *registry, uint32_t index, tn_candidate_info *info,
+                                              tn_error *error);
+
+/* Devices come best first: discrete, integrated, CPU, software. NULL past the last. */
+TN_EXPORT tn_device *tn_registry_device(const tn_registry *registry, uint32_t index);
+
+#define TN_MAX_DEVICES 64
+
+/* Turns names, separated by commas and in any letter case, into devices in order of preference; the CPU comes last
+ * if it is not named, and "none" names no other. NULL selects every device that is not software. */
+TN_EXPORT tn_status tn_registry_select(const tn_registry *registry, const char *names,
+                                       tn_device *devices[TN_MAX_DEVICES], uint32_t *count, tn_error *error);
+
+TN_EXPORT const char *tn_device_name(const tn_device *device);
+TN_EXPORT const char *tn_device_plugin(const tn_device *device);
+
+/* Asks the plugin anew, so free memory is current. */
+TN_EXPORT tn_status tn_device_get_info(const tn_device *device, tn_device_info *info, tn_error *error);
+
+/* Takes about a second. TN_ERROR_UNSUPPORTED if the plugin cannot measure. 0 threads is the default. */
+TN_EXPORT tn_status tn_device_measure(tn_device *device, uint32_t thread_count, tn_limits *limits, tn_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,227 @@
+#include "core/shapes.h"
+
+#include <math.h>
+#include <stdbool.h>
+
+/* Far above any real tensor, and low enough that no byte count overflows. */
+#define MAX_ELEMENTS (1ull << 48)
+#define MAX_DIM INT32_MAX
+
+#define REQUIRE(condition, rule)                                                                                   \
+    do {                                                                                                           \
+        if (!(condition))                                                                                          \
+            return TN_FAIL(error, TN_ERROR_INVALID, "%s", rule);                                                   \
+    } while (0)
+
+tn_status tn__check_value(const tn_value *value, tn_error *error) {
+    tn_type_info type = tn_type_describe(value->type);
+    if (!type.name)
+        return TN_FAIL(error, TN_ERROR_UNSUPPORTED, "type %u is unknown", value->type);
+    uint64_t elements = 1;
+    for (uint32_t i = 0; i < value->rank; i++) {
+        REQUIRE(value->dims[i] >= 1 && value->dims[i] <= MAX_DIM, "each dimension must be 1 to 2^31 - 1");
+        REQUIRE(value->dims[i] <= MAX_ELEMENTS / elements, "a value may have at most 2^48 elements");
+        elements *= value->dims[i];
+    }
+    REQUIRE(value->dims[value->rank - 1] % type.block_length == 0, "a row must be a whole number of blocks");
+    REQUIRE(!value->symbol || value->rank > 1 || type.block_length == 1, "blocks cannot be counted by a symbol");
+    return TN_OK;
+}
+
+static bool is(const tn_value *value, tn_type type, uint32_t rank) {
+    return value->type == type && value->rank == rank;
+}
+
+static bool is_matrix(const tn_value *value) {
+    return is(value, TN_TYPE_F32, 2);
+}
+
+static bool is_vector(const tn_value *value) {
+    return is(value, TN_TYPE_F32, 1) && !value->symbol;
+}
+
+static bool holds_reals(const tn_value *value) {
+    tn_type type = value->type;
+    return type != TN_TYPE_I8 && type != TN_TYPE_I16 && type != TN_TYPE_I32 && type != TN_TYPE_I64;
+}
+
+static bool same_rows(const tn_value *a, const tn_value *b) {
+    return a->symbol == b->symbol && a->dims[0] == b->dims[0];
+}
+
+static bool same_matrix(const tn_value *a, const tn_value *b) {
+    return is_matrix(b) && same_rows(a, b) && a->dims[1] == b->dims[1];
+}
+
+static bool is_id_per_row(const tn_value *ids, const tn_value *x) {
+    return is(ids, TN_TYPE_I32, 1) && same_rows(ids, x);
+}
+
+static bool is_table(const tn_value *value, uint64_t columns) {
+    return is(value, TN_TYPE_I32, 2) && value->dims[1] == columns;
+}
+
+static tn_attribute attribute(const tn__proposal *node, tn_attribute_key key) {
+    for (uint32_t i = 0; i < node->attribute_count; i++)
+        if (node->attributes[i].key == key)
+            return node->attributes[i];
+    return (tn_attribute){0};
+}
+
+static tn_status make(tn__proposal *node, tn_type type, const tn_value *rows, uint64_t width, tn_error *error) {
+    tn_value *result = &node->results[node->result_count++];
+    *result = (tn_value){.type = type, .rank = 2, .symbol = rows->symbol, .dims = {rows->dims[0], width}};
+    return tn__check_value(result, error);
+}
+
+static tn_status check_gather(tn__proposal *node, tn_error *error) {
+    const tn_value *table = node->inputs[0], *ids = node->inputs[1];
+    REQUIRE(table->rank >= 2 && holds_reals(table), "the table must have rows of reals");
+    REQUIRE(is(ids, TN_TYPE_I32, 1), "the ids must be I32[N]");
+    return make(node, TN_TYPE_F32, ids, tn_value_width(table), error);
+}
+
+static tn_status check_scatter(tn__proposal *node, tn_error *error) {
+    const tn_value *x = node->inputs[0];
+    REQUIRE(is_id_per_row(node->inputs[1], x), "there must be one I32 id for each row");
+    REQUIRE(node->state->rank >= 2 && holds_reals(node->state) && tn_value_width(node->state) == x->dims[1],
+            "the state must have rows of reals as wide as the input's");
+    return TN_OK;
+}
+
+static tn_status check_matmul(tn__proposal *node, tn_error *error) {
+    const tn_value *x = node->inputs[0], *weight = node->inputs[1], *bias = node->inputs[2];
+    REQUIRE(weight->kind == TN_VALUE_WEIGHT && weight->rank == 2 && holds_reals(weight),
+            "the second input must be a weight [M, K]");
+    REQUIRE(weight->dims[1] == x->dims[1], "the rows of the input and of the weight must be equally wide");
+    REQUIRE(!bias || (is_vector(bias) && bias->dims[0] == weight->dims[0]), "the bias must be F32[M]");
+    return make(node, TN_TYPE_F32, x, weight->dims[0], error);
+}
+
+static tn_status check_elementwise(tn__proposal *node, tn_error *error) {
+    const tn_value *a = node->inputs[0], *b = node->inputs[1];
+    REQUIRE(same_matrix(a, b) || (is_vector(b) && b->dims[0] == a->dims[1]),
+            "the second input must have the shape of the first, or of one of its rows");
+    return make(node, TN_TYPE_F32, a, a->dims[1], error);
+}
+
+static tn_status check_norm(tn__proposal *node, tn_error *error) {
+    const tn_value *x = node->inputs[0], *weight = node->inputs[1], *bias = node->inputs[2];
+    double epsilon = attribute(node, TN_ATTRIBUTE_EPSILON).value.real;
+    REQUIRE(is_vector(weight) && x->dims[1] % weight->dims[0] == 0,
+            "the weight must be F32[G], and G divide a row");
+    REQUIRE(!bias || (is_vector(bias) && bias->dims[0] == weight->dims[0]), "the bias must be F32[G]");
+    REQUIRE(isfinite(epsilon) && epsilon >= 0, "EPSILON must be finite and not negative");
+    return make(node, TN_TYPE_F32, x, x->dims[1], error);
+}
+
+static tn_status check_activate(tn__proposal *node, tn_error *error) {
+    const tn_value *x = node->inputs[0], *factor = node->inputs[1];
+    int64_t activation = attribute(node, TN_ATTRIBUTE_ACTIVATION).value.integer;
+    REQUIRE(!factor || same_matrix(x, factor), "the factor must have the shape of the input");
+    REQUIRE(activation >= 0 && activation <= TN_ACTIVATION_GELU_TANH, "ACTIVATION is unknown");
+    return make(node, TN_TYPE_F32, x, x->dims[1], error);
+}
+
+static tn_status check_rope(tn__proposal *node, tn_error *error) {
+    const tn_value *x = node->inputs[0], *frequencies = node->inputs[2];
+    int64_t head_size = attribute(node, TN_ATTRIBUTE_HEAD_SIZE).value.integer;
+    int64_t pairing = attribute(node, TN_ATTRIBUTE_PAIRING).value.integer;
+    REQUIRE(is_id_per_row(node->inputs[1], x), "there must be one I32 position for each row");
+    REQUIRE(head_size > 0 && x->dims[1] % (uint64_t)head_size == 0, "HEAD_SIZE must divide a row");
+    REQUIRE(is_vector(frequencies) && 2 * frequencies->dims[0] <= (uint64_t)head_size,
+            "the frequencies must be F32[P], with P at most half of HEAD_SIZE");
+    REQUIRE(pairing == TN_PAIRING_ADJACENT || pairing == TN_PAIRING_HALVES, "PAIRING is unknown");
+    return make(node, TN_TYPE_F32, x, x->dims[1], error);
+}
+
+static tn_status check_attention(tn__proposal *node, tn_error *error) {
+    const tn_value *q = node->inputs[0], *keys = node->inputs[1], *values = node->inputs[2];
+    for (int i = 1; i <= 2; i++)
+        REQUIRE(node->inputs[i]->kind == TN_VALUE_STATE && node->inputs[i]->rank == 4 &&
+                    holds_reals(node->inputs[i]),
+                "the keys and the values must be states [pages, page length, heads, head size]");
+    REQUIRE(memcmp(keys->dims, values->dims, 3 * sizeof *keys->dims) == 0,
+            "the keys and the values may differ in head size only");
+    REQUIRE(q->dims[1] % tn_value_width(keys) == 0, "the query heads must be a multiple of the cache's heads");
+    REQUIRE(is_table(node->inputs[3], 3), "the sequences must be I32[S, 3]");
+    REQUIRE(is(node->inputs[4], TN_TYPE_I32, 1), "the pages must be I32[P]");
+    REQUIRE(is_table(node->inputs[5], 2) && same_rows(node->inputs[5], q), "the spans must be I32[N, 2]");
+    return make(node, TN_TYPE_F32, q, q->dims[1] / keys->dims[3] * values->dims[3], error);
+}
+
+static tn_status check_route(tn__proposal *node, tn_error *error) {
+    const tn_value *scores = node->inputs[0];
+    int64_t count = attribute(node, TN_ATTRIBUTE_COUNT).value.integer;
+    REQUIRE(count >= 1 && (uint64_t)count <= scores->dims[1], "COUNT must be 1 to the number of experts");
+    TN_TRY(make(node, TN_TYPE_I32, scores, (uint64_t)count, error));
+    return make(node, TN_TYPE_F32, scores, (uint64_t)count, error);
+}
+
+static tn_status check_routed_matmul(tn__proposal *node, tn_error *error) {
+    const tn_value *x = node->inputs[0], *weights = node->inputs[1], *experts = node->inputs[2];
+    REQUIRE(weights->kind == TN_VALUE_WEIGHT && weights->rank == 3 && holds_reals(weights),
+            "the second input must be a weight [E, M, K]");
+    REQUIRE(is(experts, TN_TYPE_I32, 2) && same_rows(experts, x), "the experts must be I32[N, C]");
+    REQUIRE(x->dims[1] == weights->dims[2] || x->dims[1] == experts->dims[1] * weights->dims[2],
+            "the input must be [N, K] or [N, C * K]");
+    return make(node, TN_TYPE_F32, x, experts->dims[1] * weights->dims[1], error);
+}
+
+static tn_status check_conv(tn__proposal *node, tn_error *error) {
+    const tn_value *x = node->inputs[0], *weight = node->inputs[1], *state = node->state;
+    REQUIRE(is_matrix(weight) && !weight->symbol && weight->dims[0] == x->dims[1], "the weight must be F32[W, T]");
+    REQUIRE(is_table(node->inputs[2], 4), "the sequences must be I32[S, 4]");
+    REQUIRE(is(state, TN_TYPE_F32, 3) && state->dims[1] + 1 == weight->dims[1] && state->dims[2] == x->dims[1],
+            "the state must be F32[slots, T - 1, W]");
+    return make(node, TN_TYPE_F32, x, x->dims[1], error);
+}
+
+#define WITH(name) (1u << TN_ATTRIBUTE_##name)
+
+static const struct rule {
+    tn_status (*check)(tn__proposal *node, tn_error *error);
+    uint32_t least_inputs, most_inputs;
+    uint32_t attributes;
+    bool writes_state;
+} rules[] = {
+    [TN_OP_GATHER_ROWS] = {check_gather, 2, 2, 0, false},
+    [TN_OP_SCATTER_ROWS] = {check_scatter, 2, 2, 0, true},
+    [TN_OP_MATMUL] = {check_matmul, 2, 3, 0, false},
+    [TN_OP_ADD] = {check_elementwise, 2, 2, 0, false},
+    [TN_OP_MUL] = {check_elementwise, 2, 2, 0, false},
+    [TN_OP_RMS_NORM] = {check_norm, 2, 3, WITH(EPSILON), false},
+    [TN_OP_LAYER_NORM] = {check_norm, 2, 3, WITH(EPSILON), false},
+    [TN_OP_ACTIVATE] = {check_activate, 1, 2, WITH(ACTIVATION), false},
+    [TN_OP_ROPE] = {check_rope, 3, 3, WITH(HEAD_SIZE) | WITH(PAIRING) | WITH(SCALE), false},
+    [TN_OP_ATTENTION] = {check_attention, 6, 6, WITH(SCALE), false},
+    [TN_OP_ROUTE] = {check_route, 1, 1, WITH(COUNT), false},
+    [TN_OP_ROUTED_MATMUL] = {check_routed_matmul, 3, 3, 0, false},
+    [TN_OP_CAUSAL_CONV] = {check_conv, 3, 3, 0, true},
+};
+
+tn_status tn__check_node(tn__proposal *node, tn_error *error) {
+    if (node->op >= sizeof rules / sizeof *rules || !rules[node->op].check)
+        return TN_FAIL(error, TN_ERROR_UNSUPPORTED, "op %u is unknown", node->op);
+    const struct rule *rule = &rules[node->op];
+    for (uint32_t i = 0; i < TN__MAX_INPUTS; i++) {
+        REQUIRE(node->inputs[i] || i >= rule->least_inputs, "an input is missing");
+        REQUIRE(!node->inputs[i] || i < rule->most_inputs, "there are too many inputs");
+    }
+    uint32_t allowed = rule->attributes;
+    for (uint32_t i = 0; i < node->attribute_count; i++) {
+        tn_attribute_key key = node->attributes[i].key;
+        if (key >= 32 || !(allowed >> key & 1))
+            return TN_FAIL(error, TN_ERROR_INVALID, "%s is repeated or does not apply", tn_attribute_name(key));
+        allowed &= ~(1u << key);
+    }
+    REQUIRE(isfinite(attribute(node, TN_ATTRIBUTE_SCALE).value.real), "SCALE must be finite");
+    if (rule->writes_state)
+        REQUIRE(node->state && node->state->kind == TN_VALUE_STATE, "it needs a state to write");
+    else
+        REQUIRE(!node->state, "it writes no state");
+    for (uint32_t i = 0; node->state && i < TN__MAX_INPUTS; i++)
+        REQUIRE(node->inputs[i] != node->state, "the state that it writes cannot be an input too");
+    REQUIRE(node->op == TN_OP_GATHER_ROWS || is_matrix(node->inputs[0]), "the first input must be F32[N, W]");
+    return rule->check(node, error);
+}
