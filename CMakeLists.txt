@@ -5,6 +5,9 @@ option(TENON_TESTS "Build the tests" OFF)
 include(cmake/TenonBuild.cmake)
 
 add_subdirectory(abi)
+add_subdirectory(core)
+add_subdirectory(scheduler)
+add_subdirectory(plugins)
 add_subdirectory(runtime)
 
 if(TENON_TESTS)

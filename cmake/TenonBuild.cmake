@@ -1,6 +1,6 @@
 # Compiler settings and output folders, shared by the whole tree and by a plugin that is built alone.
 include_guard(GLOBAL)
-include(GNUInstallDirs)
+include(${CMAKE_CURRENT_LIST_DIR}/TenonPlugin.cmake)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 

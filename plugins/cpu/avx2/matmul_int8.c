@@ -1,0 +1,204 @@
+/* Products of quantised panels with int8 tokens. A tile is 16 rows by up to 4 tokens: four elements of a token are
+ * broadcast, and multiplied with four weights of each row.
+ *
+ * Up to 4 tokens are bound by memory, and read the panel directly. For more, a slice of the panel is first spread
+ * out to bytes, where it stays in the first-level cache while all tokens pass. Both ways share one template, in
+ * which the integer sums are exact and the float operations come in one order. */
+#include "avx2/fields.h"
+
+enum { PREFETCH_BYTES = 2048, LINE = 64 };
+
+/* A spread run is its weights [part][step][side], then these; the scale only in the last run of a block. */
+typedef struct run_factors {
+    vec scale[2];
+    __m256i multiplier[2][2];
+    vec minimum[2];
+} run_factors;
+
+TEMPLATE size_t spread_weight_bytes(tn_type type) {
+    return sizeof(__m256i) * 2 * (size_t)(part_count(type) * step_count(type));
+}
+
+TEMPLATE size_t spread_run_bytes(tn_type type) {
+    return spread_weight_bytes(type) + sizeof(run_factors);
+}
+
+TEMPLATE run_factors *factors_of(tn_type type, const uint8_t *block, int run) {
+    return (run_factors *)(block + (size_t)run * spread_run_bytes(type) + spread_weight_bytes(type));
+}
+
+TEMPLATE __m256i *weights_of(tn_type type, const uint8_t *block, int run, int part, int index) {
+    return (__m256i *)(block + (size_t)run * spread_run_bytes(type)) + 2 * (part * step_count(type) + index);
+}
+
+TEMPLATE int step_of(tn_type type, int part, int index) {
+    return step_count(type) == 4 ? 4 * part + index : index;
+}
+
+TEMPLATE size_t packed_block_bytes(tn_type type) {
+    return TN__PANEL_ROWS * (size_t)tn_type_describe(type).block_bytes;
+}
+
+TEMPLATE void prefetch_run(tn_type type, const uint8_t *block, int run, size_t distance) {
+    size_t bytes = packed_block_bytes(type) / (size_t)run_count(type);
+    UNROLL for (size_t i = 0; i < bytes; i += LINE) __builtin_prefetch(block + distance + (size_t)run * bytes + i);
+}
+
+TEMPLATE void spread_block(tn_type type, const uint8_t *restrict block, uint8_t *restrict to) {
+    UNROLL for (int run = 0; run < run_count(type); run++) {
+        prefetch_run(type, block, run, tn_type_bytes(type, SLICE) * TN__PANEL_ROWS);
+        run_factors *factors = factors_of(type, to, run);
+        UNROLL for (int side = 0; side < 2; side++) {
+            UNROLL for (int part = 0; part < part_count(type); part++) {
+                UNROLL for (int i = 0; i < step_count(type); i++) weights_of(type, to, run, part, i)[side] =
+                    read_weights(type, block, run, part, step_of(type, part, i), side);
+                if (run_count(type) > 1)
+                    factors->multiplier[part][side] = read_multiplier(type, block, run, part, side);
+            }
+            if (has_minimum(type))
+                factors->minimum[side] = read_minimum(type, block, run, side);
+            if (run == run_count(type) - 1)
+                factors->scale[side] = read_half(block, 0, side);
+        }
+    }
+}
+
+TEMPLATE __m256i broadcast_word(const void *from) {
+    return (__m256i)_mm256_broadcast_ss(from);
+}
+
+/* Left alone, the compiler reorders the additions into a tree, and runs out of registers. */
+#define IN_REGISTER(value) __asm__("" : "+x"(value))
+
+TEMPLATE void sum_part(tn_type type, bool spread, int tokens, const uint8_t *block, int run, int part,
+                       const tn__quants *x, __m256i sums[GROUP][2]) {
+    const int offset = offset_index(type, part);
+    UNROLL for (int i = 0; i < step_count(type); i++) {
+        const int step = step_of(type, part, i);
+        __m256i weights[2];
+        UNROLL for (int side = 0; side < 2; side++) weights[side] =
+            spread ? weights_of(type, block, run, part, i)[side] : read_weights(type, block, run, part, step, side);
+        UNROLL for (int t = 0; t < tokens; t++) {
+            __m256i four = broadcast_word(x[t].values + 4 * step);
+            UNROLL for (int side = 0; side < 2; side++) {
+                __m256i products = _mm256_maddubs_epi16(weights[side], four);
+                if (i > 0)
+                    products = _mm256_add_epi16(products, sums[t][side]);
+                else if (offset >= 0)
+                    products = _mm256_add_epi16(products, broadcast_word(&x[t].offsets[offset]));
+                IN_REGISTER(products);
+                sums[t][side] = products;
+            }
+        }
+    }
+    UNROLL for (int side = 0; side < 2; side++) {
+        __m256i multiplier = spread && run_count(type) > 1 ? factors_of(type, block, run)->multiplier[part][side]
+                                                           : read_multiplier(type, block, run, part, side);
+        UNROLL for (int t = 0; t < tokens; t++) sums[t][side] = _mm256_madd_epi16(sums[t][side], multiplier);
+    }
+}
+
+TEMPLATE void add_run(tn_type type, bool spread, int tokens, const uint8_t *block, int run, const tn__quants *x,
+                      __m256i totals[GROUP][2]) {
+    UNROLL for (int part = 0; part < part_count(type); part++) {
+        __m256i sums[GROUP][2];
+        sum_part(type, spread, tokens, block, run, part, x + run * tokens, sums);
+        UNROLL for (int t = 0; t < tokens; t++) UNROLL for (int side = 0; side < 2; side++) totals[t][side] =
+            _mm256_add_epi32(totals[t][side], sums[t][side]);
+        /* Keeps the loads of one part from being shared with the next, which would hold them on the stack. */
+        __asm__ volatile("" ::: "memory");
+    }
+}
+
+TEMPLATE void multiply_block(tn_type type, bool spread, int tokens, const uint8_t *block, const tn__quants *x,
+                             vec (*results)[2]) {
+    __m256i totals[GROUP][2] = {{{0}}};
+    if (spread) {
+        _Pragma("GCC unroll 1") for (int run = 0; run < run_count(type); run++)
+            add_run(type, true, tokens, block, run, x, totals);
+    } else {
+        UNROLL for (int run = 0; run < run_count(type); run++) {
+            prefetch_run(type, block, run, PREFETCH_BYTES);
+            add_run(type, false, tokens, block, run, x, totals);
+        }
+    }
+
+    vec sums[GROUP][2];
+    UNROLL for (int side = 0; side < 2; side++) {
+        vec scale = spread ? factors_of(type, block, run_count(type) - 1)->scale[side] : read_half(block, 0, side);
+        UNROLL for (int t = 0; t < tokens; t++) sums[t][side] =
+            vec_fma(_mm256_cvtepi32_ps(totals[t][side]), scale * x[t].scale, results[t][side]);
+    }
+    UNROLL for (int run = 0; run < (has_minimum(type) ? run_count(type) : 0); run++) {
+        UNROLL for (int side = 0; side < 2; side++) {
+            vec minimum =
+                spread ? factors_of(type, block, run)->minimum[side] : read_minimum(type, block, run, side);
+            UNROLL for (int t = 0; t < tokens; t++) sums[t][side] =
+                vec_fma(minimum, vec_all(x[run * tokens + t].sum), sums[t][side]);
+        }
+    }
+    UNROLL for (int t = 0; t < tokens; t++) UNROLL for (int side = 0; side < 2; side++) results[t][side] =
+        sums[t][side];
+}
+
+TEMPLATE void multiply_tile(tn_type type, bool spread, int tokens, const uint8_t *blocks, size_t length,
+                            const tn__quants *x, vec (*results)[2]) {
+    const size_t runs = (size_t)run_count(type);
+    for (size_t i = 0; i < length / 32 / runs; i++) {
+        multiply_block(type, spread, tokens, blocks, x, results);
+        blocks += spread ? runs * spread_run_bytes(type) : packed_block_bytes(type);
+        x += runs * (size_t)tokens;
+    }
+}
+
+TEMPLATE void multiply_group(tn_type type, bool spread, size_t tokens, const uint8_t *blocks, size_t length,
+                             const tn__quants *x, vec (*results)[2]) {
+    if (tokens >= 4)
+        multiply_tile(type, spread, 4, blocks, length, x, results);
+    else if (tokens == 3)
+        multiply_tile(type, spread, 3, blocks, length, x, results);
+    else if (tokens == 2)
+        multiply_tile(type, spread, 2, blocks, length, x, results);
+    else
+        multiply_tile(type, spread, 1, blocks, length, x, results);
+}
+
+TEMPLATE void multiply(tn_type type, const tn__product *product) {
+    const size_t depth = product->depth, token_count = product->token_count, runs = (size_t)run_count(type);
+    const uint8_t *block = product->panel;
+    const tn__quants *x = product->tokens;
+    uint8_t *spread = product->work;
+    vec(*results)[2] = memset(product->results, 0, token_count * sizeof *results);
+    if (token_count <= GROUP) {
+        multiply_group(type, false, token_count, block, depth, x, results);
+        return;
+    }
+    for (size_t slice = 0; slice < depth; slice += SLICE) {
+        size_t length = depth - slice < SLICE ? depth - slice : SLICE;
+        for (size_t run = 0; run < length / 32; run += runs, block += packed_block_bytes(type))
+            spread_block(type, block, spread + run * spread_run_bytes(type));
+        for (size_t t = 0; t < token_count; t += GROUP)
+            multiply_group(type, true, token_count - t, spread, length, x + t * (length / 32), results + t);
+        x += token_count * (length / 32);
+    }
+}
+
+#define SPREAD_BYTES (SLICE / 32 * (32 * sizeof(__m256i) + sizeof(run_factors)))
+
+#define DEFINE_KERNEL(name, block_length)                                                                          \
+    static void multiply_##name(const tn__product *product) {                                                      \
+        multiply(TN_TYPE_##name, product);                                                                         \
+    }                                                                                                              \
+    const tn__matmul_kernel tn__matmul_##name = {.form = &tn__blocks_of_##block_length,                            \
+                                                 .work_bytes = SPREAD_BYTES,                                       \
+                                                 .multiply = multiply_##name,                                      \
+                                                 .pack = tn__pack_##name,                                          \
+                                                 .unpack_row = tn__unpack_row_##name};
+DEFINE_KERNEL(Q4_0, 32)
+DEFINE_KERNEL(Q4_1, 32)
+DEFINE_KERNEL(Q5_0, 32)
+DEFINE_KERNEL(Q5_1, 32)
+DEFINE_KERNEL(Q8_0, 32)
+DEFINE_KERNEL(Q4_K, 256)
+DEFINE_KERNEL(Q5_K, 256)
+DEFINE_KERNEL(Q6_K, 256)

@@ -1,0 +1,96 @@
+/* What each variant compiles with its own instruction set. The rest of the plugin is the same code for all.
+ *
+ * Every kernel keeps one promise: a token's result has the same bits whatever else is in the call. So sums run in
+ * one fixed order, and the end of a row goes through the same arithmetic as its middle. */
+#ifndef TENON_CPU_KERNELS_H
+#define TENON_CPU_KERNELS_H
+
+#include <stdbool.h>
+#include <tenon/ops.h>
+#include <tenon/types.h>
+
+/* Rows. `to` may be the same as `x`, and a NULL `bias` or `factor` is left out. */
+
+void tn__add(const float *x, const float *other, float *to, size_t count);
+void tn__multiply(const float *x, const float *other, float *to, size_t count);
+void tn__normalize(const float *x, const float *weight, const float *bias, bool centred, float epsilon, float *to,
+                   size_t count);
+void tn__activate(int64_t activation, const float *x, const float *factor, float *to, size_t count);
+
+/* To F32, F16 or BF16. */
+void tn__narrow(tn_type type, const float *x, void *to, size_t count);
+
+/* `turns` holds the cosine and the sine of each pair: all the cosines, then all the sines. */
+void tn__rotate(const float *x, const float *turns, size_t pair_count, bool halves, size_t head_size, float *to,
+                size_t count);
+
+/* Matrix products. A weight is cut into panels of 16 rows, and a kernel multiplies one panel with all tokens. */
+
+#define TN__PANEL_ROWS 16
+
+typedef struct tn__product {
+    tn_type type;
+    const uint8_t *panel;
+    size_t row_count; /* under 16 only in the last panel; a packed one is filled up with zeros */
+    size_t depth;
+    const void *tokens; /* from the kernel's `prepare`, or F32 rows if it has none */
+    size_t token_count;
+    float *results; /* [token_count][16], aligned to 64 bytes */
+    void *work;     /* aligned to 64 bytes */
+} tn__product;
+
+/* Turns token `index` of `token_count` into the form that a kernel reads. */
+typedef struct tn__token_form {
+    size_t bytes_per_32;
+    void (*prepare)(const float *x, size_t depth, size_t index, size_t token_count, void *tokens);
+} tn__token_form;
+
+typedef struct tn__matmul_kernel {
+    const tn__token_form *form; /* NULL for F32 rows */
+    size_t work_bytes, work_bytes_per_element;
+    void (*multiply)(const tn__product *product);
+    /* From 16 rows to a panel of as many bytes, and one row back. NULL if the kernel reads rows as they are. */
+    void (*pack)(const uint8_t *rows, size_t depth, uint8_t *panel);
+    void (*unpack_row)(const uint8_t *panel, size_t depth, size_t row, uint8_t *to);
+} tn__matmul_kernel;
+
+/* Serves every type that has a decoder. */
+extern const tn__matmul_kernel tn__plain_matmul;
+
+/* NULL if this variant has none for the type. */
+const tn__matmul_kernel *tn__packed_matmul(tn_type type);
+
+/* Attention. A page of the cache holds its heads one after another, and a head holds blocks of B entries, where B
+ * is tn__cache_block():
+ *
+ *   keys    [page][head][block][key size][B]         scores need no horizontal sum
+ *   values  [page][head][block][B][value size, rounded up to a multiple of B]
+ */
+
+size_t tn__cache_block(void);
+
+typedef struct tn__attention {
+    tn_type key_type, value_type;
+    const uint8_t *keys, *values;
+    size_t page_length, cache_head_count, key_size, value_size;
+    size_t group; /* query heads to a cache head */
+    float scale;
+    const float *queries;
+    const int32_t *pages;
+    const int32_t (*spans)[2];
+    float *results;
+} tn__attention;
+
+size_t tn__attention_work_bytes(size_t query_count, size_t key_size, size_t value_size);
+
+/* The queries of one cache head, for some tokens of the sequence whose pages begin at `first_page`. */
+void tn__attend(const tn__attention *attention, size_t cache_head, int32_t first_page, size_t first_token,
+                size_t token_count, void *work);
+
+/* Limits. Each gives the operations or bytes that it got through. */
+
+double tn__stream_bytes(const void *data, size_t bytes);
+double tn__spin_floats(size_t rounds);
+double tn__spin_int8(size_t rounds);
+
+#endif

@@ -1,0 +1,150 @@
+#include "layout.h"
+
+#include <tenon/sdk/blocks.h>
+#include <tenon/sdk/host.h>
+
+/* What one thread reads from a source at a time: few calls, and still within its cache. */
+#define READ_BYTES (256u << 10)
+
+static uint64_t stored_head_size(const tn_value *cache, uint64_t layout) {
+    return layout == TN__VALUES ? tn_round_up(cache->dims[3], tn__cache_block()) : cache->dims[3];
+}
+
+static uint64_t stored_bytes(const tn_value *value, uint64_t layout) {
+    if (layout == TN__DENSE)
+        return tn_value_bytes(value, NULL);
+    if (layout == TN__PANELS)
+        return tn_type_bytes(value->type, tn_round_up(value->dims[0], TN__PANEL_ROWS) * value->dims[1]);
+    return tn_type_bytes(value->type,
+                         tn_value_rows(value, NULL) * value->dims[2] * stored_head_size(value, layout));
+}
+
+/* As a bit. Gathering and scattering serve every layout, and so wish for none. */
+static unsigned wish(const tn_value *value, const tn_use *use) {
+    tn_op op = tn_graph_node(use->graph, use->node)->op;
+    if ((op == TN_OP_GATHER_ROWS && use->operand == 0) || (op == TN_OP_SCATTER_ROWS && use->operand == 2))
+        return 0;
+    if (op == TN_OP_MATMUL && use->operand == 1 && tn__packed_matmul(value->type))
+        return 1u << TN__PANELS;
+    if (op == TN_OP_ATTENTION && (use->operand == 1 || use->operand == 2))
+        return 1u << (use->operand == 1 ? TN__KEYS : TN__VALUES);
+    return 1u << TN__DENSE;
+}
+
+tn_status tn__lay_out(tn_session *session, const tn_value *value, const tn_use *uses, uint32_t use_count,
+                      uint64_t *layout, uint64_t *bytes, tn_error *error) {
+    (void)session;
+    unsigned wishes = 0;
+    for (uint32_t i = 0; i < use_count; i++)
+        wishes |= wish(value, &uses[i]);
+    if (wishes == (1u << TN__KEYS | 1u << TN__VALUES))
+        return TN_FAIL(error, TN_ERROR_UNSUPPORTED, "one state cannot serve as both keys and values");
+    /* Of panels and dense rows, the rows serve both. */
+    *layout = wishes ? (uint64_t)__builtin_ctz(wishes) : TN__DENSE;
+    *bytes = stored_bytes(value, *layout);
+    return TN_OK;
+}
+
+typedef struct packing {
+    tn__pool *pool;
+    const tn_value *value;
+    const tn_source *source;
+    uint8_t *panels, *staging;
+    size_t panel_bytes, panels_per_read;
+    atomic_int status;
+    tn_error *error; /* written by the first thread to fail */
+} packing;
+
+/* The source is read, not mapped: its pages would count against the process beside their packed copy. */
+static void pack_panels(void *argument, uint32_t thread) {
+    packing *job = argument;
+    const tn__matmul_kernel *kernel = tn__kernel_for(job->value);
+    uint8_t *rows = job->staging + thread * job->panels_per_read * job->panel_bytes;
+    uint64_t total = tn_value_bytes(job->value, NULL),
+             panel_count = (total + job->panel_bytes - 1) / job->panel_bytes;
+    for (uint64_t first, end; tn__pool_take(job->pool, panel_count, UINT64_MAX, &first, &end);) {
+        for (; first < end && atomic_load(&job->status) == TN_OK; first += job->panels_per_read) {
+            size_t count = end - first < job->panels_per_read ? end - first : job->panels_per_read;
+            uint64_t offset = first * job->panel_bytes, wanted = count * job->panel_bytes;
+            uint64_t present = wanted < total - offset ? wanted : total - offset;
+            tn_error error = {""};
+            int expected = TN_OK, status = job->source->read(job->source->user, offset, present, rows, &error);
+            if (status != TN_OK) {
+                if (atomic_compare_exchange_strong(&job->status, &expected, status))
+                    tn_error_set(job->error, "%s", error.message);
+                return;
+            }
+            memset(rows + present, 0, wanted - present);
+            for (size_t at = 0; at < wanted; at += job->panel_bytes)
+                kernel->pack(rows + at, job->value->dims[1], job->panels + offset + at);
+        }
+    }
+}
+
+static tn_status fill_panels(tn_session *session, const tn_value *value, const tn_source *source, uint8_t *panels,
+                             tn_error *error) {
+    TN_TRY(tn__session_start_pool(session, error));
+    packing job = {.pool = session->pool, .value = value, .source = source, .panels = panels, .error = error};
+    job.panel_bytes = tn_type_bytes(value->type, TN__PANEL_ROWS * value->dims[1]);
+    job.panels_per_read = READ_BYTES / job.panel_bytes + 1;
+    if (!(job.staging = malloc(session->thread_count * job.panels_per_read * job.panel_bytes)))
+        return TN_FAIL_MEMORY(error);
+    tn__pool_run(session->pool, pack_panels, &job);
+    free(job.staging);
+    return job.status;
+}
+
+tn_status tn__pack(tn_session *session, const tn_value *value, const tn_source *source, tn_resident **resident,
+                   tn_error *error) {
+    if (value->layout == TN__DENSE)
+        return tn_host_pack(session, value, source, resident, error);
+    TN_TRY(tn_host_create_resident(stored_bytes(value, value->layout), source != NULL, resident, error));
+    tn_status status = source ? fill_panels(session, value, source, (*resident)->data, error) : TN_OK;
+    if (status != TN_OK)
+        tn_host_destroy_resident(session, *resident);
+    return status;
+}
+
+/* Copies between a dense row and its place in a cache. */
+static inline __attribute__((always_inline)) void move_elements(const tn_value *cache, uint8_t *data, size_t row,
+                                                                uint8_t *dense, size_t size, bool writing) {
+    size_t page_length = cache->dims[1], head_count = cache->dims[2], head_size = cache->dims[3];
+    size_t block = tn__cache_block(), stored = stored_head_size(cache, cache->layout);
+    for (size_t head = 0; head < head_count; head++, dense += head_size * size) {
+        size_t slot = (row / page_length * head_count + head) * page_length + row % page_length;
+        if (cache->layout == TN__VALUES) {
+            uint8_t *at = data + slot * stored * size;
+            memcpy(writing ? at : dense, writing ? dense : at, head_size * size);
+            continue;
+        }
+        uint8_t *at = data + (slot / block * block * stored + slot % block) * size;
+        for (size_t i = 0; i < head_size; i++, at += block * size)
+            memcpy(writing ? at : dense + i * size, writing ? dense + i * size : at, size);
+    }
+}
+
+static inline __attribute__((always_inline)) void move_cache_row(const tn_value *cache, uint8_t *data, size_t row,
+                                                                 uint8_t *dense, bool writing) {
+    if (cache->type == TN_TYPE_F32)
+        move_elements(cache, data, row, dense, 4, writing);
+    else
+        move_elements(cache, data, row, dense, 2, writing);
+}
+
+void tn__read_row(const tn_value *table, const uint8_t *data, size_t row, float *to, void *work) {
+    size_t width = tn_value_width(table), row_bytes = tn_type_bytes(table->type, width),
+           within = row % TN__PANEL_ROWS;
+    if (table->layout == TN__PANELS)
+        tn__kernel_for(table)->unpack_row(data + (row - within) * row_bytes, width, within, work);
+    else if (table->layout != TN__DENSE)
+        move_cache_row(table, (uint8_t *)data, row, work, false);
+    tn_decoder(table->type)(table->layout == TN__DENSE ? data + row * row_bytes : work, to, width);
+}
+
+void tn__write_row(const tn_value *table, uint8_t *data, size_t row, const float *from, void *work) {
+    size_t width = tn_value_width(table);
+    tn__narrow(table->type, from,
+               table->layout == TN__DENSE ? data + tn_type_bytes(table->type, row * width) : work, width);
+    if (table->layout != TN__DENSE)
+        move_cache_row(table, data, row, work, true);
+}

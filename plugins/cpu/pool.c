@@ -1,0 +1,185 @@
+#include "pool.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdalign.h>
+#include <time.h>
+
+/* Long enough to span the sampling between two decode steps, and short enough that an idle pool soon sleeps. */
+#define SPIN_SECONDS 500e-6
+
+typedef struct worker {
+    tn__pool *pool;
+    uint32_t index;
+    pthread_t thread;
+} worker;
+
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the counters get cache lines of their own */
+struct tn__pool {
+    const tn__topology *topology;
+    uint32_t thread_count;
+    uint32_t started; /* threads, the caller included */
+    bool spins, pins;
+    tn__job job; /* NULL tells the workers to end */
+    void *argument;
+    worker *workers;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    alignas(128) atomic_uint jobs_begun;
+    alignas(128) atomic_uint barriers_passed;
+    alignas(128) atomic_uint arrived;
+    atomic_uint sleepers;
+    alignas(128) atomic_uint_fast64_t taken;
+};
+
+double tn__seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+static inline void relax(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+static bool spin_for_change(atomic_uint *counter, unsigned seen) {
+    for (double deadline = 0;;) {
+        for (int i = 0; i < 128; i++) {
+            if (atomic_load_explicit(counter, memory_order_acquire) != seen)
+                return true;
+            relax();
+        }
+        if (deadline == 0)
+            deadline = tn__seconds() + SPIN_SECONDS;
+        else if (tn__seconds() > deadline)
+            return false;
+    }
+}
+
+static void await_change(tn__pool *pool, atomic_uint *counter, unsigned seen) {
+    if (pool->spins && spin_for_change(counter, seen))
+        return;
+    pthread_mutex_lock(&pool->lock);
+    atomic_fetch_add(&pool->sleepers, 1);
+    while (atomic_load(counter) == seen)
+        pthread_cond_wait(&pool->changed, &pool->lock);
+    atomic_fetch_sub(&pool->sleepers, 1);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+/* A sleeper counts itself before it looks at the counter, and this counts before it looks for sleepers: one of the
+ * two sees the other. */
+static void advance(tn__pool *pool, atomic_uint *counter) {
+    atomic_fetch_add(counter, 1);
+    if (atomic_load(&pool->sleepers) == 0)
+        return;
+    pthread_mutex_lock(&pool->lock);
+    pthread_mutex_unlock(&pool->lock);
+    pthread_cond_broadcast(&pool->changed);
+}
+
+void tn__pool_barrier(tn__pool *pool) {
+    unsigned seen = atomic_load_explicit(&pool->barriers_passed, memory_order_relaxed);
+    if (atomic_fetch_add(&pool->arrived, 1) + 1 < pool->thread_count) {
+        await_change(pool, &pool->barriers_passed, seen);
+        return;
+    }
+    atomic_store_explicit(&pool->arrived, 0, memory_order_relaxed);
+    atomic_store_explicit(&pool->taken, 0, memory_order_relaxed);
+    advance(pool, &pool->barriers_passed);
+}
+
+bool tn__pool_take(tn__pool *pool, uint64_t total, uint64_t most, uint64_t *first, uint64_t *end) {
+    uint64_t taken = atomic_load_explicit(&pool->taken, memory_order_relaxed);
+    if (taken >= total)
+        return false;
+    uint64_t share = (total - taken) / (2 * pool->thread_count) + 1;
+    share = share < most ? share : most;
+    *first = atomic_fetch_add_explicit(&pool->taken, share, memory_order_relaxed);
+    *end = *first + share < total ? *first + share : total;
+    return *first < total;
+}
+
+static void *work(void *argument) {
+    const worker *self = argument;
+    tn__pool *pool = self->pool;
+    if (pool->pins)
+        tn__topology_pin(pool->topology, self->index);
+    for (unsigned seen = 0;; seen++) {
+        await_change(pool, &pool->jobs_begun, seen);
+        if (!pool->job)
+            return NULL;
+        pool->job(pool->argument, self->index);
+        tn__pool_barrier(pool);
+    }
+}
+
+void tn__pool_run(tn__pool *pool, tn__job job, void *argument) {
+    pool->job = job;
+    pool->argument = argument;
+    advance(pool, &pool->jobs_begun);
+    job(argument, 0);
+    tn__pool_barrier(pool);
+}
+
+/* The workers block every signal, which leaves signals to the program's own threads. */
+static int start_workers(tn__pool *pool) {
+    sigset_t all, before;
+    sigfillset(&all);
+    sigdelset(&all, SIGSEGV);
+    sigdelset(&all, SIGBUS);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int failure = 0;
+    while (pool->started < pool->thread_count && !failure) {
+        worker *next = &pool->workers[pool->started];
+        *next = (worker){.pool = pool, .index = pool->started};
+        failure = pthread_create(&next->thread, NULL, work, next);
+        pool->started += !failure;
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return failure;
+}
+
+tn_status tn__pool_create(const tn__topology *topology, uint32_t thread_count, tn__pool **pool, tn_error *error) {
+    tn__pool *made = aligned_alloc(alignof(tn__pool), sizeof *made);
+    worker *workers = calloc(thread_count, sizeof *workers);
+    if (!made || !workers) {
+        free(made);
+        free(workers);
+        return TN_FAIL_MEMORY(error);
+    }
+    /* A pool that takes only some of the cores is not pinned: two processes would pick the same ones. The caller's
+     * thread is not ours to pin, and finds the first core free. */
+    *made = (tn__pool){.topology = topology,
+                       .thread_count = thread_count,
+                       .started = 1,
+                       .spins = thread_count <= topology->processor_count,
+                       .pins = thread_count == topology->core_count,
+                       .workers = workers,
+                       .lock = PTHREAD_MUTEX_INITIALIZER,
+                       .changed = PTHREAD_COND_INITIALIZER};
+    int failure = start_workers(made);
+    if (failure) {
+        tn__pool_destroy(made);
+        return TN_FAIL(error, TN_ERROR_HOST_MEMORY, "cannot start %u threads: %s", thread_count, strerror(failure));
+    }
+    *pool = made;
+    return TN_OK;
+}
+
+void tn__pool_destroy(tn__pool *pool) {
+    if (!pool)
+        return;
+    pool->job = NULL;
+    advance(pool, &pool->jobs_begun);
+    for (uint32_t i = 1; i < pool->started; i++)
+        pthread_join(pool->workers[i].thread, NULL);
+    pthread_cond_destroy(&pool->changed);
+    pthread_mutex_destroy(&pool->lock);
+    free(pool->workers);
+    free(pool);
+}

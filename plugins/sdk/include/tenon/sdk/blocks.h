@@ -1,0 +1,15 @@
+/* Rows of each type, to and from F32. */
+#ifndef TENON_SDK_BLOCKS_H
+#define TENON_SDK_BLOCKS_H
+
+#include <tenon/types.h>
+
+/* `count` elements, a whole number of blocks. The typed side needs no alignment. */
+typedef void (*tn_decode_fn)(const void *from, float *to, size_t count);
+typedef void (*tn_encode_fn)(const float *from, void *to, size_t count);
+
+/* NULL if the type has none. */
+tn_decode_fn tn_decoder(tn_type type);
+tn_encode_fn tn_encoder(tn_type type);
+
+#endif
