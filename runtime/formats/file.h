@@ -16,6 +16,8 @@ struct tn__file {
     void *generator; /* what `generate` needs; freed with free() */
 };
 
+/* Refuses all but regular files, and what a failed download leaves: an empty file, a Git LFS pointer, a web page.
+ */
 tn_status tn__file_open(const char *path, tn__file **file, tn_error *error);
 void tn__file_close(tn__file *file);
 

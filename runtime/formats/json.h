@@ -9,6 +9,8 @@
  * real, and NaN becomes null. `name` heads the message. The caller releases `*json` with json_decref(). */
 tn_status tn__json_parse(const char *name, const char *text, size_t length, json_t **json, tn_error *error);
 
+/* Keys may hold NUL as well, so walk a vocabulary with json_object_keylen_foreach(). */
+
 /* Parses `folder`/`name`, which must hold an object. TN_ERROR_NOT_FOUND means that there is no such file. */
 tn_status tn__json_load(const char *folder, const char *name, json_t **json, tn_error *error);
 

@@ -30,9 +30,15 @@ struct tn_model {
     tn__tensor *tensors;
     uint64_t tensor_count;
     const tn__tensor **by_name; /* sorted */
+    uint64_t tensor_capacity;
+    json_t *omitted; /* name -> dtype, of the safetensors tensors that have no tn_type; may be NULL */
 };
 
 /* NULL if there is no such tensor. */
 const tn__tensor *tn__model_find_tensor(const tn_model *model, const char *name);
+
+/* For a tensor that the model cannot do without. The message tells a missing one from one of a foreign dtype. */
+tn_status tn__model_need_tensor(const tn_model *model, const char *name, const tn__tensor **tensor,
+                                tn_error *error);
 
 #endif
