@@ -1,0 +1,38 @@
+/* Builds the header of a GGUF v3 file in memory. Keys and tensors may come in any mix, and only the last call can
+ * fail. The caller writes the header, and then each tensor's bytes at its offset, with zeros between. */
+#ifndef TENON_FORMATS_GGUF_WRITER_H
+#define TENON_FORMATS_GGUF_WRITER_H
+
+#include <tenon/status.h>
+#include <tenon/types.h>
+
+#include "formats/buffer.h"
+#include "formats/gguf.h"
+
+/* Starts as all zeros. */
+typedef struct tn__gguf_writer {
+    tn__buffer keys;
+    tn__buffer tensors;
+    uint64_t key_count;
+    uint64_t tensor_count;
+    uint64_t data_bytes; /* that follow the header, with the padding after every tensor */
+} tn__gguf_writer;
+
+void tn__gguf_put_u32(tn__gguf_writer *writer, const char *key, uint32_t value);
+void tn__gguf_put_f32(tn__gguf_writer *writer, const char *key, float value);
+void tn__gguf_put_bool(tn__gguf_writer *writer, const char *key, bool value);
+void tn__gguf_put_string(tn__gguf_writer *writer, const char *key, const char *value);
+
+/* Exactly `count` items of that kind must follow before the next key. */
+void tn__gguf_begin_array(tn__gguf_writer *writer, const char *key, tn__gguf_kind kind, uint64_t count);
+void tn__gguf_put_number_item(tn__gguf_writer *writer, tn__gguf_kind kind, const void *item);
+void tn__gguf_put_string_item(tn__gguf_writer *writer, tn__text item);
+
+/* `dims` is outermost first. Returns the tensor's offset from the end of the header. */
+uint64_t tn__gguf_put_tensor(tn__gguf_writer *writer, const char *name, tn_type type, uint32_t rank,
+                             const uint64_t *dims);
+
+/* Frees the writer's buffers, whatever the outcome. The caller frees `header->data`. */
+tn_status tn__gguf_finish(tn__gguf_writer *writer, tn__buffer *header, tn_error *error);
+
+#endif
