@@ -10,7 +10,7 @@ struct tn__file {
     int descriptor;
     uint64_t size;
     const uint8_t *data;   /* the first `mapped_bytes` bytes */
-    uint64_t mapped_bytes; /* all of a file on disk; only the header of a generated one */
+    uint64_t mapped_bytes; /* all of a file on disk; only the header of a generated one, which is from malloc() */
     /* Makes the bytes of a generated file past its header. NULL for a file on disk. */
     void (*generate)(const tn__file *file, uint64_t offset, uint64_t count, void *to);
     void *generator; /* what `generate` needs; freed with free() */

@@ -144,6 +144,7 @@ static void generate_within(const tn__random_tensor *tensor, uint64_t begin, uin
     uint64_t words[RUN_LENGTH * sizeof(float) / sizeof(uint64_t)] = {0};
     tn_type_info type = tn_type_describe(tensor->type);
     size_t run_bytes = tn_type_bytes(tensor->type, RUN_LENGTH);
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a layout holds only known types */
     for (size_t skipped = begin % run_bytes; begin < end; skipped = 0) {
         size_t count = run_bytes - skipped < end - begin ? run_bytes - skipped : end - begin;
         make_run(tensor, type, tensor->offset + begin - skipped, run_bytes, words);
