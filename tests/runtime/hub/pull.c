@@ -1,0 +1,99 @@
+/* hub-pull NAME [offline] [file=PATH] [token=TEXT] [cancel=BYTES] [threads=N] [disk=BYTES] [no-locks] [no-links]
+ * Prints the model's path; and on stderr, lines that start with "progress:", "warning:", "info:" or "error:". */
+#include <errno.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <tenon/hub.h>
+#include <unistd.h>
+
+enum { MAX_THREADS = 8 };
+
+static char **arguments;
+
+/* What follows `name` in the argument that starts with it, or NULL. */
+static const char *argument(const char *name) {
+    for (char **at = arguments + 2; *at; at++)
+        if (strncmp(*at, name, strlen(name)) == 0)
+            return *at + strlen(name);
+    return NULL;
+}
+
+static uint64_t number(const char *name, uint64_t fallback) {
+    const char *text = argument(name);
+    return text ? strtoull(text, NULL, 10) : fallback;
+}
+
+static int fail_with(int code) {
+    errno = code;
+    return -1;
+}
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap fixes these names */
+ssize_t __real_write(int file, const void *bytes, size_t count);
+int __real_flock(int file, int operation);
+int __real_symlink(const char *target, const char *path);
+
+ssize_t __wrap_write(int file, const void *bytes, size_t count) {
+    if (!argument("disk="))
+        return __real_write(file, bytes, count);
+    uint64_t room = number("disk=", 0) - (uint64_t)lseek(file, 0, SEEK_END);
+    return room ? __real_write(file, bytes, count < room ? count : room) : fail_with(ENOSPC);
+}
+
+int __wrap_flock(int file, int operation) {
+    return argument("no-locks") ? fail_with(ENOSYS) : __real_flock(file, operation);
+}
+
+int __wrap_symlink(const char *target, const char *path) {
+    return argument("no-links") ? fail_with(EPERM) : __real_symlink(target, path);
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+static int32_t on_progress(void *user, const char *what, uint64_t done, uint64_t total) {
+    (void)user;
+    fprintf(stderr, "progress: %llu %llu %s\n", (unsigned long long)done, (unsigned long long)total, what);
+    return done >= number("cancel=", UINT64_MAX);
+}
+
+static void on_log(void *user, tn_log_level level, const char *line) {
+    (void)user;
+    fprintf(stderr, "%s: %s\n", level == TN_LOG_WARNING ? "warning" : "info", line);
+}
+
+static void *pull(void *result) {
+    const tn_hub_options options = {
+        .size = sizeof options,
+        .offline = argument("offline") != NULL,
+        .file = argument("file="),
+        .token = argument("token="),
+        .progress = on_progress,
+        .log = on_log,
+    };
+    char *path = NULL;
+    tn_error error;
+    tn_status status = tn_hub_pull(arguments[1], &options, &path, &error);
+    if (status == TN_OK)
+        printf("%s\n", path);
+    else
+        fprintf(stderr, "error: %d %s\n", status, error.message);
+    free(path);
+    *(tn_status *)result = status;
+    return NULL;
+}
+
+int main(int argc, char **argv) {
+    arguments = argv;
+    uint64_t count = argc < 2 ? 0 : number("threads=", 1);
+    if (count < 1 || count > MAX_THREADS)
+        return 2;
+    pthread_t threads[MAX_THREADS];
+    static tn_status results[MAX_THREADS];
+    for (uint64_t i = 0; i < count; i++)
+        if (pthread_create(&threads[i], NULL, pull, &results[i]) != 0)
+            return 2;
+    bool failed = false;
+    for (uint64_t i = 0; i < count; i++)
+        failed |= pthread_join(threads[i], NULL) != 0 || results[i] != TN_OK;
+    return failed;
+}
