@@ -46,7 +46,7 @@ static tn_status take_lock(download *job, tn_error *error) {
         job->lock = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0664);
         if (job->lock < 0)
             return tn__hub_cache_fail(path, errno, error);
-        struct stat facts;
+        struct stat facts = {0};
         int code = flock(job->lock, LOCK_EX | LOCK_NB) == 0 && fstat(job->lock, &facts) == 0 ? 0 : errno;
         /* Some clients remove the file on release, and a lock on a removed file excludes nobody. */
         if (!code && facts.st_nlink > 0)
