@@ -1,0 +1,271 @@
+/* Reads a tokenizer from the tokenizer.ggml keys of a GGUF. */
+#include "tokenizer/tokenizer.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#define KEY(name) "tokenizer.ggml." name
+#define SPACE_MARK "\u2581"
+
+#define LLAMA3_PATTERN                                                                                             \
+    "(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|\\p{N}{1,3}| ?[^\\s\\p{L}\\p{N}]+[\\r\\n]*|"       \
+    "\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
+
+enum { WHOLE_WORDS = 1, ADDS_BOS = 2, MAX_PATTERNS = 6 };
+
+/* A GGUF only names its pre-tokenizer. Each pattern in turn isolates its matches in the pieces of the one before.
+ */
+typedef struct pre_tokenizer {
+    const char *name;
+    uint32_t flags;
+    const char *patterns[MAX_PATTERNS];
+} pre_tokenizer;
+
+static const pre_tokenizer pre_tokenizers[] = {
+    {"default", 0, {"[\\p{P}$+<=>^~|]+", TN__GPT2_PATTERN, "\\p{N}+", "[0-9]{3}"}},
+    {"deepseek-coder",
+     0,
+     {"[\\r\\n]", "\\s?\\p{L}+", "\\s?\\p{P}+", "[\\x{800}-\\x{9fa5}\\x{ac00}-\\x{d7ff}]+", "\\p{N}"}},
+    {"gpt-2", 0, {TN__GPT2_PATTERN}},
+    {"llama-bpe", WHOLE_WORDS | ADDS_BOS, {LLAMA3_PATTERN}},
+    {"llama-v3", WHOLE_WORDS | ADDS_BOS, {LLAMA3_PATTERN}},
+    {"llama3", WHOLE_WORDS | ADDS_BOS, {LLAMA3_PATTERN}},
+    {"smollm", 0, {"\\p{N}", TN__GPT2_PATTERN}},
+    {"starcoder", 0, {"\\p{N}", TN__GPT2_PATTERN}},
+};
+
+enum { TYPE_UNDEFINED, TYPE_NORMAL, TYPE_UNKNOWN, TYPE_CONTROL, TYPE_USER_DEFINED, TYPE_UNUSED, TYPE_BYTE };
+
+static const uint8_t traits_of_type[] = {
+    [TYPE_UNDEFINED] = TN__TOKEN_IN_MODEL,
+    [TYPE_NORMAL] = TN__TOKEN_IN_MODEL,
+    [TYPE_UNKNOWN] = TN__TOKEN_IN_MODEL | TN__TOKEN_LITERAL | TN__TOKEN_CONTROL,
+    [TYPE_CONTROL] = TN__TOKEN_IN_MODEL | TN__TOKEN_LITERAL | TN__TOKEN_CONTROL,
+    [TYPE_USER_DEFINED] = TN__TOKEN_IN_MODEL | TN__TOKEN_LITERAL,
+    [TYPE_UNUSED] = 0,
+    [TYPE_BYTE] = TN__TOKEN_IN_MODEL,
+};
+
+typedef struct loader {
+    tn_tokenizer *tokenizer;
+    const tn_model *model;
+    tn_error *error;
+    /* What holds if the file does not say. */
+    tn_token eos;
+    bool add_bos;
+} loader;
+
+/* These leave `*value` as it is if the key is absent. */
+static tn_status read_string(const loader *load, const char *key, tn__text *value) {
+    const tn__gguf_entry *entry = tn__gguf_find(load->model->gguf, key);
+    const uint8_t *cursor = NULL;
+    if (entry && (entry->is_array || !tn__gguf_next_string(entry, &cursor, value)))
+        return TN_FAIL(load->error, TN_ERROR_FORMAT, "%s is not a string", key);
+    return TN_OK;
+}
+
+static tn_status read_flag(const loader *load, const char *key, bool *value) {
+    const tn__gguf_entry *entry = tn__gguf_find(load->model->gguf, key);
+    int64_t number = *value;
+    if (entry && (entry->is_array || !tn__gguf_integer(entry, 0, &number)))
+        return TN_FAIL(load->error, TN_ERROR_FORMAT, "%s is not a boolean", key);
+    *value = number != 0;
+    return TN_OK;
+}
+
+static tn_status read_token(const loader *load, const char *key, tn_token *value) {
+    const tn__gguf_entry *entry = tn__gguf_find(load->model->gguf, key);
+    uint32_t count = load->tokenizer->vocabulary.count;
+    int64_t id = *value < (tn_token)count ? *value : TN_NO_TOKEN;
+    if (entry && (entry->is_array || !tn__gguf_integer(entry, 0, &id)))
+        return TN_FAIL(load->error, TN_ERROR_FORMAT, "%s is not an integer", key);
+    if (id == UINT32_MAX) /* -1, in the unsigned kind that writers use */
+        id = TN_NO_TOKEN;
+    if (id < TN_NO_TOKEN || id >= count)
+        return TN_FAIL(load->error, TN_ERROR_FORMAT, "%s is %" PRId64 ", but the vocabulary has %u tokens", key, id,
+                       count);
+    *value = (tn_token)id;
+    return TN_OK;
+}
+
+static tn_status require_strings(const loader *load, const char *key, const tn__gguf_entry **entry) {
+    *entry = tn__gguf_find(load->model->gguf, key);
+    if (!*entry)
+        return TN_FAIL(load->error, TN_ERROR_FORMAT, "%s is missing", key);
+    if (!(*entry)->is_array || (*entry)->kind != TN__GGUF_STRING)
+        return TN_FAIL(load->error, TN_ERROR_FORMAT, "%s is not an array of strings", key);
+    return TN_OK;
+}
+
+/* An array with an item for each of `count` tokens, or NULL if the key is absent. */
+static tn_status find_column(const loader *load, const char *key, uint64_t count, const tn__gguf_entry **entry) {
+    *entry = tn__gguf_find(load->model->gguf, key);
+    if (*entry && !(*entry)->is_array)
+        return TN_FAIL(load->error, TN_ERROR_FORMAT, "%s is not an array", key);
+    if (*entry && (*entry)->count != count)
+        return TN_FAIL(load->error, TN_ERROR_FORMAT, "%s has %" PRIu64 " items for %" PRIu64 " tokens", key,
+                       (*entry)->count, count);
+    return TN_OK;
+}
+
+/* The strings up to `cursor` have been copied, so their pages need not stay resident. */
+static void release_strings(const loader *load, const tn__gguf_entry *entry, const uint8_t *cursor) {
+    if (!cursor || !load->model->file_count)
+        return;
+    const tn__file *file = load->model->files[0];
+    tn__file_release(file, (uint64_t)(entry->items - file->data), (uint64_t)(cursor - entry->items));
+}
+
+static tn_status read_vocabulary(const loader *load, tn__alphabet alphabet) {
+    tn_tokenizer *tokenizer = load->tokenizer;
+    const tn__gguf_entry *spellings = NULL, *types = NULL;
+    TN_TRY(require_strings(load, KEY("tokens"), &spellings));
+    TN_TRY(tn__vocabulary_init(&tokenizer->vocabulary, alphabet, spellings->count, load->error));
+    TN_TRY(find_column(load, KEY("token_type"), spellings->count, &types));
+    const uint8_t *cursor = NULL;
+    for (tn_token token = 0; token < (tn_token)spellings->count; token++) {
+        tn__text spelling = {0};
+        int64_t type = TYPE_NORMAL;
+        tn__gguf_next_string(spellings, &cursor, &spelling);
+        if (types && !tn__gguf_integer(types, (uint64_t)token, &type))
+            return TN_FAIL(load->error, TN_ERROR_FORMAT, KEY("token_type") " is not an array of integers");
+        if ((uint64_t)type >= TN__COUNT(traits_of_type))
+            return TN_FAIL(load->error, TN_ERROR_FORMAT, "token %d has the unknown type %" PRId64, token, type);
+        uint8_t traits = traits_of_type[type];
+        TN_TRY(tn__vocabulary_append(&tokenizer->vocabulary, spelling, traits, load->error));
+        if (traits & TN__TOKEN_LITERAL)
+            TN_TRY(tn__added_insert(&tokenizer->added, spelling, token,
+                                    traits & TN__TOKEN_CONTROL ? TN__ADDED_CONTROL : 0, load->error));
+    }
+    release_strings(load, spellings, cursor);
+    tn__step cut_added = {.kind = TN__STEP_ADDED, .added = &tokenizer->added};
+    return tn__pipeline_add_plain(&tokenizer->pipeline, cut_added, load->error);
+}
+
+static tn_status read_scores(const loader *load) {
+    const tn__vocabulary *vocabulary = &load->tokenizer->vocabulary;
+    const tn__gguf_entry *entry = NULL;
+    TN_TRY(find_column(load, KEY("scores"), vocabulary->count, &entry));
+    float *scores = calloc(vocabulary->count, sizeof *scores);
+    tn_status status = scores ? TN_OK : TN_FAIL_MEMORY(load->error);
+    for (uint32_t i = 0; entry && status == TN_OK && i < vocabulary->count; i++) {
+        double score = 0;
+        if (!tn__gguf_real(entry, i, &score) || isnan(score))
+            status = TN_FAIL(load->error, TN_ERROR_FORMAT, "item %u of " KEY("scores") " is not a number", i);
+        scores[i] = (float)score;
+    }
+    if (status == TN_OK)
+        status = tn__bpe_init_scored(&load->tokenizer->bpe, vocabulary, scores, load->error);
+    free(scores);
+    return status;
+}
+
+static tn_status read_sentencepiece(loader *load) {
+    tn_tokenizer *tokenizer = load->tokenizer;
+    tokenizer->bpe.unknown = 0;
+    tokenizer->bpe.fuse_unknown = true;
+    tokenizer->bos = 1;
+    load->eos = 2;
+    load->add_bos = true;
+    bool add_space = true;
+    TN_TRY(read_vocabulary(load, (tn__alphabet){.byte_tokens = true, .space_mark = SPACE_MARK}));
+    TN_TRY(read_scores(load));
+    TN_TRY(read_token(load, KEY("unknown_token_id"), &tokenizer->bpe.unknown));
+    TN_TRY(read_flag(load, KEY("add_space_prefix"), &add_space));
+
+    tn__step_source source = {.text = tn__text_of(SPACE_MARK)};
+    if (add_space)
+        TN_TRY(tn__pipeline_add(&tokenizer->pipeline, (tn__step){.kind = TN__STEP_PREPEND}, source, load->error));
+    source.literal = tn__text_of(" ");
+    return tn__pipeline_add(&tokenizer->pipeline, (tn__step){.kind = TN__STEP_REPLACE}, source, load->error);
+}
+
+static tn_status read_merges(const loader *load) {
+    tn__bpe *bpe = &load->tokenizer->bpe;
+    const tn__gguf_entry *merges = NULL;
+    TN_TRY(require_strings(load, KEY("merges"), &merges));
+    TN_TRY(tn__bpe_init(bpe, &load->tokenizer->vocabulary, merges->count, load->error));
+    const uint8_t *cursor = NULL;
+    for (uint32_t rank = 0; rank < merges->count; rank++) {
+        tn__text line = {0};
+        tn__gguf_next_string(merges, &cursor, &line);
+        TN_TRY(tn__bpe_add_line(bpe, rank, line, load->error));
+    }
+    release_strings(load, merges, cursor);
+    return TN_OK;
+}
+
+static tn_status find_pre_tokenizer(const loader *load, const pre_tokenizer **found) {
+    tn__text name = {0};
+    TN_TRY(read_string(load, KEY("pre"), &name));
+    if (!name.length)
+        name = tn__text_of("default");
+    for (*found = pre_tokenizers; *found < pre_tokenizers + TN__COUNT(pre_tokenizers); ++*found)
+        if (tn__text_is(name, (*found)->name))
+            return TN_OK;
+    return TN__FAIL_UNKNOWN(load->error, "pre-tokenizer", name, pre_tokenizers);
+}
+
+static tn_status read_byte_level(loader *load) {
+    tn_tokenizer *tokenizer = load->tokenizer;
+    const pre_tokenizer *pre = NULL;
+    TN_TRY(find_pre_tokenizer(load, &pre));
+    tokenizer->bpe.unknown = tokenizer->bos = load->eos = TN_NO_TOKEN;
+    tokenizer->bpe.whole_words = pre->flags & WHOLE_WORDS;
+    load->add_bos = pre->flags & ADDS_BOS;
+    TN_TRY(read_vocabulary(load, (tn__alphabet){.byte_level = true}));
+    TN_TRY(read_merges(load));
+    for (size_t i = 0; i < MAX_PATTERNS && pre->patterns[i]; i++)
+        TN_TRY(tn__pipeline_add_split(&tokenizer->pipeline, pre->patterns[i], TN__SPLIT_ISOLATED, load->error));
+    return tn__pipeline_add_plain(&tokenizer->pipeline, (tn__step){.kind = TN__STEP_SPELL_BYTES}, load->error);
+}
+
+static tn_status read_special_tokens(loader *load) {
+    tn_tokenizer *tokenizer = load->tokenizer;
+    tn_token ends[] = {load->eos, TN_NO_TOKEN, TN_NO_TOKEN};
+    bool add_eos = false;
+    TN_TRY(read_token(load, KEY("bos_token_id"), &tokenizer->bos));
+    TN_TRY(read_token(load, KEY("eos_token_id"), &ends[0]));
+    TN_TRY(read_token(load, KEY("eot_token_id"), &ends[1]));
+    TN_TRY(read_token(load, KEY("eom_token_id"), &ends[2]));
+    TN_TRY(read_flag(load, KEY("add_bos_token"), &load->add_bos));
+    TN_TRY(read_flag(load, KEY("add_eos_token"), &add_eos));
+    for (size_t i = 0; i < TN__COUNT(ends); i++)
+        if (ends[i] != TN_NO_TOKEN)
+            tokenizer->vocabulary.traits[ends[i]] |= TN__TOKEN_END;
+    if (load->add_bos && tokenizer->bos != TN_NO_TOKEN)
+        tokenizer->prefix = (tn__affix){{tokenizer->bos}, 1};
+    if (add_eos && ends[0] != TN_NO_TOKEN)
+        tokenizer->suffix = (tn__affix){{ends[0]}, 1};
+    return TN_OK;
+}
+
+static const struct {
+    const char *name;
+    tn_status (*read)(loader *load);
+} models[] = {
+    {"gpt2", read_byte_level},
+    {"llama", read_sentencepiece},
+};
+
+static tn_status read_tokenizer(loader *load) {
+    tn__text name = {0};
+    TN_TRY(read_string(load, KEY("model"), &name));
+    if (!name.length || tn__text_is(name, "none") || tn__text_is(name, "no_vocab"))
+        return TN_FAIL(load->error, TN_ERROR_NOT_FOUND, "it has no tokenizer: " KEY("model") " names none");
+    for (size_t i = 0; i < TN__COUNT(models); i++) {
+        if (tn__text_is(name, models[i].name)) {
+            TN_TRY(models[i].read(load));
+            return read_special_tokens(load);
+        }
+    }
+    return TN__FAIL_UNKNOWN(load->error, "tokenizer model", name, models);
+}
+
+tn_status tn__tokenizer_from_gguf(tn_tokenizer *tokenizer, const tn_model *model, tn_error *error) {
+    loader load = {.tokenizer = tokenizer, .model = model, .error = error};
+    tn_status status = read_tokenizer(&load);
+    if (status != TN_OK)
+        tn_error_prefix(error, model->path);
+    return status;
+}

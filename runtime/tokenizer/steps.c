@@ -1,0 +1,34 @@
+/* Builds a pipeline. */
+#include "tokenizer/pipeline.h"
+
+tn_status tn__pipeline_add(tn__pipeline *pipeline, tn__step step, tn__step_source source, tn_error *error) {
+    if (pipeline->count == TN__MAX_STEPS)
+        return TN_FAIL(error, TN_ERROR_FORMAT, "the normalizers and pre-tokenizers pass the limit of %d steps",
+                       TN__MAX_STEPS);
+    if (source.text.length > TN__MAX_STEP_TEXT)
+        return TN_FAIL(error, TN_ERROR_FORMAT, "a step inserts %zu bytes; the limit is %d", source.text.length,
+                       TN__MAX_STEP_TEXT);
+    if (source.text.length)
+        memcpy(step.text, source.text.data, source.text.length);
+    step.text_length = source.text.length;
+    if (source.regex.data)
+        TN_TRY(tn__pattern_create(source.regex, false, &step.pattern, error));
+    else if (source.literal.data)
+        TN_TRY(tn__pattern_create(source.literal, true, &step.pattern, error));
+    pipeline->steps[pipeline->count++] = step;
+    return TN_OK;
+}
+
+tn_status tn__pipeline_add_plain(tn__pipeline *pipeline, tn__step step, tn_error *error) {
+    return tn__pipeline_add(pipeline, step, (tn__step_source){0}, error);
+}
+
+tn_status tn__pipeline_add_split(tn__pipeline *pipeline, const char *regex, tn__split_mode mode, tn_error *error) {
+    return tn__pipeline_add(pipeline, (tn__step){.kind = TN__STEP_SPLIT, .mode = mode},
+                            (tn__step_source){.regex = tn__text_of(regex)}, error);
+}
+
+void tn__pipeline_free(tn__pipeline *pipeline) {
+    for (uint32_t i = 0; i < pipeline->count; i++)
+        tn__pattern_destroy(pipeline->steps[i].pattern);
+}
