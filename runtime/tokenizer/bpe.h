@@ -23,6 +23,11 @@ typedef struct tn__bpe {
     uint8_t joins[256][32];
     tn_token character_tokens[0x800]; /* by code point */
 
+    /* Merges wait here while their slots are fetched into the cache. */
+    tn__merge waiting[32];
+    uint32_t waiting_count;
+    tn_token latest_result;
+
     /* Set by the loader. */
     tn_token unknown;  /* for a character that has no token; with TN_NO_TOKEN it is left out */
     bool fuse_unknown; /* a run of such characters is one token */
@@ -36,7 +41,10 @@ tn_status tn__bpe_init(tn__bpe *bpe, const tn__vocabulary *vocabulary, uint64_t 
 tn_status tn__bpe_add_pair(tn__bpe *bpe, uint32_t rank, tn__text left, tn__text right, tn_error *error);
 tn_status tn__bpe_add_line(tn__bpe *bpe, uint32_t rank, tn__text line, tn_error *error);
 
-/* In place of the three above: any two tokens merge if together they spell a third, the highest score first.
+/* Call it after the last merge is added. */
+void tn__bpe_flush(tn__bpe *bpe);
+
+/* In place of the four above: any two tokens merge if together they spell a third, the highest score first.
  * `scores` has one number for each token, and no NaN. */
 tn_status tn__bpe_init_scored(tn__bpe *bpe, const tn__vocabulary *vocabulary, const float *scores, tn_error *error);
 
@@ -47,10 +55,15 @@ bool tn__bpe_encode(const tn__bpe *bpe, tn__text word, tn__buffer *scratch, tn__
 
 #define TN__NO_RANK UINT32_MAX
 
+/* Where the search for a pair starts. */
+static inline tn__merge *tn__bpe_home(const tn__bpe *bpe, tn_token left, tn_token right) {
+    uint64_t hash = ((uint64_t)left * 0x9E3779B97F4A7C15 + (uint64_t)right * 0xC2B2AE3D27D4EB4F) >> 32;
+    return &bpe->slots[hash * bpe->slot_count >> 32];
+}
+
 /* The slot of the pair's merge, or the free one where it belongs, whose rank is TN__NO_RANK. */
 static inline tn__merge *tn__bpe_slot(const tn__bpe *bpe, tn_token left, tn_token right) {
-    uint64_t hash = ((uint64_t)left * 0x9E3779B97F4A7C15 + (uint64_t)right * 0xC2B2AE3D27D4EB4F) >> 32;
-    tn__merge *slot = &bpe->slots[hash * bpe->slot_count >> 32];
+    tn__merge *slot = tn__bpe_home(bpe, left, right);
     while (slot->rank != TN__NO_RANK && (slot->left != left || slot->right != right))
         slot = slot + 1 == bpe->slots + bpe->slot_count ? bpe->slots : slot + 1;
     return slot;

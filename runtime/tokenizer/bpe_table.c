@@ -25,6 +25,12 @@ void tn__bpe_free(tn__bpe *bpe) {
     free(bpe->slots);
 }
 
+void tn__bpe_flush(tn__bpe *bpe) {
+    for (const tn__merge *merge = bpe->waiting; merge < bpe->waiting + bpe->waiting_count; merge++)
+        *tn__bpe_slot(bpe, merge->left, merge->right) = *merge;
+    bpe->waiting_count = 0;
+}
+
 static void insert(tn__bpe *bpe, tn__merge merge) {
     /* Only the search for added tokens may turn a spelling into a control token. */
     if (bpe->vocabulary->traits[merge.result] & TN__TOKEN_CONTROL)
@@ -33,7 +39,20 @@ static void insert(tn__bpe *bpe, tn__merge merge) {
     uint8_t last = (uint8_t)left.data[left.length - 1];
     uint8_t first = (uint8_t)tn__string_at(&bpe->vocabulary->spellings, merge.right).data[0];
     bpe->joins[last][first / 8] |= 1U << first % 8;
-    *tn__bpe_slot(bpe, merge.left, merge.right) = merge;
+    __builtin_prefetch(tn__bpe_home(bpe, merge.left, merge.right));
+    bpe->waiting[bpe->waiting_count++] = merge;
+    if (bpe->waiting_count == TN__COUNT(bpe->waiting))
+        tn__bpe_flush(bpe);
+}
+
+/* Files list merges in the order of their results, so the latest result or the next saves most searches. */
+static tn_token find_result(const tn__bpe *bpe, tn__text spelling) {
+    const tn__vocabulary *vocabulary = bpe->vocabulary;
+    for (tn_token token = bpe->latest_result; token <= bpe->latest_result + 1; token++)
+        if (token < (tn_token)vocabulary->count && (vocabulary->traits[token] & TN__TOKEN_IN_MODEL) &&
+            tn__same_text(tn__string_at(&vocabulary->spellings, token), spelling))
+            return token;
+    return tn__vocabulary_find(vocabulary, spelling);
 }
 
 tn_status tn__bpe_add_pair(tn__bpe *bpe, uint32_t rank, tn__text left, tn__text right, tn_error *error) {
@@ -45,11 +64,12 @@ tn_status tn__bpe_add_pair(tn__bpe *bpe, uint32_t rank, tn__text left, tn__text 
         memcpy(joined, left.data, left.length);
         memcpy(joined + left.length, right.data, right.length);
         missing = (tn__text){joined, left.length + right.length};
-        merge.result = tn__vocabulary_find(bpe->vocabulary, missing);
+        merge.result = find_result(bpe, missing);
     }
     if (merge.result == TN_NO_TOKEN)
         return TN_FAIL(error, TN_ERROR_FORMAT, "merge %u needs the token \"%.*s\", which is not in the vocabulary",
                        rank, TN__SHOWN(missing));
+    bpe->latest_result = merge.result;
     insert(bpe, merge);
     return TN_OK;
 }
@@ -102,6 +122,7 @@ tn_status tn__bpe_init_scored(tn__bpe *bpe, const tn__vocabulary *vocabulary, co
     tn_status status = merges.failed ? TN_FAIL_MEMORY(error) : tn__bpe_init(bpe, vocabulary, count, error);
     for (size_t i = 0; status == TN_OK && i < count; i++)
         insert(bpe, ((const tn__merge *)merges.data)[i]);
+    tn__bpe_flush(bpe);
     free(merges.data);
     return status;
 }

@@ -1,6 +1,10 @@
 /* Reads a tokenizer from a Hugging Face folder: the files, the vocabulary, the merges and the added tokens. */
 #include "tokenizer/folder.h"
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 static const char *const file_names[TN__FOLDER_FILE_COUNT] = {
     [TN__TOKENIZER_JSON] = "tokenizer.json",
     [TN__TOKENIZER_CONFIG] = "tokenizer_config.json",
@@ -95,7 +99,7 @@ static tn_status draft_added_token(const tn__folder *folder, draft_list *drafts,
     const json_t *model_id = json_object_getn(drafts->model_ids, spelling.data, spelling.length);
     json_int_t id = json_integer_value(model_id);
     if (!model_id) {
-        id = (json_int_t)(json_object_size(drafts->model_ids) + json_object_size(drafts->added_ids));
+        id = (json_int_t)json_object_size(drafts->model_ids) + (json_int_t)json_object_size(drafts->added_ids);
         TN_TRY(place_token(folder, drafts, id, spelling));
         if (json_object_setn_new(drafts->added_ids, spelling.data, spelling.length, json_integer(id)) != 0)
             return TN_FAIL_MEMORY(folder->error);
@@ -184,6 +188,7 @@ static tn_status read_merges(const tn__folder *folder, const json_t *merges) {
         else if (!tn__starts_with(line, tn__text_of("#version")))
             TN_TRY(tn__bpe_add_line(bpe, rank, line, folder->error));
     }
+    tn__bpe_flush(bpe);
     return TN_OK;
 }
 
@@ -269,5 +274,9 @@ tn_status tn__tokenizer_from_folder(tn_tokenizer *tokenizer, const tn_model *mod
     json_decref(drafts.added_ids);
     for (int file = TN__TOKENIZER_JSON; file < TN__MODEL_CONFIG; file++)
         json_decref(folder.files[file]);
+#ifdef __GLIBC__
+    /* The parsed JSON was many small blocks, ten times the size of the tokenizer, that free() keeps resident. */
+    malloc_trim(0);
+#endif
     return status;
 }

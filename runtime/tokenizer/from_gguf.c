@@ -191,6 +191,7 @@ static tn_status read_merges(const loader *load) {
         tn__gguf_next_string(merges, &cursor, &line);
         TN_TRY(tn__bpe_add_line(bpe, rank, line, load->error));
     }
+    tn__bpe_flush(bpe);
     release_strings(load, merges, cursor);
     return TN_OK;
 }

@@ -57,7 +57,7 @@ static const tn__section_reader post_processors[] = {{"ByteLevel", NULL}, {"Temp
 static tn_token find_spelling(const tn__vocabulary *vocabulary, tn__text spelling) {
     for (tn_token token = (tn_token)vocabulary->count - 1; token >= 0; token--) {
         tn__text held = tn__string_at(&vocabulary->spellings, token);
-        if (held.length == spelling.length && tn__starts_with(held, spelling))
+        if (tn__same_text(held, spelling))
             return token;
     }
     return TN_NO_TOKEN;

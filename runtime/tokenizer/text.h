@@ -25,8 +25,12 @@ static inline bool tn__starts_with(tn__text text, tn__text prefix) {
     return text.length >= prefix.length && (!prefix.length || memcmp(text.data, prefix.data, prefix.length) == 0);
 }
 
+static inline bool tn__same_text(tn__text left, tn__text right) {
+    return left.length == right.length && tn__starts_with(left, right);
+}
+
 static inline bool tn__text_is(tn__text text, const char *string) {
-    return text.length == strlen(string) && tn__starts_with(text, tn__text_of(string));
+    return tn__same_text(text, tn__text_of(string));
 }
 
 /* Makes room for `extra` bytes past `length`, and returns where they begin, or NULL. The caller adds what it

@@ -44,12 +44,25 @@ void tn__vocabulary_free(tn__vocabulary *vocabulary) {
     free(vocabulary->slots);
 }
 
-/* FNV-1a, folded so that the low bits depend on all the others. */
+static uint64_t mix(uint64_t hash, uint64_t word) {
+    hash = (hash ^ word) * 0x9E3779B97F4A7C15;
+    return hash ^ hash >> 32;
+}
+
+/* Overlapping reads cover a spelling in a step or two. A loop over its bytes would end in a wrong prediction. */
 static uint32_t hash_text(tn__text text) {
-    uint64_t hash = 0xCBF29CE484222325;
-    for (size_t i = 0; i < text.length; i++)
-        hash = (hash ^ (uint8_t)text.data[i]) * 0x100000001B3;
-    return (uint32_t)(hash ^ hash >> 32);
+    const uint8_t *bytes = (const uint8_t *)text.data;
+    size_t length = text.length;
+    uint64_t hash = mix(0, length);
+    if (length < 4)
+        return length ? (uint32_t)mix(hash, bytes[0] | bytes[length / 2] << 8 | bytes[length - 1] << 16) : 0;
+    for (size_t at = 0; at < length; at += 8) {
+        uint32_t low = 0, high = 0;
+        memcpy(&low, bytes + (at + 4 < length ? at : length - 4), 4);
+        memcpy(&high, bytes + (at + 8 < length ? at + 4 : length - 4), 4);
+        hash = mix(hash, (uint64_t)high << 32 | low);
+    }
+    return (uint32_t)mix(hash, 0);
 }
 
 /* The slot that holds the spelling, or the free one where it belongs. */
@@ -59,7 +72,7 @@ static tn_token *find_slot(const tn__vocabulary *vocabulary, tn__text spelling) 
         if (*slot == TN_NO_TOKEN)
             return slot;
         tn__text held = tn__string_at(&vocabulary->spellings, *slot);
-        if (held.length == spelling.length && tn__starts_with(held, spelling))
+        if (tn__same_text(held, spelling))
             return slot;
     }
 }
@@ -68,15 +81,18 @@ tn_token tn__vocabulary_find(const tn__vocabulary *vocabulary, tn__text spelling
     return spelling.length > TN__MAX_SPELLING ? TN_NO_TOKEN : *find_slot(vocabulary, spelling);
 }
 
+static int hex_value(char digit) {
+    if (digit >= '0' && digit <= '9')
+        return digit - '0';
+    return digit >= 'A' && digit <= 'F' ? digit - 'A' + 10 : -1;
+}
+
 static bool parse_byte_token(tn__text spelling, uint8_t *byte) {
-    static const char digits[] = "0123456789ABCDEF";
     if (spelling.length != 6 || !tn__starts_with(spelling, tn__text_of("<0x")) || spelling.data[5] != '>')
         return false;
-    const char *high = memchr(digits, spelling.data[3], 16), *low = memchr(digits, spelling.data[4], 16);
-    if (!high || !low)
-        return false;
-    *byte = (uint8_t)((high - digits) << 4 | (low - digits));
-    return true;
+    int high = hex_value(spelling.data[3]), low = hex_value(spelling.data[4]);
+    *byte = (uint8_t)(high * 16 + low);
+    return high >= 0 && low >= 0;
 }
 
 static void append_with_spaces(tn__buffer *out, tn__text spelling, tn__text mark) {
@@ -118,7 +134,11 @@ tn_status tn__vocabulary_append(tn__vocabulary *vocabulary, tn__text spelling, u
     vocabulary->spellings.offsets[token + 1] = (uint32_t)spellings->length;
     vocabulary->texts.offsets[token + 1] = (uint32_t)texts->length;
     vocabulary->count++;
-    if ((traits & TN__TOKEN_IN_MODEL) && spelling.length)
-        *find_slot(vocabulary, spelling) = token;
+    if ((traits & TN__TOKEN_IN_MODEL) && spelling.length) {
+        tn_token *slot = find_slot(vocabulary, spelling);
+        if (*slot != TN_NO_TOKEN)
+            vocabulary->traits[*slot] &= ~TN__TOKEN_IN_MODEL;
+        *slot = token;
+    }
     return TN_OK;
 }

@@ -9,7 +9,7 @@
 
 enum { TN__MAX_TOKENS = 1 << 22, TN__MAX_SPELLING = 4096 };
 
-/* A token with no trait is a gap in the ids, and has no text. */
+/* A token appended with no trait is a gap in the ids, and has no text. */
 enum {
     TN__TOKEN_IN_MODEL = 1, /* found by its spelling, so that words can be made of it */
     TN__TOKEN_LITERAL = 2,  /* its text is its spelling */
@@ -48,7 +48,7 @@ tn_status tn__vocabulary_init(tn__vocabulary *vocabulary, tn__alphabet alphabet,
 tn_status tn__vocabulary_append(tn__vocabulary *vocabulary, tn__text spelling, uint8_t traits, tn_error *error);
 void tn__vocabulary_free(tn__vocabulary *vocabulary);
 
-/* The last TN__TOKEN_IN_MODEL token with this spelling, or TN_NO_TOKEN. */
+/* The TN__TOKEN_IN_MODEL token with this spelling, or TN_NO_TOKEN. Of several, only the last keeps that trait. */
 tn_token tn__vocabulary_find(const tn__vocabulary *vocabulary, tn__text spelling);
 
 static inline tn__text tn__string_at(const tn__string_list *list, tn_token token) {
