@@ -1,0 +1,156 @@
+"""Token ids against those of `tokenizers`, SentencePiece and llama.cpp."""
+
+import io
+import json
+import unicodedata
+from pathlib import Path
+
+import pytest
+from runtime.tokenizer.corpus import mixed_texts
+from runtime.tokenizer.harness import (
+    BYTE,
+    CONTROL,
+    NORMAL,
+    UNKNOWN,
+    assert_same_ids,
+    describe,
+    gguf_keys,
+    tokenize,
+    write_folder,
+    write_vocabulary,
+)
+
+from runtime.tokenizer import golden, styles
+from support import llama_cpp, public_data, run
+
+GGUF_FORMS = [
+    ("gpt2", "gpt-2"),
+    ("starcoder", "starcoder"),
+    ("starcoder", "smollm"),
+    ("deepseek", "deepseek-coder"),
+    ("llama3", "llama-bpe"),
+    ("llama3", "llama3"),
+    ("llama3", "llama-v3"),
+    ("llama2-legacy", None),
+]
+
+
+def digests(model):
+    return [golden.digest(tokenize(model, golden.TEXTS, flags)) for flags in golden.FLAG_SETS]
+
+
+def assert_agrees_with_tokenizers(document, models, texts, flag_sets=golden.FLAG_SETS):
+    for flags in flag_sets:
+        expected = golden.oracle_ids(document, texts, flags)
+        for model in models:
+            assert_same_ids(texts, tokenize(model, texts, flags), expected)
+
+
+@pytest.mark.parametrize("style", styles.STYLES)
+def test_folder_gives_the_recorded_ids_of_tokenizers(tmp_path, style):
+    assert digests(write_folder(tmp_path, golden.document(style))) == golden.load()[style]
+
+
+@pytest.mark.parametrize(("style", "pre"), GGUF_FORMS)
+def test_gguf_gives_the_recorded_ids_of_tokenizers(tmp_path, style, pre):
+    keys = {**gguf_keys(golden.document(style), pre), "bos_token_id": 1}
+    assert digests(write_vocabulary(tmp_path, keys)) == golden.load()[style]
+
+
+@pytest.mark.parametrize("name", ["deepseek-coder", "gpt-2", "llama-spm", "starcoder"])
+def test_public_vocabulary_gives_its_published_ids(name):
+    path = f"vocab/ggml-vocab-{name}.gguf"
+    texts = public_data(f"{path}.inp").read_bytes().split(b"\n__ggml_vocab_test__\n")[:-1]
+    expected = [list(map(int, line.split())) for line in public_data(f"{path}.out").read_text().splitlines()]
+    assert_same_ids(texts, tokenize(public_data(path), texts), expected)
+
+
+@pytest.mark.oracle
+@pytest.mark.parametrize("style", styles.STYLES)
+def test_style_agrees_with_tokenizers_on_other_text(tmp_path, style):
+    document = golden.document(style)
+    assert_agrees_with_tokenizers(document, [write_folder(tmp_path, document)], mixed_texts(2, 60_000))
+
+
+@pytest.mark.oracle
+@pytest.mark.parametrize("family", styles.FAMILIES)
+def test_trained_family_agrees_with_tokenizers(tmp_path, family):
+    style = styles.FAMILIES[family]
+    document = styles.tokenizer_json(style, **golden.train(style["base"], 8000))
+    assert_agrees_with_tokenizers(document, [write_folder(tmp_path, document)], mixed_texts(3, 500_000))
+
+
+@pytest.mark.oracle
+@pytest.mark.parametrize(
+    ("repository", "pre"), [("HuggingFaceTB/SmolLM2-135M-Instruct", "smollm"), ("openai-community/gpt2", "gpt-2")]
+)
+def test_real_model_agrees_with_tokenizers_on_megabytes(tmp_path, repository, pre):
+    from huggingface_hub import hf_hub_download
+
+    for name in ["config", "generation_config", "tokenizer_config", "tokenizer"]:
+        path = Path(hf_hub_download(repository, f"{name}.json"))
+    document = json.loads(path.read_bytes())
+    models = [path.parent, write_vocabulary(tmp_path, gguf_keys(document, pre))]
+    sources = [
+        file.read_text(encoding="utf-8") for file in sorted(Path(json.__file__).parents[1].glob("[a-d]*.py"))
+    ]
+    assert_agrees_with_tokenizers(document, models, mixed_texts(4, 2_000_000) + sources, [3])
+    assert_agrees_with_tokenizers(document, models, mixed_texts(5, 200_000), [0])
+    for model in models:
+        assert describe(model).controls == {entry["id"] for entry in document["added_tokens"]}
+
+
+@pytest.mark.oracle
+@pytest.mark.parametrize("pattern", [r"\s", r"[\S]", r"\w", r"[\w]", r"\d", r"\p{L}", r"\p{N}", r"\p{P}", r"\p{M}"])
+def test_character_class_agrees_with_tokenizers_on_every_known_character(tmp_path, pattern):
+    # Unicode 3.2 is the one fixed table that Python carries.
+    known = "".join(c for c in map(chr, range(0x10000)) if unicodedata.ucd_3_2_0.category(c) not in ("Cn", "Cs"))
+    style = styles.in_bytes(normalizer=styles.replace(pattern, "", "Regex"))
+    document = styles.tokenizer_json(style, **golden.load()["bytes"])
+    texts = [known[start : start + 16] for start in range(0, len(known), 16)]
+    assert_agrees_with_tokenizers(document, [write_folder(tmp_path, document)], texts, [0])
+
+
+@pytest.mark.oracle
+@pytest.mark.parametrize("add_space_prefix", [True, False])
+def test_scored_vocabulary_agrees_with_sentencepiece(tmp_path, add_space_prefix):
+    import sentencepiece
+
+    trained = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(mixed_texts(0, 200_000)),
+        model_writer=trained,
+        model_type="bpe",
+        vocab_size=4000,
+        character_coverage=0.98,
+        byte_fallback=True,
+        normalization_rule_name="identity",
+        remove_extra_whitespaces=False,
+        allow_whitespace_only_pieces=True,
+        add_dummy_prefix=add_space_prefix,
+        minloglevel=2,
+    )
+    oracle = sentencepiece.SentencePieceProcessor(model_proto=trained.getvalue())
+    ids = range(oracle.vocab_size())
+    keys = {
+        "model": "llama",
+        "tokens": [oracle.id_to_piece(token) for token in ids],
+        "scores": [oracle.get_score(token) for token in ids],
+        "token_type": [UNKNOWN, CONTROL, CONTROL]
+        + [BYTE if oracle.is_byte(token) else NORMAL for token in ids[3:]],
+        "add_space_prefix": add_space_prefix,
+    }
+    texts = mixed_texts(6, 500_000)
+    assert_same_ids(texts, tokenize(write_vocabulary(tmp_path, keys), texts), [oracle.encode(t) for t in texts])
+
+
+@pytest.mark.oracle
+@pytest.mark.parametrize("name", ["deepseek-coder", "gpt-2", "llama-spm", "starcoder", None])
+def test_gguf_agrees_with_llama_cpp(tmp_path, name):
+    """With no name, the GGUF does not say which pre-tokenizer it has."""
+    keys = {**gguf_keys(golden.document("gpt2"), "gpt-2"), "pre": None}
+    model = public_data(f"vocab/ggml-vocab-{name}.gguf") if name else write_vocabulary(tmp_path, keys)
+    text = "".join(mixed_texts(7, 60_000))
+    (tmp_path / "text").write_bytes(text.encode())
+    output = run(llama_cpp("llama-tokenize"), "-m", model, "-f", tmp_path / "text", "--ids", "--no-escape").stdout
+    assert tokenize(model, [text], 3) == [json.loads(output.splitlines()[-1])]
