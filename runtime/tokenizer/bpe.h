@@ -23,28 +23,23 @@ typedef struct tn__bpe {
     uint8_t joins[256][32];
     tn_token character_tokens[0x800]; /* by code point */
 
-    /* Merges wait here while their slots are fetched into the cache. */
-    tn__merge waiting[32];
-    uint32_t waiting_count;
-    tn_token latest_result;
-
     /* Set by the loader. */
     tn_token unknown;  /* for a character that has no token; with TN_NO_TOKEN it is left out */
     bool fuse_unknown; /* a run of such characters is one token */
     bool whole_words;  /* a word that is in the vocabulary skips the merges */
 } tn__bpe;
 
-/* Makes room for `merge_count` merges over a complete vocabulary. */
-tn_status tn__bpe_init(tn__bpe *bpe, const tn__vocabulary *vocabulary, uint64_t merge_count, tn_error *error);
+/* Gives the two spellings of the next merge in a file, whose rank is `rank`. They must outlive the build. */
+typedef tn_status (*tn__merge_reader)(void *source, uint32_t rank, tn__text pair[2], tn_error *error);
 
-/* Adds the merge of two spellings, or of a line that holds them with a space between. */
-tn_status tn__bpe_add_pair(tn__bpe *bpe, uint32_t rank, tn__text left, tn__text right, tn_error *error);
-tn_status tn__bpe_add_line(tn__bpe *bpe, uint32_t rank, tn__text line, tn_error *error);
+/* Builds the table from a list of merges over a complete vocabulary. */
+tn_status tn__bpe_init_listed(tn__bpe *bpe, const tn__vocabulary *vocabulary, uint64_t merge_count,
+                              tn__merge_reader read, void *source, tn_error *error);
 
-/* Call it after the last merge is added. */
-void tn__bpe_flush(tn__bpe *bpe);
+/* Cuts a merge that is written as two spellings with a space between. */
+tn_status tn__split_merge(tn__text line, uint32_t rank, tn__text pair[2], tn_error *error);
 
-/* In place of the four above: any two tokens merge if together they spell a third, the highest score first.
+/* Builds the table from scores: any two tokens merge if together they spell a third, the highest score first.
  * `scores` has one number for each token, and no NaN. */
 tn_status tn__bpe_init_scored(tn__bpe *bpe, const tn__vocabulary *vocabulary, const float *scores, tn_error *error);
 

@@ -3,7 +3,9 @@
 
 #include <inttypes.h>
 
-tn_status tn__bpe_init(tn__bpe *bpe, const tn__vocabulary *vocabulary, uint64_t merge_count, tn_error *error) {
+enum { MERGE_BATCH = TN__FIND_BATCH / 2 };
+
+static tn_status init_table(tn__bpe *bpe, const tn__vocabulary *vocabulary, uint64_t merge_count, tn_error *error) {
     if (merge_count > TN__MAX_MERGES)
         return TN_FAIL(error, TN_ERROR_FORMAT, "the vocabulary has %" PRIu64 " merges; the limit is %d",
                        merge_count, TN__MAX_MERGES);
@@ -25,12 +27,6 @@ void tn__bpe_free(tn__bpe *bpe) {
     free(bpe->slots);
 }
 
-void tn__bpe_flush(tn__bpe *bpe) {
-    for (const tn__merge *merge = bpe->waiting; merge < bpe->waiting + bpe->waiting_count; merge++)
-        *tn__bpe_slot(bpe, merge->left, merge->right) = *merge;
-    bpe->waiting_count = 0;
-}
-
 static void insert(tn__bpe *bpe, tn__merge merge) {
     /* Only the search for added tokens may turn a spelling into a control token. */
     if (bpe->vocabulary->traits[merge.result] & TN__TOKEN_CONTROL)
@@ -39,48 +35,67 @@ static void insert(tn__bpe *bpe, tn__merge merge) {
     uint8_t last = (uint8_t)left.data[left.length - 1];
     uint8_t first = (uint8_t)tn__string_at(&bpe->vocabulary->spellings, merge.right).data[0];
     bpe->joins[last][first / 8] |= 1U << first % 8;
-    __builtin_prefetch(tn__bpe_home(bpe, merge.left, merge.right));
-    bpe->waiting[bpe->waiting_count++] = merge;
-    if (bpe->waiting_count == TN__COUNT(bpe->waiting))
-        tn__bpe_flush(bpe);
+    *tn__bpe_slot(bpe, merge.left, merge.right) = merge;
 }
 
-/* Files list merges in the order of their results, so the latest result or the next saves most searches. */
-static tn_token find_result(const tn__bpe *bpe, tn__text spelling) {
-    const tn__vocabulary *vocabulary = bpe->vocabulary;
-    for (tn_token token = bpe->latest_result; token <= bpe->latest_result + 1; token++)
-        if (token < (tn_token)vocabulary->count && (vocabulary->traits[token] & TN__TOKEN_IN_MODEL) &&
+/* Files list merges in the order of their results, so trying the latest and the next saves most searches. */
+static tn_token find_result(const tn__vocabulary *vocabulary, tn__text spelling, tn_token latest) {
+    for (tn_token token = latest; token <= latest + 1 && token < (tn_token)vocabulary->count; token++)
+        if ((vocabulary->traits[token] & TN__TOKEN_IN_MODEL) &&
             tn__same_text(tn__string_at(&vocabulary->spellings, token), spelling))
             return token;
     return tn__vocabulary_find(vocabulary, spelling);
 }
 
-tn_status tn__bpe_add_pair(tn__bpe *bpe, uint32_t rank, tn__text left, tn__text right, tn_error *error) {
-    tn__merge merge = {tn__vocabulary_find(bpe->vocabulary, left), tn__vocabulary_find(bpe->vocabulary, right),
-                       TN_NO_TOKEN, rank};
+/* Takes a merge whose result is still that of the one before, and gives it its own. */
+static tn_status resolve(const tn__vocabulary *vocabulary, const tn__text pair[2], tn__merge *merge,
+                         tn_error *error) {
     char joined[2 * TN__MAX_SPELLING];
-    tn__text missing = merge.left == TN_NO_TOKEN ? left : right;
-    if (merge.left != TN_NO_TOKEN && merge.right != TN_NO_TOKEN) {
-        memcpy(joined, left.data, left.length);
-        memcpy(joined + left.length, right.data, right.length);
-        missing = (tn__text){joined, left.length + right.length};
-        merge.result = find_result(bpe, missing);
+    tn__text missing = pair[merge->left != TN_NO_TOKEN];
+    if (merge->left != TN_NO_TOKEN && merge->right != TN_NO_TOKEN) {
+        memcpy(joined, pair[0].data, pair[0].length);
+        memcpy(joined + pair[0].length, pair[1].data, pair[1].length);
+        missing = (tn__text){joined, pair[0].length + pair[1].length};
+        merge->result = find_result(vocabulary, missing, merge->result);
+        if (merge->result != TN_NO_TOKEN)
+            return TN_OK;
     }
-    if (merge.result == TN_NO_TOKEN)
-        return TN_FAIL(error, TN_ERROR_FORMAT, "merge %u needs the token \"%.*s\", which is not in the vocabulary",
-                       rank, TN__SHOWN(missing));
-    bpe->latest_result = merge.result;
-    insert(bpe, merge);
+    return TN_FAIL(error, TN_ERROR_FORMAT, "merge %u needs the token \"%.*s\", which is not in the vocabulary",
+                   merge->rank, TN__SHOWN(missing));
+}
+
+/* Most of the time goes on cache misses, which a batch lets overlap. */
+tn_status tn__bpe_init_listed(tn__bpe *bpe, const tn__vocabulary *vocabulary, uint64_t merge_count,
+                              tn__merge_reader read, void *source, tn_error *error) {
+    TN_TRY(init_table(bpe, vocabulary, merge_count, error));
+    tn__merge merge = {0};
+    for (uint32_t first = 0; first < merge_count; first += MERGE_BATCH) {
+        uint32_t count = merge_count - first < MERGE_BATCH ? (uint32_t)merge_count - first : MERGE_BATCH;
+        tn__text spellings[2 * MERGE_BATCH];
+        tn_token tokens[2 * MERGE_BATCH];
+        for (uint32_t i = 0; i < count; i++)
+            TN_TRY(read(source, first + i, &spellings[2 * i], error));
+        tn__vocabulary_find_batch(vocabulary, spellings, 2 * count, tokens);
+        for (uint32_t i = 0; i < count; i++)
+            __builtin_prefetch(tn__bpe_home(bpe, tokens[2 * i], tokens[2 * i + 1]));
+        for (uint32_t i = 0; i < count; i++) {
+            merge = (tn__merge){tokens[2 * i], tokens[2 * i + 1], merge.result, first + i};
+            TN_TRY(resolve(vocabulary, &spellings[2 * i], &merge, error));
+            insert(bpe, merge);
+        }
+    }
     return TN_OK;
 }
 
-tn_status tn__bpe_add_line(tn__bpe *bpe, uint32_t rank, tn__text line, tn_error *error) {
+tn_status tn__split_merge(tn__text line, uint32_t rank, tn__text pair[2], tn_error *error) {
     const char *space = line.length > 1 ? memchr(line.data + 1, ' ', line.length - 1) : NULL;
     if (!space)
         return TN_FAIL(error, TN_ERROR_FORMAT, "merge %u, \"%.*s\", is not two tokens with a space between", rank,
                        TN__SHOWN(line));
     size_t cut = (size_t)(space - line.data);
-    return tn__bpe_add_pair(bpe, rank, tn__slice(line, 0, cut), tn__slice(line, cut + 1, line.length), error);
+    pair[0] = tn__slice(line, 0, cut);
+    pair[1] = tn__slice(line, cut + 1, line.length);
+    return TN_OK;
 }
 
 /* Falls as the score rises, and is equal for equal scores. Only a NaN would give TN__NO_RANK. */
@@ -119,10 +134,9 @@ tn_status tn__bpe_init_scored(tn__bpe *bpe, const tn__vocabulary *vocabulary, co
             list_cuts(vocabulary, token, rank_of_score(scores[token]), &merges);
         count = merges.length / sizeof(tn__merge);
     }
-    tn_status status = merges.failed ? TN_FAIL_MEMORY(error) : tn__bpe_init(bpe, vocabulary, count, error);
+    tn_status status = merges.failed ? TN_FAIL_MEMORY(error) : init_table(bpe, vocabulary, count, error);
     for (size_t i = 0; status == TN_OK && i < count; i++)
         insert(bpe, ((const tn__merge *)merges.data)[i]);
-    tn__bpe_flush(bpe);
     free(merges.data);
     return status;
 }

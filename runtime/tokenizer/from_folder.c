@@ -172,24 +172,31 @@ static tn_status build_vocabulary(const tn__folder *folder, const draft_list *dr
     return TN_OK;
 }
 
+typedef struct merge_list {
+    const json_t *items;
+    size_t first;
+} merge_list;
+
+static tn_status next_merge(void *source, uint32_t rank, tn__text pair[2], tn_error *error) {
+    const merge_list *list = source;
+    const json_t *merge = json_array_get(list->items, list->first + rank);
+    if (json_is_string(merge))
+        return tn__split_merge(tn__json_text(merge), rank, pair, error);
+    pair[0] = tn__json_text(json_array_get(merge, 0));
+    pair[1] = tn__json_text(json_array_get(merge, 1));
+    if (json_array_size(merge) != 2 || !pair[0].data || !pair[1].data)
+        return TN_FAIL(error, TN_ERROR_FORMAT, "merge %u is neither a string nor a pair of them", rank);
+    return TN_OK;
+}
+
 static tn_status read_merges(const tn__folder *folder, const json_t *merges) {
-    tn__bpe *bpe = &folder->tokenizer->bpe;
+    tn_tokenizer *tokenizer = folder->tokenizer;
     if (!json_is_array(merges))
         return TN_FAIL(folder->error, TN_ERROR_FORMAT, "the model's \"merges\" is missing or not a list");
-    TN_TRY(tn__bpe_init(bpe, &folder->tokenizer->vocabulary, json_array_size(merges), folder->error));
-    for (uint32_t rank = 0; rank < json_array_size(merges); rank++) {
-        const json_t *merge = json_array_get(merges, rank);
-        tn__text line = tn__json_text(merge);
-        tn__text left = tn__json_text(json_array_get(merge, 0)), right = tn__json_text(json_array_get(merge, 1));
-        if (json_array_size(merge) == 2 && left.data && right.data)
-            TN_TRY(tn__bpe_add_pair(bpe, rank, left, right, folder->error));
-        else if (!line.data)
-            return TN_FAIL(folder->error, TN_ERROR_FORMAT, "merge %u is neither a string nor a pair of them", rank);
-        else if (!tn__starts_with(line, tn__text_of("#version")))
-            TN_TRY(tn__bpe_add_line(bpe, rank, line, folder->error));
-    }
-    tn__bpe_flush(bpe);
-    return TN_OK;
+    bool has_heading = tn__starts_with(tn__json_text(json_array_get(merges, 0)), tn__text_of("#version"));
+    merge_list list = {merges, has_heading};
+    return tn__bpe_init_listed(&tokenizer->bpe, &tokenizer->vocabulary, json_array_size(merges) - list.first,
+                               next_merge, &list, folder->error);
 }
 
 static tn_status read_model_options(tn__folder *folder, const json_t *model) {

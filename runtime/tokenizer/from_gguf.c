@@ -180,19 +180,25 @@ static tn_status read_sentencepiece(loader *load) {
     return tn__pipeline_add(&tokenizer->pipeline, (tn__step){.kind = TN__STEP_REPLACE}, source, load->error);
 }
 
+typedef struct merge_list {
+    const tn__gguf_entry *entry;
+    const uint8_t *cursor;
+} merge_list;
+
+static tn_status next_merge(void *source, uint32_t rank, tn__text pair[2], tn_error *error) {
+    merge_list *list = source;
+    tn__text line = {0};
+    tn__gguf_next_string(list->entry, &list->cursor, &line);
+    return tn__split_merge(line, rank, pair, error);
+}
+
 static tn_status read_merges(const loader *load) {
-    tn__bpe *bpe = &load->tokenizer->bpe;
-    const tn__gguf_entry *merges = NULL;
-    TN_TRY(require_strings(load, KEY("merges"), &merges));
-    TN_TRY(tn__bpe_init(bpe, &load->tokenizer->vocabulary, merges->count, load->error));
-    const uint8_t *cursor = NULL;
-    for (uint32_t rank = 0; rank < merges->count; rank++) {
-        tn__text line = {0};
-        tn__gguf_next_string(merges, &cursor, &line);
-        TN_TRY(tn__bpe_add_line(bpe, rank, line, load->error));
-    }
-    tn__bpe_flush(bpe);
-    release_strings(load, merges, cursor);
+    tn_tokenizer *tokenizer = load->tokenizer;
+    merge_list list = {0};
+    TN_TRY(require_strings(load, KEY("merges"), &list.entry));
+    TN_TRY(tn__bpe_init_listed(&tokenizer->bpe, &tokenizer->vocabulary, list.entry->count, next_merge, &list,
+                               load->error));
+    release_strings(load, list.entry, list.cursor);
     return TN_OK;
 }
 

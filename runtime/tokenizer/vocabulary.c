@@ -66,8 +66,8 @@ static uint32_t hash_text(tn__text text) {
 }
 
 /* The slot that holds the spelling, or the free one where it belongs. */
-static tn_token *find_slot(const tn__vocabulary *vocabulary, tn__text spelling) {
-    for (uint32_t index = hash_text(spelling);; index++) {
+static tn_token *find_slot(const tn__vocabulary *vocabulary, tn__text spelling, uint32_t hash) {
+    for (uint32_t index = hash;; index++) {
         tn_token *slot = &vocabulary->slots[index & vocabulary->slot_mask];
         if (*slot == TN_NO_TOKEN)
             return slot;
@@ -78,7 +78,22 @@ static tn_token *find_slot(const tn__vocabulary *vocabulary, tn__text spelling) 
 }
 
 tn_token tn__vocabulary_find(const tn__vocabulary *vocabulary, tn__text spelling) {
-    return spelling.length > TN__MAX_SPELLING ? TN_NO_TOKEN : *find_slot(vocabulary, spelling);
+    return spelling.length > TN__MAX_SPELLING ? TN_NO_TOKEN : *find_slot(vocabulary, spelling, hash_text(spelling));
+}
+
+void tn__vocabulary_find_batch(const tn__vocabulary *vocabulary, const tn__text *spellings, size_t count,
+                               tn_token *tokens) {
+    uint32_t hashes[TN__FIND_BATCH];
+    for (size_t i = 0; i < count; i++) {
+        hashes[i] = hash_text(spellings[i]);
+        __builtin_prefetch(&vocabulary->slots[hashes[i] & vocabulary->slot_mask]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        tn_token first = vocabulary->slots[hashes[i] & vocabulary->slot_mask];
+        __builtin_prefetch(tn__string_at(&vocabulary->spellings, first == TN_NO_TOKEN ? 0 : first).data);
+    }
+    for (size_t i = 0; i < count; i++)
+        tokens[i] = *find_slot(vocabulary, spellings[i], hashes[i]);
 }
 
 static int hex_value(char digit) {
@@ -135,7 +150,7 @@ tn_status tn__vocabulary_append(tn__vocabulary *vocabulary, tn__text spelling, u
     vocabulary->texts.offsets[token + 1] = (uint32_t)texts->length;
     vocabulary->count++;
     if ((traits & TN__TOKEN_IN_MODEL) && spelling.length) {
-        tn_token *slot = find_slot(vocabulary, spelling);
+        tn_token *slot = find_slot(vocabulary, spelling, hash_text(spelling));
         if (*slot != TN_NO_TOKEN)
             vocabulary->traits[*slot] &= ~TN__TOKEN_IN_MODEL;
         *slot = token;

@@ -51,6 +51,11 @@ void tn__vocabulary_free(tn__vocabulary *vocabulary);
 /* The TN__TOKEN_IN_MODEL token with this spelling, or TN_NO_TOKEN. Of several, only the last keeps that trait. */
 tn_token tn__vocabulary_find(const tn__vocabulary *vocabulary, tn__text spelling);
 
+/* The same for up to TN__FIND_BATCH spellings, and faster, since their cache misses overlap. */
+enum { TN__FIND_BATCH = 64 };
+void tn__vocabulary_find_batch(const tn__vocabulary *vocabulary, const tn__text *spellings, size_t count,
+                               tn_token *tokens);
+
 static inline tn__text tn__string_at(const tn__string_list *list, tn_token token) {
     return (tn__text){list->bytes.data + list->offsets[token], list->offsets[token + 1] - list->offsets[token]};
 }
