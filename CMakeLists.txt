@@ -9,6 +9,8 @@ add_subdirectory(core)
 add_subdirectory(scheduler)
 add_subdirectory(plugins)
 add_subdirectory(runtime)
+add_subdirectory(tools)
+add_subdirectory(examples)
 
 if(TENON_TESTS)
     enable_testing()

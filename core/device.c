@@ -25,8 +25,7 @@ static tn_status choose_named(const tn_registry *registry, const char *name, siz
             choose(device, devices, count);
             return TN_OK;
         }
-        tn_error shorter = known;
-        tn_error_set(&known, "%s%s%s", shorter.message, i ? ", " : "", device->info.name);
+        tn_error_append(&known, ", ", device->info.name);
     }
     return TN_FAIL(error, TN_ERROR_NOT_FOUND, "there is no device \"%.*s\"; the devices are: %s", (int)length, name,
                    *known.message ? known.message : "none");

@@ -41,8 +41,7 @@ static bool is_vector(const tn_value *value) {
 }
 
 static bool holds_reals(const tn_value *value) {
-    tn_type type = value->type;
-    return type != TN_TYPE_I8 && type != TN_TYPE_I16 && type != TN_TYPE_I32 && type != TN_TYPE_I64;
+    return !tn_type_is_integer(value->type);
 }
 
 static bool same_rows(const tn_value *a, const tn_value *b) {

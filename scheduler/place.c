@@ -44,6 +44,7 @@ static tn_status find_refusals(const tn_plan *plan, const tn_graph *graph, uint3
                                tn_error *error) {
     const tn_node *node = tn_graph_node(graph, index);
     tn_error reasons, reason;
+    reasons.message[0] = '\0';
     uint32_t refusal_count = 0;
     *refused = 0;
     for (uint32_t d = 0; d < plan->device_count; d++) {
@@ -53,16 +54,12 @@ static tn_status find_refusals(const tn_plan *plan, const tn_graph *graph, uint3
         if (status != TN_ERROR_UNSUPPORTED)
             return TN_FAIL(error, status, "%s", reason.message);
         *refused |= 1ull << d;
-        if (refusal_count++) {
-            tn_error earlier = reasons;
-            tn_error_set(&reasons, "%s; %s", earlier.message, reason.message);
-        } else {
-            reasons = reason;
-        }
+        refusal_count++;
+        tn_error_append(&reasons, "; ", reason.message);
     }
     if (refusal_count == plan->device_count)
         return TN_FAIL(error, TN_ERROR_UNSUPPORTED, "no device can run %s on %s (%s)", tn_op_name(node->op),
-                       node_subject(graph, node), refusal_count ? reasons.message : "");
+                       node_subject(graph, node), reasons.message);
     return TN_OK;
 }
 

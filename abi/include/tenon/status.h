@@ -51,6 +51,12 @@ static inline void tn_error_prefix(tn_error *error, const char *subject) {
     tn_error_set(error, "%s: %s", subject, cause.message);
 }
 
+/* Adds an item to a list in a message, after `separator` unless it is the first. */
+static inline void tn_error_append(tn_error *error, const char *separator, const char *item) {
+    tn_error before = *error;
+    tn_error_set(error, "%s%s%s", before.message, *before.message ? separator : "", item);
+}
+
 /* Sets the message and evaluates to `status`. */
 #define TN_FAIL(error, status, ...) (tn_error_set(error, __VA_ARGS__), (tn_status)(status))
 #define TN_FAIL_MEMORY(error) TN_FAIL(error, TN_ERROR_HOST_MEMORY, "out of memory")

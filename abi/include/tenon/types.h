@@ -78,6 +78,10 @@ static inline uint64_t tn_type_bytes(tn_type type, uint64_t count) {
     return count / info.block_length * info.block_bytes;
 }
 
+static inline int tn_type_is_integer(tn_type type) {
+    return type == TN_TYPE_I8 || type == TN_TYPE_I16 || type == TN_TYPE_I32 || type == TN_TYPE_I64;
+}
+
 #define TN_MAX_RANK 4
 
 #endif

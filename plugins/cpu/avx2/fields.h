@@ -88,8 +88,9 @@ TEMPLATE __m256i pick_bytes(__m256i words, uint32_t pattern) {
  */
 TEMPLATE __m256i read_sixes(tn_type type, const uint8_t *block, int which, int run, int side) {
     __m256i low = read_word(type, block, which, side);
-    return run < 4 ? move_bits(low, 0, 6, 0)
-                   : move_bits(read_word(type, block, 2, side), 4 * which, 4, 0) | move_bits(low, 6, 2, 4);
+    if (run < 4)
+        return move_bits(low, 0, 6, 0);
+    return move_bits(read_word(type, block, 2, side), 4 * which, 4, 0) | move_bits(low, 6, 2, 4);
 }
 
 /* What the part's sums are multiplied by as they are widened, in both 16-bit lanes. */

@@ -129,7 +129,8 @@ TEMPLATE void multiply_block(tn_type type, bool spread, int tokens, const uint8_
         UNROLL for (int t = 0; t < tokens; t++) sums[t][side] =
             vec_fma(_mm256_cvtepi32_ps(totals[t][side]), scale * x[t].scale, results[t][side]);
     }
-    UNROLL for (int run = 0; run < (has_minimum(type) ? run_count(type) : 0); run++) {
+    const int minimum_count = has_minimum(type) ? run_count(type) : 0;
+    UNROLL for (int run = 0; run < minimum_count; run++) {
         UNROLL for (int side = 0; side < 2; side++) {
             vec minimum =
                 spread ? factors_of(type, block, run)->minimum[side] : read_minimum(type, block, run, side);

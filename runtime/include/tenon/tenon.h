@@ -1,0 +1,11 @@
+/* All of Tenon's runtime. Link with -ltenon -ltenon-core. */
+#ifndef TENON_TENON_H
+#define TENON_TENON_H
+
+#include <tenon/context.h>
+#include <tenon/hub.h>
+#include <tenon/model.h>
+#include <tenon/sampler.h>
+#include <tenon/tokenizer.h>
+
+#endif

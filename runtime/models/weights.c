@@ -1,0 +1,124 @@
+#include "models/weights.h"
+
+#include <stdlib.h>
+#include <tenon/half.h>
+
+static tn_status read_stored(void *user, uint64_t offset, uint64_t count, void *to, tn_error *error) {
+    const tn__weight *weight = user;
+    return tn__file_read(weight->tensor->file, weight->source.offset + offset, count, to, error);
+}
+
+static tn_status read_memory(void *user, uint64_t offset, uint64_t count, void *to, tn_error *error) {
+    (void)error;
+    memcpy(to, (const uint8_t *)((const tn__weight *)user)->source.mapping + offset, count);
+    return TN_OK;
+}
+
+static tn_status read_widened(void *user, uint64_t offset, uint64_t count, void *to, tn_error *error) {
+    const tn__weight *weight = user;
+    const tn__tensor *tensor = weight->tensor;
+    uint8_t *bytes = to;
+    TN_TRY(
+        tn__file_read(tensor->file, tensor->offset + 2 * weight->first_row + offset / 2, count / 2, bytes, error));
+    for (size_t i = count / 4; i-- > 0;) {
+        uint16_t half;
+        memcpy(&half, bytes + 2 * i, sizeof half);
+        float value = tensor->type == TN_TYPE_F16 ? tn_f16_to_f32(half) : tn_bf16_to_f32(half);
+        memcpy(bytes + 4 * i, &value, sizeof value);
+    }
+    return TN_OK;
+}
+
+/* A row of the weight is a column of the tensor, which would take a system call for each element. So this goes
+ * through the mapping, 16 columns at a time, and lets go of it afterwards. */
+static tn_status read_transposed(void *user, uint64_t offset, uint64_t count, void *to, tn_error *error) {
+    (void)error;
+    const tn__weight *weight = user;
+    const tn__tensor *tensor = weight->tensor;
+    const uint8_t *stored = tensor->file->data + tensor->offset;
+    uint64_t size = tn_type_bytes(tensor->type, 1), depth = tensor->dims[0], stride = tensor->dims[1];
+    uint64_t first = offset / size, end = first + count / size;
+    for (uint64_t band = first / depth; band * depth < end; band += 16) {
+        for (uint64_t k = 0; k < depth; k++) {
+            for (uint64_t row = band, at = band * depth + k; row < band + 16 && at < end; row++, at += depth) {
+                const uint8_t *from = stored + (k * stride + weight->first_row + row) * size;
+                if (at >= first && size == 4)
+                    memcpy((uint8_t *)to + (at - first) * 4, from, 4);
+                else if (at >= first)
+                    memcpy((uint8_t *)to + (at - first) * size, from, size);
+            }
+        }
+    }
+    tn__file_release(tensor->file, tensor->offset, tensor->bytes);
+    return TN_OK;
+}
+
+static void make_source(tn__weight *weight) {
+    tn_source *source = &weight->source;
+    const tn__tensor *tensor = weight->tensor;
+    source->size = sizeof *source;
+    source->user = weight;
+    source->read = weight->form == TN__IN_MEMORY    ? read_memory
+                   : weight->form == TN__WIDENED    ? read_widened
+                   : weight->form == TN__TRANSPOSED ? read_transposed
+                                                    : read_stored;
+    if (weight->form != TN__AS_STORED)
+        return;
+    source->offset = tensor->offset + weight->first_row * (tensor->bytes / tensor->dims[0]);
+    if (tensor->file->generate)
+        return;
+    source->path = tensor->file->path;
+    /* Touching a vector would map the pages all around it, of matrices that a plugin may have packed already. */
+    if (tensor->rank > 1)
+        source->mapping = tensor->file->data + source->offset;
+}
+
+const tn_source *tn__weights_find(void *weights, const char *name) {
+    for (const tn__weight *weight = ((const tn__weights *)weights)->first; weight; weight = weight->next)
+        if (strcmp(weight->name, name) == 0)
+            return &weight->source;
+    return NULL;
+}
+
+tn_status tn__weights_add(tn__weights *weights, const tn__weight *weight, tn_error *error) {
+    if (tn__weights_find(weights, weight->name))
+        return TN_OK;
+    tn__weight *copy = malloc(sizeof *copy);
+    if (!copy)
+        return TN_FAIL_MEMORY(error);
+    *copy = *weight;
+    make_source(copy);
+    copy->next = weights->first;
+    weights->first = copy;
+    return TN_OK;
+}
+
+void tn__weights_clear(tn__weights *weights) {
+    while (weights->first) {
+        tn__weight *next = weights->first->next;
+        free(weights->first);
+        weights->first = next;
+    }
+}
+
+/* Checkpoints often hold buffers that are computed here, and a second copy of tied embeddings. */
+static bool is_redundant(const char *name) {
+    static const char *const endings[] = {"rope_freqs.weight", ".inv_freq", ".attn.bias", ".attn.masked_bias",
+                                          "lm_head.weight"};
+    for (size_t i = 0; i < sizeof endings / sizeof *endings; i++)
+        if (strlen(name) >= strlen(endings[i]) && strcmp(name + strlen(name) - strlen(endings[i]), endings[i]) == 0)
+            return true;
+    return false;
+}
+
+uint64_t tn__weights_count_unused(const tn__weights *weights, const tn_model *model, const char **example) {
+    uint64_t count = 0;
+    for (const tn__tensor *tensor = model->tensors; tensor < model->tensors + model->tensor_count; tensor++) {
+        const tn__weight *weight = weights->first;
+        while (weight && weight->tensor != tensor)
+            weight = weight->next;
+        if (!weight && !is_redundant(tensor->name) && count++ == 0)
+            *example = tensor->name;
+    }
+    return count;
+}

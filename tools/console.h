@@ -1,0 +1,38 @@
+/* What the command says. Results go to standard output, and all else to standard error. */
+#ifndef TENON_TOOLS_CONSOLE_H
+#define TENON_TOOLS_CONSOLE_H
+
+#include <jansson.h>
+#include <tenon/status.h>
+
+/* The level of a message that ends the command; it is always shown. */
+#define LOG_ERROR 0
+
+void set_log_level(tn_log_level level);
+TN_PRINTF(2) void say(tn_log_level level, const char *format, ...);
+
+/* A tn_log_fn and a tn_progress_fn. */
+void log_line(void *user, tn_log_level level, const char *line);
+int32_t show_progress(void *user, const char *what, uint64_t done, uint64_t total);
+
+/* Prints text that may come from a file, with its control characters escaped, then spaces up to `width`. */
+void print_safely(FILE *stream, const char *text, size_t length, size_t width);
+
+typedef struct size_text {
+    char text[24];
+} size_text;
+
+size_text format_size(uint64_t bytes);
+
+/* A JSON string in which bytes that are not UTF-8 have become U+FFFD. NULL if there is no memory. */
+json_t *json_text(const char *text);
+
+/* Prints and releases `json`. NULL stands for having run out of memory while making it. */
+tn_status print_json(json_t *json, tn_error *error);
+
+/* Appends and releases `item`. If that fails, or `item` is NULL, the whole array becomes NULL. */
+void json_push(json_t **array, json_t *item);
+
+double seconds_now(void);
+
+#endif

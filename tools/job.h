@@ -1,0 +1,66 @@
+/* What a subcommand works with. It opens what it needs, and main() closes it all. */
+#ifndef TENON_TOOLS_JOB_H
+#define TENON_TOOLS_JOB_H
+
+#include <tenon/tenon.h>
+
+#include "console.h"
+#include "options.h"
+
+/* The status of a wrong call, which makes the command exit with 2 where any other failure gives 1. */
+#define WRONG_CALL (-1)
+
+typedef struct job {
+    options options;
+    char *pulled_path;
+    tn_registry *registry;
+    tn_model *model;
+    tn_tokenizer *tokenizer;
+    tn_context *context;
+    tn_context_info info; /* of the context, when it was made */
+    char *text;
+    size_t text_length;
+    tn_token *tokens;
+    size_t token_count;
+    float *logits;
+} job;
+
+tn_status open_registry(job *self, tn_error *error);
+
+/* Sets `pulled_path`. */
+tn_status pull_model(job *self, const char *name, tn_error *error);
+
+/* From -m, -hf or the operand. */
+tn_status open_model(job *self, uint32_t flags, tn_error *error);
+
+/* Plans, in place of any earlier context, with room in `logits` for `step_outputs` rows. */
+tn_status open_context(job *self, uint32_t length, uint32_t step_outputs, uint32_t thread_count, tn_error *error);
+
+/* Loads the weights, and says where they went. */
+tn_status load_context(job *self, tn_error *error);
+
+/* The device that does most of the work, and the threads that it uses. */
+tn_device *main_device(const job *self);
+uint32_t threads_of(const tn_device *device, uint32_t asked);
+
+/* Sets `text`, from -p or -f. Unless `exact`, a file loses its byte-order mark, the CR of each CRLF, and one line
+ * end at its very end. */
+tn_status read_text(job *self, bool exact, tn_error *error);
+
+/* Turns escapes into their characters, in place, and gives the new length. */
+size_t unescape(char *text, size_t length);
+
+/* Sets `tokenizer` and `tokens`, from `model` and `text`. */
+tn_status tokenize_text(job *self, uint32_t flags, tn_error *error);
+
+void close_job(job *self);
+
+tn_status bench_command(job *self, tn_error *error);
+tn_status devices_command(job *self, tn_error *error);
+tn_status inspect_command(job *self, tn_error *error);
+tn_status perplexity_command(job *self, tn_error *error);
+tn_status pull_command(job *self, tn_error *error);
+tn_status run_command(job *self, tn_error *error);
+tn_status tokenize_command(job *self, tn_error *error);
+
+#endif

@@ -1,0 +1,65 @@
+/* The command line. One table, in option_table.c, feeds both the parser and the help. */
+#ifndef TENON_TOOLS_OPTIONS_H
+#define TENON_TOOLS_OPTIONS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <tenon/status.h>
+
+enum {
+    RUN = 1 << 0,
+    DEVICES = 1 << 1,
+    INSPECT = 1 << 2,
+    TOKENIZE = 1 << 3,
+    PERPLEXITY = 1 << 4,
+    BENCH = 1 << 5,
+    PULL = 1 << 6,
+};
+
+#define MOST_VALUES 1024
+
+typedef struct text_list {
+    uint32_t count;
+    const char *items[MOST_VALUES];
+} text_list;
+
+typedef struct integer_list {
+    uint32_t count;
+    int64_t items[MOST_VALUES];
+} integer_list;
+
+/* Text points into argv or the environment, and is NULL if it was not given. */
+typedef struct options {
+    const char *operand; /* the one argument that is no option */
+    const char *model, *repository, *repository_file, *token;
+    const char *prompt, *file;
+    const char *devices, *key_type, *value_type;
+    const char *shape, *type, *save, *format;
+    text_list plugin_folders, plugins, stops, biases;
+    integer_list prompt_counts, generated_counts, depths, thread_counts;
+    int64_t predict, context_length, batch, step_tokens, threads, seed, top_k, penalty_window, chunks, repetitions;
+    double temperature, top_p, min_p, repeat_penalty, frequency_penalty, presence_penalty;
+    bool help, offline, raw, escape, ignore_end, json, no_bos, no_parse_special, verbose, quiet;
+} options;
+
+typedef enum option_kind { FLAG, TEXT, INTEGER, REAL, TEXTS, INTEGERS } option_kind;
+
+typedef struct option {
+    const char *names; /* separated by ", " */
+    const char *value_name;
+    unsigned commands;
+    option_kind kind;
+    size_t offset;        /* in `options` */
+    const char *fallback; /* the default, as it would be typed */
+    double least, most;   /* of a number */
+    const char *help;
+} option;
+
+/* Ends with NULL names. */
+extern const option option_table[];
+
+/* Fails with TN_ERROR_INVALID, the status of a wrong call. */
+tn_status parse_options(unsigned command, int count, char **arguments, options *parsed, tn_error *error);
+void print_options(unsigned command);
+
+#endif

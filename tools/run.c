@@ -1,0 +1,194 @@
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "job.h"
+
+typedef struct reply {
+    tn_sampler *sampler;
+    tn_text_stream *stream;
+    tn_token *bias_tokens;
+    float *bias_values;
+    uint32_t bias_count;
+    bool line_is_open;
+} reply;
+
+static tn_status parse_bias(const char *text, uint32_t vocabulary_size, tn_token *token, float *value,
+                            tn_error *error) {
+    char *sign, *end;
+    long long id = strtoll(text, &sign, 10);
+    *value = strtof(sign, &end);
+    if (sign == text || (*sign != '+' && *sign != '-') || end == sign || *end || isnan(*value) ||
+        *value == INFINITY)
+        return TN_FAIL(error, WRONG_CALL, "--logit-bias: \"%s\" is not of the form 15043+1.5 or 15043-inf", text);
+    if (id < 0 || id >= vocabulary_size)
+        return TN_FAIL(error, WRONG_CALL, "--logit-bias: the model has no token %lld; its ids go from 0 to %u", id,
+                       vocabulary_size - 1);
+    *token = (tn_token)id;
+    return TN_OK;
+}
+
+static tn_status collect_biases(const job *self, reply *out, tn_error *error) {
+    const text_list *given = &self->options.biases;
+    uint32_t size = self->info.vocabulary_size;
+    size_t room = given->count + (self->options.ignore_end ? size : 1);
+    out->bias_tokens = malloc(room * sizeof *out->bias_tokens);
+    out->bias_values = malloc(room * sizeof *out->bias_values);
+    if (!out->bias_tokens || !out->bias_values)
+        return TN_FAIL_MEMORY(error);
+    for (uint32_t i = 0; i < given->count; i++, out->bias_count++)
+        TN_TRY(parse_bias(given->items[i], size, &out->bias_tokens[i], &out->bias_values[i], error));
+    for (tn_token token = 0; self->options.ignore_end && (uint32_t)token < size; token++) {
+        if (tn_token_is_end(self->tokenizer, token)) {
+            out->bias_tokens[out->bias_count] = token;
+            out->bias_values[out->bias_count++] = -INFINITY;
+        }
+    }
+    return TN_OK;
+}
+
+static uint64_t choose_seed(const options *given) {
+    if (given->seed >= 0)
+        return (uint64_t)given->seed;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (uint32_t)((uint64_t)now.tv_sec * 1000000007u + (uint64_t)now.tv_nsec + ((uint64_t)getpid() << 12));
+}
+
+static tn_status prepare_reply(const job *self, uint64_t seed, reply *out, tn_error *error) {
+    const options *given = &self->options;
+    TN_TRY(collect_biases(self, out, error));
+    /* To the sampler a top-p of 0 is off, and to llama.cpp's users it keeps one token. */
+    tn_sampler_options sampling = {.size = sizeof sampling,
+                                   .seed = seed,
+                                   .temperature = (float)fmax(given->temperature, 0),
+                                   .top_k = given->top_p == 0  ? 1
+                                            : given->top_k > 0 ? (uint32_t)given->top_k
+                                                               : 0,
+                                   .top_p = (float)given->top_p,
+                                   .min_p = (float)given->min_p,
+                                   .repeat_penalty = (float)given->repeat_penalty,
+                                   .frequency_penalty = (float)given->frequency_penalty,
+                                   .presence_penalty = (float)given->presence_penalty,
+                                   .penalty_window = given->penalty_window < 0 ? self->info.context_length
+                                                                               : (uint32_t)given->penalty_window,
+                                   .bias_count = out->bias_count,
+                                   .bias_tokens = out->bias_tokens,
+                                   .bias_values = out->bias_values};
+    TN_TRY(tn_sampler_create(&sampling, self->info.vocabulary_size, &out->sampler, error));
+    /* The stop strings are argv's, which may be written to. */
+    for (uint32_t i = 0; given->escape && i < given->stops.count; i++)
+        unescape((char *)given->stops.items[i], strlen(given->stops.items[i]));
+    tn_status status = tn_text_stream_create(given->stops.items, given->stops.count, &out->stream, error);
+    return status == TN_ERROR_INVALID ? WRONG_CALL : status;
+}
+
+/* Leaves a prompt that begins with exactly one BOS if the model wants one, and that fits. */
+static tn_status prepare_prompt(job *self, tn_error *error) {
+    TN_TRY(
+        tokenize_text(self, TN_TOKENIZE_ADD_SPECIAL | (self->options.raw ? TN_TOKENIZE_PARSE_SPECIAL : 0), error));
+    if (self->token_count >= 2 && self->tokens[1] == tn_tokenizer_added_bos(self->tokenizer))
+        memmove(self->tokens, self->tokens + 1, --self->token_count * sizeof *self->tokens);
+    if (self->token_count == 0) {
+        if (tn_tokenizer_bos(self->tokenizer) == TN_NO_TOKEN)
+            return TN_FAIL(error, TN_ERROR_INVALID,
+                           "the prompt is empty, and the model has no token to begin with");
+        free(self->tokens);
+        if (!(self->tokens = malloc(sizeof *self->tokens)))
+            return TN_FAIL_MEMORY(error);
+        self->tokens[self->token_count++] = tn_tokenizer_bos(self->tokenizer);
+    }
+    if (self->token_count > self->info.context_length)
+        return TN_FAIL(error, TN_ERROR_FULL, "the prompt has %zu tokens, but the context holds %u; shorten it%s",
+                       self->token_count, self->info.context_length,
+                       self->options.context_length == self->info.context_length ? ", or raise -c" : "");
+    return TN_OK;
+}
+
+static tn_status write_text(reply *out, const char *bytes, size_t count, bool last, tn_error *error) {
+    const char *text;
+    size_t length;
+    TN_TRY(tn_text_stream_push(out->stream, bytes, count, last, &text, &length, error));
+    if (length == 0)
+        return TN_OK;
+    out->line_is_open = text[length - 1] != '\n';
+    if (fwrite(text, 1, length, stdout) != length || fflush(stdout) != 0)
+        return TN_FAIL(error, TN_ERROR_IO, "cannot write the result: %m");
+    return TN_OK;
+}
+
+/* Counts the tokens that were fed back in `steps`, and says in `full` whether the context ended the reply. */
+static tn_status generate(job *self, reply *out, size_t *steps, bool *full, tn_error *error) {
+    for (int64_t written = 0; written != self->options.predict;) {
+        tn_token token;
+        size_t length = 0;
+        TN_TRY(tn_sampler_pick(out->sampler, self->logits, &token, error));
+        if (tn_token_is_end(self->tokenizer, token))
+            break;
+        tn_sampler_accept(out->sampler, token);
+        const char *bytes =
+            tn_token_is_control(self->tokenizer, token) ? "" : tn_token_text(self->tokenizer, token, &length);
+        TN_TRY(write_text(out, bytes, length, false, error));
+        if (++written == self->options.predict || tn_text_stream_stopped(out->stream))
+            break;
+        *full = self->token_count + *steps == self->info.context_length;
+        if (*full)
+            break;
+        TN_TRY(tn_context_decode(self->context, &token, 1, 1, self->logits, error));
+        ++*steps;
+    }
+    return write_text(out, "", 0, true, error);
+}
+
+static tn_status answer(job *self, reply *out, tn_error *error) {
+    const options *given = &self->options;
+    uint64_t seed = choose_seed(given);
+    TN_TRY(prepare_reply(self, seed, out, error));
+    if (!given->raw)
+        say(TN_LOG_INFO, "no chat template is applied: the prompt is continued as plain text");
+    TN_TRY(load_context(self, error));
+
+    double began = seconds_now();
+    TN_TRY(tn_context_decode(self->context, self->tokens, self->token_count, 1, self->logits, error));
+    double prompted = seconds_now();
+    for (size_t i = 0; i < self->token_count; i++)
+        tn_sampler_accept(out->sampler, self->tokens[i]);
+    size_t steps = 0;
+    bool full = false;
+    tn_status status = generate(self, out, &steps, &full, error);
+    /* The line is ended for whoever is watching, but a file or pipe gets the model's text alone. */
+    if (out->line_is_open && (isatty(STDOUT_FILENO) || !given->quiet || status != TN_OK))
+        fputc('\n', isatty(STDOUT_FILENO) ? stdout : stderr);
+    TN_TRY(status);
+    if (full)
+        say(TN_LOG_WARNING, "the reply is cut short: the context of %u tokens is full", self->info.context_length);
+    tn_error summary;
+    tn_error_set(&summary, "prompt: %zu tokens at %.1f/s", self->token_count,
+                 (double)self->token_count / (prompted - began));
+    char part[64];
+    if (steps && snprintf(part, sizeof part, "reply: %zu tokens at %.1f/s", steps + 1,
+                          (double)steps / (seconds_now() - prompted)))
+        tn_error_append(&summary, "; ", part);
+    if (given->temperature > 0 && snprintf(part, sizeof part, "seed %" PRIu64, seed))
+        tn_error_append(&summary, "; ", part);
+    say(TN_LOG_INFO, "%s", summary.message);
+    return TN_OK;
+}
+
+tn_status run_command(job *self, tn_error *error) {
+    const options *given = &self->options;
+    TN_TRY(read_text(self, false, error));
+    TN_TRY(open_model(self, 0, error));
+    TN_TRY(open_context(self, (uint32_t)given->context_length, 1, given->threads > 0 ? (uint32_t)given->threads : 0,
+                        error));
+    TN_TRY(prepare_prompt(self, error));
+    reply out = {0};
+    tn_status status = answer(self, &out, error);
+    tn_sampler_destroy(out.sampler);
+    tn_text_stream_destroy(out.stream);
+    free(out.bias_tokens);
+    free(out.bias_values);
+    return status;
+}
