@@ -58,6 +58,7 @@ typedef struct tn__route {
 } tn__route;
 
 struct tn_plan {
+    tn_plan_options options;
     tn__station *stations;
     uint32_t device_count;
     tn__route *routes;

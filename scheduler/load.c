@@ -2,7 +2,7 @@
 #include "scheduler/internal.h"
 
 typedef struct loader {
-    tn_source_fn find_source;
+    const tn_source *(*find_source)(void *user, const char *name);
     void *source_user;
     tn_progress_fn progress;
     void *progress_user;
@@ -68,12 +68,11 @@ static tn_status bind(const tn_plan *plan, tn__part *part, tn_error *error) {
     return status;
 }
 
-tn_status tn_plan_load(tn_plan *plan, tn_source_fn find_source, void *source_user, tn_progress_fn progress,
-                       void *progress_user, tn_error *error) {
+tn_status tn_plan_load(tn_plan *plan, tn_progress_fn progress, void *progress_user, tn_error *error) {
     if (plan->load_begun)
         return TN_FAIL(error, TN_ERROR_INVALID, "a plan is loaded only once");
     plan->load_begun = true;
-    loader self = {find_source, source_user, progress, progress_user, 0, 0};
+    loader self = {plan->options.source, plan->options.user, progress, progress_user, 0, 0};
     for (uint32_t d = 0; d < plan->device_count; d++)
         self.total += plan->stations[d].usage.weight_bytes;
 

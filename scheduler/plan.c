@@ -8,6 +8,7 @@ static tn_status build(tn_plan *plan, const tn_plan_options *options, tn_error *
     plan->routes = tn__zeroed(options->graph_count, sizeof *plan->routes);
     if (!plan->stations || !plan->routes)
         return TN_FAIL_MEMORY(error);
+    plan->options = *options;
     plan->device_count = options->device_count;
     plan->graph_count = options->graph_count;
 
@@ -57,7 +58,6 @@ tn_status tn_plan_get_usage(const tn_plan *plan, uint32_t device, tn_plan_usage 
     for (uint32_t i = 0; i < plan->routes[0].parts.count; i++) {
         const tn__part *part = tn__route_part(&plan->routes[0], i);
         if (part->device == device) {
-            full.part_count++;
             full.node_count += part->draft->graph.node_count;
         }
     }

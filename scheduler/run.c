@@ -30,7 +30,8 @@ static tn_status submit(tn_plan *plan, const tn__part *part, const uint32_t *cou
     return TN_OK;
 }
 
-tn_status tn_plan_run(tn_plan *plan, uint32_t graph, const uint32_t *counts, void *const *data, tn_error *error) {
+static tn_status run_one(tn_plan *plan, uint32_t graph, const uint32_t *counts, void *const *data,
+                         tn_error *error) {
     if (!plan->loaded)
         return TN_FAIL(error, TN_ERROR_INVALID, "the plan is not loaded");
     if (graph >= plan->graph_count)
@@ -51,4 +52,10 @@ tn_status tn_plan_run(tn_plan *plan, uint32_t graph, const uint32_t *counts, voi
             status = outcome;
     }
     return status;
+}
+
+tn_status tn_plan_run(tn_plan *plan, const tn_run *runs, uint32_t run_count, tn_error *error) {
+    for (uint32_t i = 0; i < run_count; i++)
+        TN_TRY(run_one(plan, runs[i].graph, runs[i].counts, runs[i].data, error));
+    return TN_OK;
 }

@@ -1,5 +1,17 @@
 add_executable(tenon-command
-    bench.c console.c devices.c inspect.c job.c main.c option_table.c options.c perplexity.c pull.c run.c text.c
+    bench.c
+    console.c
+    devices.c
+    inspect.c
+    job.c
+    main.c
+    option_table.c
+    options.c
+    perplexity.c
+    pull.c
+    registry.c
+    run.c
+    text.c
     tokenize.c)
 set_target_properties(tenon-command PROPERTIES OUTPUT_NAME tenon)
 target_link_libraries(tenon-command PRIVATE Tenon::runtime PkgConfig::JANSSON m)

@@ -2,16 +2,6 @@
 
 #include <stdlib.h>
 
-tn_status open_registry(job *self, tn_error *error) {
-    tn_registry_options registry = {.size = sizeof registry,
-                                    .folders = self->options.plugin_folders.items,
-                                    .folder_count = self->options.plugin_folders.count,
-                                    .files = self->options.plugins.items,
-                                    .file_count = self->options.plugins.count,
-                                    .log = log_line};
-    return tn_registry_create(&registry, &self->registry, error);
-}
-
 tn_status pull_model(job *self, const char *name, tn_error *error) {
     tn_hub_options hub = {.size = sizeof hub,
                           .offline = self->options.offline,

@@ -2,7 +2,8 @@
 
 #define COMPUTING (RUN | PERPLEXITY | BENCH)
 #define WITH_MODEL (COMPUTING | INSPECT | TOKENIZE)
-#define ALL (WITH_MODEL | DEVICES | PULL)
+#define ALL (WITH_MODEL | DEVICES | PULL | CHECK)
+#define WITH_PLUGINS (COMPUTING | DEVICES | CHECK)
 #define AT(field) offsetof(options, field)
 #define MOST_TOKENS 16777216
 
@@ -69,12 +70,27 @@ const option option_table[] = {
      "CPU threads; 0 is one for each core that may be used"},
     {"-t, --threads", "N,...", BENCH, INTEGERS, AT(thread_counts), "0", 0, 1024,
      "CPU threads; 0 is one for each core that may be used"},
-    {"-dev, --device", "NAME,...", COMPUTING, TEXT, AT(devices), NULL, 0, 0,
+    {"-dev, --device", "NAME,...", COMPUTING | CHECK, TEXT, AT(devices), NULL, 0, 0,
      "the devices to use, best first; see `tenon devices`"},
-    {"--plugin-dir", "FOLDER", COMPUTING | DEVICES, TEXTS, AT(plugin_folders), NULL, 0, 0,
+    {"--plugin-dir", "FOLDER", WITH_PLUGINS, TEXTS, AT(plugin_folders), NULL, 0, 0,
      "look for plugins here, and not in the usual folders; repeatable"},
-    {"--plugin", "FILE", COMPUTING | DEVICES, TEXTS, AT(plugins), NULL, 0, 0,
+    {"--plugin", "FILE", WITH_PLUGINS, TEXTS, AT(plugins), NULL, 0, 0,
      "use this plugin, over any other of its family; repeatable"},
+    {"--disable-plugin", "NAME", WITH_PLUGINS, TEXTS, AT(disabled_plugins), NULL, 0, 0,
+     "do not load this family or plugin, such as cuda or cpu-avx2; repeatable"},
+    {"--cpu-variant", "NAME", WITH_PLUGINS, TEXT, AT(cpu_variant), NULL, 0, 0,
+     "use this CPU plugin, such as baseline, and not the best"},
+    {"--list-devices", NULL, COMPUTING, FLAG, AT(list_devices), NULL, 0, 0,
+     "do what `tenon devices` does, and nothing else"},
+
+    {"--perf", NULL, CHECK, FLAG, AT(perf), NULL, 0, 0,
+     "time the ops, and check nothing"},
+    {"--matrix", NULL, CHECK, FLAG, AT(matrix), NULL, 0, 0,
+     "print which ops and types each device supports, and check nothing"},
+    {"--quick", NULL, CHECK, FLAG, AT(quick), NULL, 0, 0,
+     "a seeded subset that still covers every op and type"},
+    {"--filter", "TEXT", CHECK, TEXT, AT(filter), NULL, 0, 0,
+     "only the cases whose name holds this text"},
 
     {"-s, --seed", "N", RUN, INTEGER, AT(seed), "-1", -1, 9007199254740992.0,
      "of the sampler; -1 is a random one"},
@@ -101,7 +117,7 @@ const option option_table[] = {
     {"--ignore-eos", NULL, RUN, FLAG, AT(ignore_end), NULL, 0, 0,
      "ban the tokens that end a reply"},
 
-    {"--json", NULL, DEVICES | INSPECT | TOKENIZE | PERPLEXITY | BENCH, FLAG, AT(json), NULL, 0, 0,
+    {"--json", NULL, DEVICES | INSPECT | TOKENIZE | PERPLEXITY | BENCH | CHECK, FLAG, AT(json), NULL, 0, 0,
      "print the result as JSON"},
     {"-v, --verbose", NULL, ALL, FLAG, AT(verbose), NULL, 0, 0,
      "say more"},

@@ -87,7 +87,7 @@ tn_status parse_options(unsigned command, int count, char **arguments, options *
     for (int i = 0; i < count; i++) {
         const char *word = arguments[i];
         if (word[0] != '-') {
-            if (parsed->operand || !(command & (PULL | INSPECT)))
+            if (parsed->operand || !(command & (PULL | INSPECT | CHECK)))
                 return TN_FAIL(error, TN_ERROR_INVALID, "\"%s\" belongs to no option", word);
             parsed->operand = word;
             continue;

@@ -14,6 +14,8 @@ enum {
     PERPLEXITY = 1 << 4,
     BENCH = 1 << 5,
     PULL = 1 << 6,
+    PLAN = 1 << 7,
+    CHECK = 1 << 8,
 };
 
 #define MOST_VALUES 1024
@@ -35,7 +37,9 @@ typedef struct options {
     const char *prompt, *file;
     const char *devices, *key_type, *value_type;
     const char *shape, *type, *save, *format;
-    text_list plugin_folders, plugins, stops, biases;
+    const char *cpu_variant, *trace, *filter;
+    text_list plugin_folders, plugins, disabled_plugins, stops, biases;
+    bool list_devices, perf, matrix, quick;
     integer_list prompt_counts, generated_counts, depths, thread_counts;
     int64_t predict, context_length, batch, step_tokens, threads, seed, top_k, penalty_window, chunks, repetitions;
     double temperature, top_p, min_p, repeat_penalty, frequency_penalty, presence_penalty;

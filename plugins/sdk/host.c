@@ -52,6 +52,7 @@ static tn_status no_room(uint64_t bytes, tn_error *error) {
 
 void tn_host_describe_memory(tn_device_info *info) {
     info->memory_total = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    info->flags |= TN_DEVICE_HOST_MEMORY | TN_DEVICE_IN_PLACE;
     info->memory_free = info->largest_buffer = info->memory_total;
     FILE *file = fopen("/proc/meminfo", "re");
     if (!file)

@@ -101,6 +101,8 @@ static tn_status plan(tn_context *context, const tn_registry *registry, const tn
     TN_TRY(build_graphs(context, cache, options->step_outputs, error));
 
     planning.graphs = (const tn_graph *const *)context->graphs;
+    planning.source = tn__weights_find;
+    planning.user = &context->weights;
     planning.graph_count = context->class_count;
     tn_status status = tn_plan_create(&planning, &context->plan, error);
     if (status == TN_ERROR_UNSUPPORTED)
@@ -142,8 +144,7 @@ tn_status tn_context_create(const tn_registry *registry, const tn_model *model, 
 
 tn_status tn_context_load(tn_context *context, tn_error *error) {
     if (!context->loaded)
-        TN_TRY(tn_plan_load(context->plan, tn__weights_find, &context->weights, context->progress,
-                            context->progress_user, error));
+        TN_TRY(tn_plan_load(context->plan, context->progress, context->progress_user, error));
     context->loaded = true;
     return TN_OK;
 }

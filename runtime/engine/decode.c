@@ -38,7 +38,7 @@ static tn_status step(tn_context *context, const tn_token *tokens, uint32_t coun
     uint32_t size_class = 0;
     while (context->graphs[size_class]->bounds[TN__TOKENS] < count)
         size_class++;
-    return tn_plan_run(context->plan, size_class, counts, data, error);
+    return tn_plan_run(context->plan, &(tn_run){sizeof(tn_run), size_class, counts, data}, 1, error);
 }
 
 tn_status tn_context_decode(tn_context *context, const tn_token *tokens, size_t count, size_t output_count,

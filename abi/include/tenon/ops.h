@@ -15,7 +15,9 @@
     /* x[N, W], ids I32[N] -> state any[R, W], rounding to its type. An id outside the state writes nothing; the   \
      * others differ from one another. */                                                                          \
     X(SCATTER_ROWS, 2)                                                                                             \
-    /* x[N, K], weight any[M, K], bias[M]? -> [N, M]. With a block type, a plugin may round x to 8 bits. */        \
+    /* x[N, K], weight any[M, K], bias[M]? -> [N, M]. With a block type, a plugin may round x to 8 bits.           \
+     * A weight that is streamed, here and in ROUTED_MATMUL, is a dense input of the graph; a plugin may decline   \
+     * that. */                                                                                                    \
     X(MATMUL, 3)                                                                                                   \
     /* a[N, W], b[N, W] or b[W] -> [N, W] */                                                                       \
     X(ADD, 4)                                                                                                      \

@@ -43,6 +43,14 @@ typedef struct tn_host {
 typedef uint32_t tn_device_class;
 enum { TN_DEVICE_DISCRETE = 1, TN_DEVICE_INTEGRATED = 2, TN_DEVICE_CPU = 3, TN_DEVICE_SOFTWARE = 4 };
 
+enum {
+    /* What it allocates comes out of the host's memory. */
+    TN_DEVICE_HOST_MEMORY = 1,
+    /* It serves any weight in layout 0, whatever `lay_out` would choose, and then uses a mapping that is aligned
+     * for the weight's elements in place. */
+    TN_DEVICE_IN_PLACE = 2,
+};
+
 typedef struct tn_device_info {
     uint32_t size;
     tn_device_class device_class;
@@ -54,7 +62,12 @@ typedef struct tn_device_info {
     uint64_t memory_free;
     uint64_t largest_buffer;
     uint32_t thread_count; /* the host threads that a session uses by default; 0 if it computes elsewhere */
-    uint32_t reserved;
+    uint32_t flags;
+    char driver[64]; /* the version of the vendor's driver, or empty */
+    /* Rough figures for the scheduler's cost model. 0 stands for what is typical of the class. */
+    double bytes_per_second;          /* reading its own memory */
+    double operations_per_second;     /* in products with many tokens */
+    double transfer_bytes_per_second; /* to and from the host */
 } tn_device_info;
 
 typedef struct tn_session_options {
@@ -125,7 +138,8 @@ typedef struct tn_plugin {
                       tn_error *error);
     void (*close)(tn_session *session);
 
-    /* Planning. These three take no device memory, and read no weight. */
+    /* Planning. These three take no device memory, read no weight, and are quick: fitting a model calls them many
+     * times. Build device code in `bind`, and say so with TN_LOG_INFO if that takes long. */
 
     /* TN_OK, or TN_ERROR_UNSUPPORTED with the reason. Any run of supported nodes must compile. */
     tn_status (*supports)(tn_session *session, const tn_graph *graph, uint32_t node, tn_error *reason);
@@ -170,8 +184,8 @@ typedef struct tn_plugin {
     void (*cancel)(tn_session *session, tn_ticket ticket);
     /* When recently ended work began and ended, in nanoseconds of the host's CLOCK_MONOTONIC. */
     tn_status (*time)(tn_session *session, tn_ticket ticket, uint64_t *begin, uint64_t *end, tn_error *error);
-    /* Copies from a buffer of any session of the same driver, whose writers have ended. With
-     * TN_ERROR_UNSUPPORTED, or no function, the bytes go through the host. */
+    /* Copies from a buffer of any session of the same driver, whose writers have ended. Without it, the bytes go
+     * through the host. */
     tn_status (*copy)(tn_session *session, tn_buffer *to, uint64_t to_offset, tn_buffer *from, uint64_t from_offset,
                       uint64_t bytes, tn_order *order, tn_error *error);
     /* A constant table of optional functions, or NULL if the plugin lacks that revision of it. */

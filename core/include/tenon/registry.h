@@ -63,6 +63,12 @@ TN_EXPORT const char *tn_device_plugin(const tn_device *device);
 /* Asks the plugin anew, so free memory is current. */
 TN_EXPORT tn_status tn_device_get_info(const tn_device *device, tn_device_info *info, tn_error *error);
 
+/* Notes that last between processes, for as long as the plugin's build, the device and its driver stay the same. A
+ * key is one word, and a note one line. Both calls fail quietly: recalling then gives 0, as if nothing were noted.
+ */
+TN_EXPORT int32_t tn_device_recall(const tn_device *device, const char *key, tn_error *note);
+TN_EXPORT void tn_device_remember(const tn_device *device, const char *key, const char *note);
+
 /* Takes about a second. TN_ERROR_UNSUPPORTED if the plugin cannot measure. 0 threads is the default. */
 TN_EXPORT tn_status tn_device_measure(tn_device *device, uint32_t thread_count, tn_limits *limits, tn_error *error);
 

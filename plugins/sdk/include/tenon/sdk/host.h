@@ -16,7 +16,7 @@ struct tn_resident {
     uint64_t owned_bytes; /* 0 if `data` is the source's own mapping */
 };
 
-/* Fills in the memory figures of a device that uses the host's. */
+/* Fills in the memory figures and the flags of a device that packs with tn_host_pack(). */
 void tn_host_describe_memory(tn_device_info *info);
 
 /* Zeroed memory that becomes resident as it is touched. `dense` says that all of it will be, and asks for huge
