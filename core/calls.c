@@ -144,15 +144,28 @@ tn_status tn__call_download(tn__link *link, void *to, tn_buffer *from, uint64_t 
     SUBMIT(download, to, from, offset, bytes);
 }
 
-tn_status tn__call_finish(tn__link *link, tn_error *error) {
+tn_status tn__call_copy(tn__link *link, tn_buffer *to, uint64_t to_offset, tn_buffer *from, uint64_t from_offset,
+                        uint64_t bytes, tn_error *error) {
+    SUBMIT(copy, to, to_offset, from, from_offset, bytes);
+}
+
+tn_status tn__call_wait(const tn__link *link, tn_ticket ticket, uint64_t timeout_ns, tn_error *error) {
     tn_error said;
-    tn_ticket ticket = link->last;
-    link->last = 0;
     if (ticket == 0)
         return TN_OK;
     if (!table(link)->wait)
         return TN_FAIL(error, TN_ERROR_INVALID, "%s: it gave a ticket but has no `wait`", link->device->info.name);
-    return CALL(wait, ticket, TN_FOREVER);
+    return CALL(wait, ticket, timeout_ns);
+}
+
+bool tn__call_time(const tn__link *link, tn_ticket ticket, uint64_t *begin, uint64_t *end) {
+    tn_error said;
+    uint64_t times[2];
+    if (!table(link)->time || table(link)->time(link->session, ticket, &times[0], &times[1], blank(&said)) != TN_OK)
+        return false;
+    *begin = times[0];
+    *end = times[1];
+    return true;
 }
 
 tn_status tn__call_measure(const tn__link *link, tn_limits *limits, tn_error *error) {

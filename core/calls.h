@@ -41,8 +41,12 @@ tn_status tn__call_upload(tn__link *link, tn_buffer *to, uint64_t offset, const 
 tn_status tn__call_download(tn__link *link, void *to, tn_buffer *from, uint64_t offset, uint64_t bytes,
                             tn_error *error);
 
-/* Waits until all the work of the link has ended, and gives its outcome. */
-tn_status tn__call_finish(tn__link *link, tn_error *error);
+tn_status tn__call_copy(tn__link *link, tn_buffer *to, uint64_t to_offset, tn_buffer *from, uint64_t from_offset,
+                        uint64_t bytes, tn_error *error);
+tn_status tn__call_wait(const tn__link *link, tn_ticket ticket, uint64_t timeout_ns, tn_error *error);
+
+/* False, with the times left as they were, if the plugin does not know them. */
+bool tn__call_time(const tn__link *link, tn_ticket ticket, uint64_t *begin, uint64_t *end);
 
 tn_status tn__call_measure(const tn__link *link, tn_limits *limits, tn_error *error);
 

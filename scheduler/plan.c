@@ -3,12 +3,24 @@
 
 #include "scheduler/internal.h"
 
-static tn_status build(tn_plan *plan, const tn_plan_options *options, tn_error *error) {
+/* A pipeline is full with a run on each of its devices. */
+static void count_lanes(tn_plan *plan) {
+    for (uint32_t d = 0; d < plan->device_count; d++)
+        plan->lane_count += plan->stations[d].usage.node_count && plan->lane_count < TN__MAX_LANES;
+    plan->lane_count += plan->lane_count == 0;
+    for (uint32_t d = 0; d < plan->device_count; d++) {
+        tn__station *station = &plan->stations[d];
+        station->usage.work_bytes =
+            station->scratch_bytes + station->stream_bytes + plan->lane_count * station->exchange_bytes;
+    }
+}
+
+static tn_status build(tn_plan *plan, tn_error *error) {
+    const tn_plan_options *options = &plan->options;
     plan->stations = tn__zeroed(options->device_count, sizeof *plan->stations);
     plan->routes = tn__zeroed(options->graph_count, sizeof *plan->routes);
     if (!plan->stations || !plan->routes)
         return TN_FAIL_MEMORY(error);
-    plan->options = *options;
     plan->device_count = options->device_count;
     plan->graph_count = options->graph_count;
 
@@ -20,8 +32,8 @@ static tn_status build(tn_plan *plan, const tn_plan_options *options, tn_error *
         tn__route *route = &plan->routes[i];
         route->graph = options->graphs[i];
         route->residents = tn__zeroed(route->graph->value_count, sizeof *route->residents);
-        route->devices = tn__zeroed(route->graph->node_count, sizeof *route->devices);
-        if (!route->residents || !route->devices)
+        route->placements = tn__zeroed(route->graph->node_count, sizeof *route->placements);
+        if (!route->residents || !route->placements)
             return TN_FAIL_MEMORY(error);
     }
     TN_TRY(tn__match_residents(plan, error));
@@ -29,6 +41,7 @@ static tn_status build(tn_plan *plan, const tn_plan_options *options, tn_error *
     TN_TRY(tn__lay_out_residents(plan, error));
     for (uint32_t i = 0; i < plan->graph_count; i++)
         TN_TRY(tn__split(plan, &plan->routes[i], error));
+    count_lanes(plan);
     return TN_OK;
 }
 
@@ -41,7 +54,8 @@ tn_status tn_plan_create(const tn_plan_options *options, tn_plan **plan, tn_erro
     tn_plan *made = calloc(1, sizeof *made);
     if (!made)
         return TN_FAIL_MEMORY(error);
-    tn_status status = build(made, &known, error);
+    made->options = known;
+    tn_status status = build(made, error);
     if (status == TN_OK)
         *plan = made;
     else
@@ -49,35 +63,23 @@ tn_status tn_plan_create(const tn_plan_options *options, tn_plan **plan, tn_erro
     return status;
 }
 
-tn_status tn_plan_get_usage(const tn_plan *plan, uint32_t device, tn_plan_usage *usage, tn_error *error) {
-    if (device >= plan->device_count)
-        return TN_FAIL(error, TN_ERROR_NOT_FOUND, "the plan has no device %u", device);
-    const tn__station *station = &plan->stations[device];
-    tn_plan_usage full = station->usage;
-    full.work_bytes = station->scratch_bytes + station->exchange_bytes;
-    for (uint32_t i = 0; i < plan->routes[0].parts.count; i++) {
-        const tn__part *part = tn__route_part(&plan->routes[0], i);
-        if (part->device == device) {
-            full.node_count += part->draft->graph.node_count;
-        }
-    }
-    tn_copy_sized(usage, &full);
-    return TN_OK;
-}
-
 static void destroy_route(const tn_plan *plan, tn__route *route) {
-    for (uint32_t i = 0; i < route->parts.count; i++) {
-        tn__part *part = tn__route_part(route, i);
-        tn__call_destroy_instance(&plan->stations[part->device].link, part->instance);
+    for (tn__part *part = route->parts; part && part < route->parts + route->part_count; part++) {
+        for (uint32_t lane = 0; lane < TN__MAX_LANES; lane++)
+            tn__call_destroy_instance(&plan->stations[part->device].link, part->instances[lane]);
         tn__call_destroy_program(&plan->stations[part->device].link, part->program);
         tn_graph_destroy((tn_graph *)part->draft);
-        free(part->origins.items);
-        free(part->uploads.items);
-        free(part->downloads.items);
+        free(part->spots.items);
+        free(part->states.items);
+        free(part->before.items);
+        free(part->after.items);
     }
-    free(route->parts.items);
+    for (uint32_t n = 0; route->placements && n < route->graph->node_count; n++)
+        free(route->placements[n].refusal);
+    free(route->parts);
     free(route->residents);
-    free(route->devices);
+    free(route->placements);
+    free(route->state_parts);
 }
 
 void tn_plan_destroy(tn_plan *plan) {
@@ -85,21 +87,27 @@ void tn_plan_destroy(tn_plan *plan) {
         return;
     for (uint32_t i = 0; i < plan->graph_count; i++)
         destroy_route(plan, &plan->routes[i]);
-    for (uint32_t i = 0; i < plan->resident_count; i++) {
-        for (uint32_t d = 0; d < plan->device_count; d++) {
-            tn__call_destroy_resident(&plan->stations[d].link, plan->residents[i].copies[d].handle);
-            free(plan->residents[i].copies[d].uses.items);
-        }
-        free(plan->residents[i].copies);
+    for (uint32_t i = 0; i < plan->copies.count; i++) {
+        tn__copy *copy = tn__copy_at(plan, i);
+        tn__call_destroy_resident(&plan->stations[copy->device].link, copy->handle);
+        free(copy->uses.items);
     }
+    for (uint32_t i = 0; i < plan->residents.count; i++)
+        free(tn__resident_at(plan, i)->copies);
     for (uint32_t d = 0; d < plan->device_count; d++) {
         tn__station *station = &plan->stations[d];
         tn__call_destroy_buffer(&station->link, station->scratch);
-        tn__call_destroy_buffer(&station->link, station->exchange);
+        tn__call_destroy_buffer(&station->link, station->stream);
+        for (uint32_t lane = 0; lane < TN__MAX_LANES; lane++)
+            tn__call_destroy_buffer(&station->link, station->exchange[lane]);
         tn__call_close(&station->link);
     }
-    free(plan->staging);
-    free(plan->residents);
+    for (uint32_t lane = 0; lane < TN__MAX_LANES; lane++) {
+        free(plan->lanes[lane].staging);
+        free(plan->lanes[lane].records);
+    }
+    free(plan->copies.items);
+    free(plan->residents.items);
     free(plan->routes);
     free(plan->stations);
     free(plan);

@@ -8,21 +8,30 @@ static uint64_t hash(const char *name) {
     return state;
 }
 
+static tn_status add_resident(tn_plan *plan, const char *name, const tn_value *value, tn_error *error) {
+    tn__resident resident = {name, value, NULL, tn__zeroed(plan->device_count, sizeof(uint32_t))};
+    if (value->kind == TN_VALUE_WEIGHT && plan->options.source)
+        resident.source = plan->options.source(plan->options.user, name);
+    if (!resident.copies || !TN__PUSH(&plan->residents, &resident)) {
+        free(resident.copies);
+        return TN_FAIL_MEMORY(error);
+    }
+    memset(resident.copies, 0xff, plan->device_count * sizeof(uint32_t));
+    return TN_OK;
+}
+
 /* `slots` is an open-addressed table of resident indices plus one. */
 static tn_status intern(tn_plan *plan, uint32_t *slots, size_t slot_count, const char *name, const tn_value *value,
                         uint32_t *index, tn_error *error) {
     size_t slot = hash(name) % slot_count;
-    while (slots[slot] && strcmp(plan->residents[slots[slot] - 1].name, name) != 0)
+    while (slots[slot] && strcmp(tn__resident_at(plan, slots[slot] - 1)->name, name) != 0)
         slot = (slot + 1) % slot_count;
     if (!slots[slot]) {
-        tn__copy *copies = tn__zeroed(plan->device_count, sizeof *copies);
-        if (!copies)
-            return TN_FAIL_MEMORY(error);
-        plan->residents[plan->resident_count++] = (tn__resident){name, value, copies};
-        slots[slot] = plan->resident_count;
+        TN_TRY(add_resident(plan, name, value, error));
+        slots[slot] = plan->residents.count;
     }
     *index = slots[slot] - 1;
-    const tn_value *first = plan->residents[*index].value;
+    const tn_value *first = tn__resident_at(plan, *index)->value;
     if (first->kind != value->kind || first->type != value->type ||
         memcmp(first->dims, value->dims, sizeof value->dims) != 0)
         return TN_FAIL(error, TN_ERROR_INVALID, "%s is declared twice, with another kind, type or shape", name);
@@ -30,14 +39,11 @@ static tn_status intern(tn_plan *plan, uint32_t *slots, size_t slot_count, const
 }
 
 tn_status tn__match_residents(tn_plan *plan, tn_error *error) {
-    size_t most = 0;
+    size_t slot_count = 1;
     for (uint32_t g = 0; g < plan->graph_count; g++)
-        most += plan->routes[g].graph->value_count;
-    size_t slot_count = 2 * most + 1;
+        slot_count += 2 * (size_t)plan->routes[g].graph->value_count;
     uint32_t *slots = tn__zeroed(slot_count, sizeof *slots);
-    plan->residents = tn__zeroed(most, sizeof *plan->residents);
-    tn_status status = slots && plan->residents ? TN_OK : TN_FAIL_MEMORY(error);
-
+    tn_status status = slots ? TN_OK : TN_FAIL_MEMORY(error);
     for (uint32_t g = 0; g < plan->graph_count; g++) {
         const tn__route *route = &plan->routes[g];
         for (tn_value_id id = 0; id < route->graph->value_count && status == TN_OK; id++) {
@@ -52,37 +58,51 @@ tn_status tn__match_residents(tn_plan *plan, tn_error *error) {
     return status;
 }
 
+static bool add_use(tn_plan *plan, uint32_t resident, uint32_t device, const tn_use *use) {
+    uint32_t *copy = &tn__resident_at(plan, resident)->copies[device];
+    if (*copy == TN__NONE) {
+        if (!TN__PUSH(&plan->copies, (&(tn__copy){.resident = resident, .device = device})))
+            return false;
+        *copy = plan->copies.count - 1;
+    }
+    return TN__PUSH(&tn__copy_at(plan, *copy)->uses, use);
+}
+
 static tn_status collect_uses(tn_plan *plan, const tn__route *route, tn_error *error) {
     const tn_graph *graph = route->graph;
     for (uint32_t n = 0; n < graph->node_count; n++) {
         const tn_node *node = tn_graph_node(graph, n);
         for (uint32_t i = 0; i < tn_node_operand_count(node); i++) {
             tn_value_id id = tn_node_operand(graph, node, i);
-            if (id == TN_NO_VALUE || route->residents[id] == TN__NONE)
-                continue;
-            tn_use use = {graph, n, i};
-            if (!TN__PUSH(&plan->residents[route->residents[id]].copies[route->devices[n]].uses, &use))
+            if (id != TN_NO_VALUE && route->residents[id] != TN__NONE && !tn__is_streamed(route, n, i) &&
+                !add_use(plan, route->residents[id], route->placements[n].device, &(tn_use){graph, n, i}))
                 return TN_FAIL_MEMORY(error);
         }
     }
     return TN_OK;
 }
 
+static tn_status lay_out(tn_plan *plan, tn__copy *copy, tn_error *error) {
+    const tn__resident *resident = tn__resident_at(plan, copy->resident);
+    tn__station *station = &plan->stations[copy->device];
+    bool can_map = station->link.device->info.flags & TN_DEVICE_IN_PLACE &&
+                   tn_source_maps(resident->source, resident->value->type);
+    if (can_map && plan->options.flags & TN_PLAN_IN_PLACE)
+        copy->bytes = tn_value_bytes(resident->value, NULL);
+    else
+        TN_TRY(tn__call_lay_out(&station->link, resident->value, copy->uses.items, copy->uses.count, &copy->layout,
+                                &copy->bytes, error));
+    *(resident->value->kind == TN_VALUE_WEIGHT ? &station->usage.weight_bytes : &station->usage.state_bytes) +=
+        copy->bytes;
+    if (can_map && copy->layout == 0)
+        station->usage.mapped_bytes += copy->bytes;
+    return TN_OK;
+}
+
 tn_status tn__lay_out_residents(tn_plan *plan, tn_error *error) {
     for (uint32_t g = 0; g < plan->graph_count; g++)
         TN_TRY(collect_uses(plan, &plan->routes[g], error));
-    for (uint32_t i = 0; i < plan->resident_count; i++) {
-        const tn_value *value = plan->residents[i].value;
-        for (uint32_t d = 0; d < plan->device_count; d++) {
-            tn__copy *copy = &plan->residents[i].copies[d];
-            tn__station *station = &plan->stations[d];
-            if (copy->uses.count == 0)
-                continue;
-            TN_TRY(tn__call_lay_out(&station->link, value, copy->uses.items, copy->uses.count, &copy->layout,
-                                    &copy->bytes, error));
-            *(value->kind == TN_VALUE_WEIGHT ? &station->usage.weight_bytes : &station->usage.state_bytes) +=
-                copy->bytes;
-        }
-    }
+    for (uint32_t i = 0; i < plan->copies.count; i++)
+        TN_TRY(lay_out(plan, tn__copy_at(plan, i), error));
     return TN_OK;
 }

@@ -1,37 +1,51 @@
 /* Cutting a placed graph into parts. A value that crosses a cut becomes an output of the part that makes it and an
- * input of the parts that read it. It has one place in the exchange buffer of each device that sees it, and so
- * travels to a device at most once. */
+ * input of the parts that read it. It travels to a device at most once, and has room in that device's exchange
+ * buffer until its last reader there. Between two plugins it goes through the host's staging memory.
+ *
+ * The small values that enter or leave a part lie side by side, and travel as one bundle.
+ *
+ * Room is leased in units of parts. Within a run, a part starts only when the parts before it on other devices have
+ * ended, but those of one stage are all submitted at once. So room that the host or another device could overwrite
+ * is held to the end of its reader's stage. */
+#include <tenon/lease.h>
+
 #include "core/shapes.h"
 #include "scheduler/internal.h"
 
-#define NOWHERE UINT64_MAX
+#define LARGEST_BUNDLED (64u << 10)
 
 /* What is known of one value of the whole graph. */
 typedef struct trail {
     uint32_t port;
     uint32_t maker;     /* the device whose node makes it */
     uint32_t last_read; /* the last node that reads it */
-    bool travels;       /* read on another device than its maker */
-    uint64_t staging;
+    bool staged;        /* read on a device that cannot copy from its maker */
+    tn__spot staging;
     uint32_t part;     /* the number, from 1, of the last part that took it in */
     tn_value_id local; /* its id there */
 } trail;
+
+/* `whole` moves all of it, once it has a value. */
+typedef struct bundle {
+    tn__spot device, host;
+    tn__move whole;
+} bundle;
 
 typedef struct splitter {
     tn_plan *plan;
     tn__route *route;
     trail *trails;
-    uint64_t *offsets; /* [value][device]: in the exchange buffer, or NOWHERE */
-    uint64_t exchange_used[TN_MAX_DEVICES];
-    uint64_t staging_used;
+    tn__spot *spots;                      /* [value][device]; a port until the value is there */
+    tn__array leases[TN_MAX_DEVICES + 1]; /* of each exchange buffer, then of the staging memory */
+    tn__part *part;                       /* being made */
+    uint32_t index;
+    bundle incoming, outgoing;
+    bool failed; /* for want of memory */
 } splitter;
 
-static uint64_t take(uint64_t *used, uint64_t *most, const tn_value *value) {
-    uint64_t offset = *used;
-    *used += (tn_value_bytes(value, NULL) + TN_BUFFER_ALIGNMENT - 1) / TN_BUFFER_ALIGNMENT * TN_BUFFER_ALIGNMENT;
-    if (*used > *most)
-        *most = *used;
-    return offset;
+static bool are_peers(const tn_plan *plan, uint32_t a, uint32_t b) {
+    const tn__candidate *plugin = plan->stations[a].link.device->plugin;
+    return a == b || (plugin == plan->stations[b].link.device->plugin && plugin->table.copy);
 }
 
 static void trace(splitter *self) {
@@ -44,118 +58,269 @@ static void trace(splitter *self) {
     }
     for (uint32_t n = 0; n < graph->node_count; n++) {
         const tn_node *node = tn_graph_node(graph, n);
+        uint32_t device = self->route->placements[n].device;
         for (uint32_t i = 0; i < tn_node_operand_count(node); i++) {
-            tn_value_id id = tn_node_operand(graph, node, i);
-            if (id == TN_NO_VALUE)
+            if (tn_node_operand(graph, node, i) == TN_NO_VALUE)
                 continue;
-            trail *value = &self->trails[id];
+            trail *value = &self->trails[tn_node_operand(graph, node, i)];
             if (i >= node->input_count)
-                value->maker = self->route->devices[n];
+                value->maker = device;
             value->last_read = n;
-            value->travels |= value->maker != TN__NONE && value->maker != self->route->devices[n];
+            value->staged |= value->maker != TN__NONE && !are_peers(self->plan, value->maker, device);
         }
     }
 }
 
-/* Gives a value its place in the device's exchange buffer, and the transfer that fills or drains it. */
-static bool exchange(splitter *self, tn__part *part, tn_value_id id, bool made_here, uint64_t *origin) {
+static tn__array *leases_of(splitter *self, const tn__spot *spot) {
+    return &self->leases[spot->kind == TN__IN_STAGING ? TN_MAX_DEVICES : spot->index];
+}
+
+/* NULL if the spot is not leased. */
+static tn_lease *lease_of(splitter *self, const tn__spot *spot) {
+    bool leased = spot->kind == TN__IN_STAGING || spot->kind == TN__IN_EXCHANGE;
+    return leased && !self->failed ? (tn_lease *)leases_of(self, spot)->items + spot->lease : NULL;
+}
+
+static void hold(splitter *self, const tn__spot *spot, uint32_t until) {
+    tn_lease *lease = lease_of(self, spot);
+    if (lease && lease->last < until)
+        lease->last = until;
+}
+
+/* An empty lease, on the part's device or on the host. */
+static tn__spot open_lease(splitter *self, bool on_host) {
+    tn__spot spot = {.kind = on_host ? TN__IN_STAGING : TN__IN_EXCHANGE, .index = self->part->device};
+    tn_lease lease = {.first = self->index, .last = on_host ? self->part->stage_end : self->index};
+    spot.lease = leases_of(self, &spot)->count;
+    self->failed |= !TN__PUSH(leases_of(self, &spot), &lease);
+    return spot;
+}
+
+/* Makes room for the value at the end of a lease. */
+static tn__spot append(splitter *self, tn__spot spot, const tn_value *value) {
+    tn_lease *lease = lease_of(self, &spot);
+    if (lease) {
+        spot.offset = tn_round_up(lease->bytes, TN_BUFFER_ALIGNMENT);
+        lease->bytes = spot.offset + tn_value_bytes(value, NULL);
+    }
+    return spot;
+}
+
+static void add_move(splitter *self, tn__array *moves, tn__spot from, tn__spot to, const tn_value *value) {
+    self->failed |= !TN__PUSH(moves, (&(tn__move){from, to, value, 0}));
+}
+
+/* Gives the value's spot on the device, and in `host` its twin in staging memory. */
+static tn__spot add_to_bundle(splitter *self, bundle *all, const tn_value *value, tn__spot *host) {
+    tn__spot device = append(self, all->device, value);
+    *host = append(self, all->host, value);
+    all->whole.value = value;
+    all->whole.lead = device.offset;
+    return device;
+}
+
+static tn__spot bring(splitter *self, tn_value_id id) {
+    const tn_value *value = tn_graph_value(self->route->graph, id);
+    const trail *known = &self->trails[id];
+    tn__part *part = self->part;
+    tn__spot from = {.kind = TN__AT_PORT, .index = known->port}, there, to;
+    if (known->maker != TN__NONE)
+        from = are_peers(self->plan, known->maker, part->device)
+                   ? self->spots[(size_t)id * self->plan->device_count + known->maker]
+                   : known->staging;
+    hold(self, &from, part->stage_end);
+    if (from.kind != TN__IN_EXCHANGE && tn_value_bytes(value, NULL) <= LARGEST_BUNDLED)
+        there = add_to_bundle(self, &self->incoming, value, &to);
+    else
+        there = to = append(self, open_lease(self, false), value);
+    add_move(self, &part->before, from, to, value);
+    return there;
+}
+
+static tn__spot send(splitter *self, tn_value_id id) {
     const tn_value *value = tn_graph_value(self->route->graph, id);
     trail *known = &self->trails[id];
-    uint64_t *offset = &self->offsets[(size_t)id * self->plan->device_count + part->device];
-    bool already_there = *offset != NOWHERE;
-    if (!already_there)
-        *offset =
-            take(&self->exchange_used[part->device], &self->plan->stations[part->device].exchange_bytes, value);
-    *origin = *offset;
-    if (already_there)
-        return true;
-
-    if (made_here && known->travels)
-        known->staging = take(&self->staging_used, &self->plan->staging_bytes, value);
-    tn__transfer direct = {.value = value, .offset = *offset, .port = known->port, .maker = TN__NONE};
-    tn__transfer staged = {.value = value,
-                           .offset = *offset,
-                           .port = TN__NONE,
-                           .maker = known->maker,
-                           .staged = true,
-                           .staging = known->staging};
-    if (!made_here)
-        return TN__PUSH(&part->uploads, known->travels ? &staged : &direct);
-    return (!known->travels || TN__PUSH(&part->downloads, &staged)) &&
-           (known->port == TN__NONE || TN__PUSH(&part->downloads, &direct));
-}
-
-/* Gives the value's id in the part that ends before node `end`, adding it if need be. */
-static tn_value_id take_in(splitter *self, tn__part *part, uint32_t end, tn_value_id id, bool made_here) {
-    const tn_graph *graph = self->route->graph;
-    trail *known = &self->trails[id];
-    if (known->part == self->route->parts.count)
-        return known->local;
-
-    tn_value value = *tn_graph_value(graph, id);
-    uint64_t origin = self->route->residents[id];
-    if (tn_value_is_resident(&value)) {
-        value.layout = self->plan->residents[origin].copies[part->device].layout;
-    } else if (!made_here || known->port != TN__NONE || known->last_read >= end) {
-        value.kind = made_here ? TN_VALUE_OUTPUT : TN_VALUE_INPUT;
-        if (!exchange(self, part, id, made_here, &origin))
-            return TN_NO_VALUE;
+    tn__spot here;
+    if (known->staged && tn_value_bytes(value, NULL) <= LARGEST_BUNDLED) {
+        here = add_to_bundle(self, &self->outgoing, value, &known->staging);
+    } else {
+        here = append(self, open_lease(self, false), value);
+        if (known->staged) {
+            known->staging = append(self, open_lease(self, true), value);
+            add_move(self, &self->part->after, here, known->staging, value);
+        }
     }
-    if (!TN__PUSH(&part->origins, &origin))
-        return TN_NO_VALUE;
-    known->part = self->route->parts.count;
-    known->local = tn__draft_add_value(part->draft, &value, graph->names + value.name);
-    return known->local;
+    if (known->port != TN__NONE)
+        add_move(self, &self->part->after, here, (tn__spot){.kind = TN__AT_PORT, .index = known->port}, value);
+    return here;
 }
 
-static tn_status add_part(splitter *self, uint32_t first, uint32_t end, tn_error *error) {
-    const tn_graph *graph = self->route->graph;
-    if (!TN__PUSH(&self->route->parts, &(tn__part){.device = self->route->devices[first]}))
-        return TN_FAIL_MEMORY(error);
-    tn__part *part = tn__route_part(self->route, self->route->parts.count - 1);
-    if (!(part->draft = tn__draft_create(graph->bounds, graph->symbol_count)))
-        return TN_FAIL_MEMORY(error);
+static tn_value_id add_value(splitter *self, const tn_value *value, tn__spot spot) {
+    tn_value_id local = tn__draft_add_value(self->part->draft, value, self->route->graph->names + value->name);
+    self->failed |= local == TN_NO_VALUE || !TN__PUSH(&self->part->spots, &spot);
+    return local;
+}
 
-    for (uint32_t n = first; n < end; n++) {
+static tn_value_id stream_in(splitter *self, tn_value_id id) {
+    const tn_value *weight = tn_graph_value(self->route->graph, id);
+    tn__station *station = &self->plan->stations[self->part->device];
+    tn__spot spot = {.kind = TN__IN_STREAM, .index = self->part->device};
+    add_move(self, &self->part->before, (tn__spot){.kind = TN__IN_FILE, .index = self->route->residents[id]}, spot,
+             weight);
+    if (tn_value_bytes(weight, NULL) > station->stream_bytes)
+        station->stream_bytes = tn_value_bytes(weight, NULL);
+    tn_value input = *weight;
+    input.kind = TN_VALUE_INPUT;
+    return add_value(self, &input, spot);
+}
+
+/* Gives the value's id in the part, adding it if need be. */
+static tn_value_id take_in(splitter *self, tn_value_id id, bool made_here) {
+    tn__part *part = self->part;
+    trail *known = &self->trails[id];
+    if (known->part == self->index + 1)
+        return known->local;
+    tn_value value = *tn_graph_value(self->route->graph, id);
+    tn__spot *spot = &self->spots[(size_t)id * self->plan->device_count + part->device];
+    uint32_t resident = self->route->residents[id];
+    if (resident != TN__NONE) {
+        *spot =
+            (tn__spot){.kind = TN__IN_COPY, .index = tn__resident_at(self->plan, resident)->copies[part->device]};
+        value.layout = tn__copy_at(self->plan, spot->index)->layout;
+    } else if (!made_here || known->port != TN__NONE || known->last_read >= part->end_node) {
+        value.kind = made_here ? TN_VALUE_OUTPUT : TN_VALUE_INPUT;
+        if (spot->kind != TN__IN_EXCHANGE)
+            *spot = made_here ? send(self, id) : bring(self, id);
+        hold(self, spot, self->index);
+    }
+    if (value.kind == TN_VALUE_STATE) {
+        self->route->state_parts[resident] = self->index + 1;
+        self->failed |= !TN__PUSH(&part->states, &resident);
+    }
+    known->part = self->index + 1;
+    return known->local = add_value(self, &value, *spot);
+}
+
+static void fill_part(splitter *self) {
+    const tn_graph *graph = self->route->graph;
+    tn__part *part = self->part;
+    bundle *in = &self->incoming, *out = &self->outgoing;
+    *in = (bundle){.device = open_lease(self, false), .host = open_lease(self, true)};
+    *out = (bundle){.device = open_lease(self, false), .host = open_lease(self, true)};
+    for (uint32_t n = part->first_node; n < part->end_node && !self->failed; n++) {
         const tn_node *node = tn_graph_node(graph, n);
         tn_value_id operands[TN__MAX_OPERANDS];
         for (uint32_t i = 0; i < tn_node_operand_count(node); i++) {
             tn_value_id id = tn_node_operand(graph, node, i);
-            operands[i] = id == TN_NO_VALUE ? id : take_in(self, part, end, id, i >= node->input_count);
-            if (id != TN_NO_VALUE && operands[i] == TN_NO_VALUE)
-                return TN_FAIL_MEMORY(error);
+            operands[i] = id == TN_NO_VALUE                    ? id
+                          : tn__is_streamed(self->route, n, i) ? stream_in(self, id)
+                                                               : take_in(self, id, i >= node->input_count);
         }
-        if (!tn__draft_add_node(part->draft, *node, operands,
-                                node->attribute_count ? graph->attributes + node->first_attribute : NULL))
-            return TN_FAIL_MEMORY(error);
+        self->failed |= !tn__draft_add_node(
+            part->draft, *node, operands, node->attribute_count ? graph->attributes + node->first_attribute : NULL);
     }
+    if (in->whole.value)
+        self->failed |=
+            !TN__PUSH(&part->before, (&(tn__move){in->host, in->device, in->whole.value, in->whole.lead}));
+    if (out->whole.value)
+        self->failed |=
+            !TN__PUSH(&part->after, (&(tn__move){out->device, out->host, out->whole.value, out->whole.lead}));
+}
 
-    tn__station *station = &self->plan->stations[part->device];
-    uint64_t scratch_bytes = 0;
-    TN_TRY(tn__call_compile(&station->link, &part->draft->graph, &part->program, &scratch_bytes, error));
-    if (scratch_bytes > station->scratch_bytes)
-        station->scratch_bytes = scratch_bytes;
+/* A part ends where the device changes, and before a second streamed weight. */
+static tn_status cut(tn__route *route, tn_error *error) {
+    uint32_t count = 0;
+    bool streams = false;
+    for (uint32_t n = 0; n < route->graph->node_count; n++) {
+        tn__placement *placement = &route->placements[n];
+        bool streamed = placement->cause == TN_CAUSE_STREAMED;
+        bool begins = n == 0 || placement->device != placement[-1].device || (streams && streamed);
+        streams = streamed || (streams && !begins);
+        count += begins;
+        placement->part = count - 1;
+    }
+    if (!(route->parts = tn__zeroed(count, sizeof *route->parts)))
+        return TN_FAIL_MEMORY(error);
+    route->part_count = count;
+    for (uint32_t n = route->graph->node_count; n-- > 0;) {
+        uint32_t index = route->placements[n].part;
+        tn__part *part = &route->parts[index];
+        part->device = route->placements[n].device;
+        part->first_node = n;
+        part->end_node = part->end_node ? part->end_node : n + 1;
+        part->stage_end = index + 1 < count && part[1].device == part->device ? part[1].stage_end : index;
+    }
     return TN_OK;
 }
 
+static void resolve(splitter *self, tn__spot *spot) {
+    const tn_lease *lease = lease_of(self, spot);
+    spot->offset += lease ? lease->offset : 0;
+}
+
+static void resolve_moves(splitter *self, const tn__array *moves, uint64_t *streamed_bytes) {
+    for (uint32_t i = 0; i < moves->count; i++) {
+        tn__move *move = (tn__move *)moves->items + i;
+        resolve(self, &move->from);
+        resolve(self, &move->to);
+        if (move->to.kind == TN__IN_STREAM)
+            streamed_bytes[move->to.index] += tn_value_bytes(move->value, NULL);
+    }
+}
+
+static void raise_to(uint64_t *most, uint64_t value) {
+    *most = value > *most ? value : *most;
+}
+
+static tn_status assign_room(splitter *self, tn_error *error) {
+    tn_plan *plan = self->plan;
+    uint64_t bytes = 0, streamed_bytes[TN_MAX_DEVICES] = {0};
+    for (uint32_t d = 0; d <= plan->device_count; d++) {
+        const tn__array *leases = &self->leases[d < plan->device_count ? d : TN_MAX_DEVICES];
+        TN_TRY(tn_plan_scratch(leases->items, leases->count, &bytes, error));
+        raise_to(d < plan->device_count ? &plan->stations[d].exchange_bytes : &plan->staging_bytes, bytes);
+    }
+    for (uint32_t p = 0; p < self->route->part_count; p++) {
+        const tn__part *part = &self->route->parts[p];
+        for (uint32_t i = 0; i < part->spots.count; i++)
+            resolve(self, (tn__spot *)part->spots.items + i);
+        resolve_moves(self, &part->before, streamed_bytes);
+        resolve_moves(self, &part->after, streamed_bytes);
+        raise_to(&plan->stations[part->device].usage.streamed_bytes, streamed_bytes[part->device]);
+    }
+    return TN_OK;
+}
+
+static tn_status make_parts(splitter *self, tn_error *error) {
+    tn__route *route = self->route;
+    trace(self);
+    TN_TRY(cut(route, error));
+    for (; self->index < route->part_count; self->index++) {
+        tn__part *part = self->part = &route->parts[self->index];
+        tn__station *station = &self->plan->stations[part->device];
+        if ((part->draft = tn__draft_create(route->graph->bounds, route->graph->symbol_count)))
+            fill_part(self);
+        if (!part->draft || self->failed)
+            return TN_FAIL_MEMORY(error);
+        uint64_t scratch_bytes = 0;
+        TN_TRY(tn__call_compile(&station->link, &part->draft->graph, &part->program, &scratch_bytes, error));
+        raise_to(&station->scratch_bytes, scratch_bytes);
+    }
+    return assign_room(self, error);
+}
+
 tn_status tn__split(tn_plan *plan, tn__route *route, tn_error *error) {
-    const tn_graph *graph = route->graph;
-    size_t offset_count = (size_t)graph->value_count * plan->device_count;
+    size_t value_count = route->graph->value_count;
     splitter self = {.plan = plan,
                      .route = route,
-                     .trails = tn__zeroed(graph->value_count, sizeof *self.trails),
-                     .offsets = tn__zeroed(offset_count, sizeof *self.offsets)};
-    tn_status status = self.trails && self.offsets ? TN_OK : TN_FAIL_MEMORY(error);
-    if (status == TN_OK) {
-        memset(self.offsets, 0xff, offset_count * sizeof *self.offsets);
-        trace(&self);
-    }
-    for (uint32_t first = 0, end = 0; first < graph->node_count && status == TN_OK; first = end) {
-        while (end < graph->node_count && route->devices[end] == route->devices[first])
-            end++;
-        status = add_part(&self, first, end, error);
-    }
+                     .trails = tn__zeroed(value_count, sizeof *self.trails),
+                     .spots = tn__zeroed(value_count * plan->device_count, sizeof *self.spots)};
+    route->state_parts = tn__zeroed(plan->residents.count, sizeof *route->state_parts);
+    tn_status status =
+        self.trails && self.spots && route->state_parts ? make_parts(&self, error) : TN_FAIL_MEMORY(error);
+    for (size_t i = 0; i <= TN_MAX_DEVICES; i++)
+        free(self.leases[i].items);
     free(self.trails);
-    free(self.offsets);
+    free(self.spots);
     return status;
 }

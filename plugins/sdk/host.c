@@ -85,9 +85,7 @@ tn_status tn_host_lay_out(tn_session *session, const tn_value *value, const tn_u
 
 tn_status tn_host_pack(tn_session *session, const tn_value *value, const tn_source *source, tn_resident **resident,
                        tn_error *error) {
-    tn_type_info type = tn_type_describe(value->type);
-    if (source && source->mapping &&
-        (type.block_length > 1 || (uintptr_t)source->mapping % type.block_bytes == 0)) {
+    if (tn_source_maps(source, value->type)) {
         if (!(*resident = malloc(sizeof **resident)))
             return TN_FAIL_MEMORY(error);
         **resident = (tn_resident){.data = (uint8_t *)source->mapping};

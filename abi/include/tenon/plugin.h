@@ -94,6 +94,13 @@ typedef struct tn_source {
     tn_status (*read)(void *user, uint64_t offset, uint64_t count, void *to, tn_error *error);
 } tn_source;
 
+/* Whether the source, which may be NULL, has a mapping that is aligned for elements of that type. */
+static inline int tn_source_maps(const tn_source *source, tn_type type) {
+    tn_type_info info = tn_type_describe(type);
+    return source && source->mapping &&
+           (info.block_length > 1 || ((uintptr_t)source->mapping & (info.block_bytes - 1)) == 0);
+}
+
 /* What stands behind a value: a resident, or for an input or output a place in a buffer. */
 typedef struct tn_binding {
     tn_resident *resident;

@@ -77,8 +77,8 @@ typedef struct tn_run {
 } tn_run;
 
 /* Does the runs, with the effect of doing them one after another, and returns when all have ended. A later one
- * starts on a device as soon as the earlier ones have left it, so no run's input may be another's output. The
- * stride of `runs` is the size of the first. It allocates nothing. */
+ * starts on a device as soon as the earlier ones have left it, so the memory of a run's output may be no other
+ * input or output of the call. The stride of `runs` is the size of the first. It allocates nothing. */
 TN_EXPORT tn_status tn_plan_run(tn_plan *plan, const tn_run *runs, uint32_t run_count, tn_error *error);
 
 /* Asking about a plan. Each call gives TN_ERROR_NOT_FOUND past the last item. */

@@ -1,15 +1,8 @@
-/* Fitting a program's temporary values into one buffer, reusing the room of those that are no longer needed. */
+/* Finding the leases of a program's temporary values, for tn_plan_scratch(). */
 #ifndef TENON_SDK_SCRATCH_H
 #define TENON_SDK_SCRATCH_H
 
-#include <tenon/plugin.h>
-
-/* Room that is needed from step `first` to step `last`, both included. Zero is a lease that needs none. */
-typedef struct tn_lease {
-    uint64_t bytes;
-    uint32_t first, last;
-    uint64_t offset; /* the result: a multiple of TN_BUFFER_ALIGNMENT */
-} tn_lease;
+#include <tenon/lease.h>
 
 /* Notes that `step`, which is no earlier than those noted before, needs the lease. */
 static inline void tn_lease_touch(tn_lease *lease, uint64_t bytes, uint32_t step) {
@@ -20,13 +13,12 @@ static inline void tn_lease_touch(tn_lease *lease, uint64_t bytes, uint32_t step
 }
 
 /* Notes that `step` needs the temporary values among a node's operands. `leases` has one for each value. */
-void tn_lease_operands(tn_lease *leases, const tn_graph *graph, const tn_node *node, uint32_t step);
-
-/* Gives offsets such that leases that are live together do not overlap. The time is about linear in `count`. */
-tn_status tn_plan_scratch(tn_lease *leases, size_t count, uint64_t *total_bytes, tn_error *error);
-
-static inline uint64_t tn_round_up(uint64_t value, uint64_t multiple) {
-    return (value + multiple - 1) / multiple * multiple;
+static inline void tn_lease_operands(tn_lease *leases, const tn_graph *graph, const tn_node *node, uint32_t step) {
+    for (uint32_t i = 0; i < tn_node_operand_count(node); i++) {
+        tn_value_id id = tn_node_operand(graph, node, i);
+        if (id != TN_NO_VALUE && tn_graph_value(graph, id)->kind == TN_VALUE_TEMPORARY)
+            tn_lease_touch(&leases[id], tn_value_bytes(tn_graph_value(graph, id), NULL), step);
+    }
 }
 
 #endif
