@@ -1,2 +1,2 @@
-tenon_runtime_part(engine context.c decode.c)
-target_link_libraries(tenon-engine PUBLIC tenon-models)
+tenon_runtime_part(engine context.c decode.c load.c)
+target_link_libraries(tenon-engine PUBLIC tenon-models tenon-placement)

@@ -2,26 +2,32 @@
 #ifndef TENON_ENGINE_CONTEXT_H
 #define TENON_ENGINE_CONTEXT_H
 
-#include <tenon/context.h>
-
 #include "models/network.h"
-
-/* One token, a few, and a full step. Each has a graph of its own, so that a plugin can compile it its own way. */
-#define TN__MAX_CLASSES 3
+#include "placement/placer.h"
 
 struct tn_context {
     const tn_model *model;
     tn__architecture architecture;
     tn__weights weights;
-    tn_graph *graphs[TN__MAX_CLASSES]; /* smallest first */
-    uint32_t class_count;
-    tn_plan *plan;
+    tn__cache_shape cache;
+    uint32_t step_tokens, step_outputs; /* as asked for */
+    tn__placer placer;                  /* holds the graphs and the plan */
+    char *flags;
     tn_progress_fn progress;
     void *progress_user;
     bool loaded;
-    tn_context_info info;
-    /* The inputs of a step, in one allocation. */
-    int32_t *positions, *outputs, *pages, (*spans)[2];
+    uint32_t token_count;
+    /* An entry for each place in the context, touched as it fills. With one sequence that has all the pages in order,
+     * positions, cache slots, pages and outputs are all slices of `counting`. */
+    tn_token *tokens;
+    int32_t *counting, (*spans)[2];
 };
+
+/* Fits the model anew, to what is free now. */
+tn_status tn__context_fit(tn_context *context, tn_error *error);
+
+/* Drops the devices that the plan's last load or run found lost, with a warning that gives `cause`. False if there
+ * were none. */
+bool tn__context_drop_lost(tn_context *context, const tn_error *cause);
 
 #endif

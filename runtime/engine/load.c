@@ -1,0 +1,105 @@
+/* Loading a context, and planning anew when a device turns out wrong, lost, or smaller than it said. */
+#include "engine/context.h"
+
+/* Running out of memory cuts a device's budget to this share of what it was asked for. After a few times it is given
+ * up, as something else is wrong with it. */
+#define SHARE_AFTER_RUNNING_OUT 0.8
+#define MOST_RETRIES 12
+
+typedef struct outcome {
+    uint32_t device; /* that failed, or TN_NO_DEVICE */
+    bool found_wrong;
+    tn_error cause;
+} outcome;
+
+static tn_status test_devices(tn__placer *placer, outcome *out) {
+    tn_plan_node node = {.size = sizeof node};
+    for (uint32_t g = 0; g < placer->graph_count; g++) {
+        for (uint32_t n = 0; tn_plan_get_node(placer->plan, g, n, &node, NULL) == TN_OK; n++) {
+            tn_device *device = placer->constraints.devices[node.device].device;
+            tn_status status = tn__self_test_node(placer->self_test, device, placer->graphs[g], n, true, &out->cause);
+            out->found_wrong |= status == TN_ERROR_UNSUPPORTED;
+            if (status != TN_OK && status != TN_ERROR_UNSUPPORTED) {
+                out->device = node.device;
+                return status;
+            }
+        }
+    }
+    return TN_OK;
+}
+
+static tn_status attempt(tn_context *context, outcome *out) {
+    tn__placer *placer = &context->placer;
+    TN_TRY(test_devices(placer, out));
+    if (out->found_wrong)
+        return TN_ERROR_UNSUPPORTED;
+    tn_status status = tn_plan_load(placer->plan, context->progress, context->progress_user, &out->cause);
+    tn_plan_usage usage = {.size = sizeof usage};
+    for (uint32_t d = 0; tn_plan_get_usage(placer->plan, d, &usage, NULL) == TN_OK; d++)
+        if (usage.failure != TN_OK)
+            out->device = d;
+    return status;
+}
+
+static void drop(tn__placer *placer, uint32_t device, const tn_error *cause) {
+    tn_registry_log(placer->registry, TN_LOG_WARNING, "going on without %s (%s)",
+                    tn_device_name(placer->constraints.devices[device].device), cause->message);
+    tn__constraints_drop(&placer->constraints, device);
+}
+
+bool tn__context_drop_lost(tn_context *context, const tn_error *cause) {
+    tn__placer *placer = &context->placer;
+    uint32_t before = placer->constraints.device_count;
+    tn_plan_usage usage = {.size = sizeof usage};
+    for (uint32_t d = before; d-- > 0;)
+        if (tn_plan_get_usage(placer->plan, d, &usage, NULL) == TN_OK && usage.failure == TN_ERROR_DEVICE_LOST)
+            drop(placer, d, cause);
+    if (placer->constraints.device_count == before)
+        return false;
+    tn__placer_forget(placer);
+    context->loaded = false;
+    return true;
+}
+
+/* Changes the constraints so that the next attempt may go better. False if nothing can be done. */
+static bool learn(tn__placer *placer, tn_status status, const outcome *out, uint32_t *retries) {
+    tn__constraints *constraints = &placer->constraints;
+    if (out->device == TN_NO_DEVICE)
+        return out->found_wrong;
+    bool ran_out = status == TN_ERROR_DEVICE_MEMORY || status == TN_ERROR_HOST_MEMORY;
+    if (ran_out && retries[out->device]++ < MOST_RETRIES) {
+        uint64_t cap = (uint64_t)(SHARE_AFTER_RUNNING_OUT * (double)placer->needs[out->device]);
+        constraints->devices[out->device].cap = cap;
+        tn_registry_log(placer->registry, TN_LOG_WARNING, "%s; planning anew with %s there", out->cause.message, tn_format_size(cap).text);
+        return true;
+    }
+    /* A file that cannot be read, or a cancelled load, is no device's fault. */
+    if (status == TN_ERROR_IO || status == TN_ERROR_FORMAT || status == TN_ERROR_CANCELLED || out->device == constraints->cpu ||
+        constraints->device_count == 1)
+        return false;
+    drop(placer, out->device, &out->cause);
+    memset(retries, 0, TN_MAX_DEVICES * sizeof *retries);
+    return true;
+}
+
+tn_status tn_context_load(tn_context *context, tn_error *error) {
+    tn__placer *placer = &context->placer;
+    uint32_t retries[TN_MAX_DEVICES] = {0};
+    while (!context->loaded) {
+        if (placer->constraints.device_count == 0)
+            return TN_FAIL(error, TN_ERROR_DEVICE_LOST, "no device is left to run on");
+        if (!placer->plan)
+            TN_TRY(tn__context_fit(context, error));
+        outcome out = {.device = TN_NO_DEVICE};
+        tn_status status = attempt(context, &out);
+        if (status == TN_OK) {
+            context->loaded = true;
+            tn__report_fallbacks(placer);
+            break;
+        }
+        tn__placer_forget(placer);
+        if (!learn(placer, status, &out, retries))
+            return TN_FAIL(error, status, "%s", out.cause.message);
+    }
+    return TN_OK;
+}

@@ -1,0 +1,275 @@
+/* The search for an assignment. What is given up first is what costs the least speed:
+ *
+ *   1. context, down to COMFORTABLE_CONTEXT;
+ *   2. experts on the GPUs;
+ *   3. whole layers on the GPUs;
+ *   4. on the CPU, packed weights, so that it computes on the mapped file;
+ *   5. the rest of the context, down to the least allowed. */
+#include "placement/placer.h"
+
+#define COMFORTABLE_CONTEXT 4096
+#define CONTEXT_STEP 256
+
+typedef struct search {
+    tn__placer *placer;
+    const tn__constraints *constraints;
+    tn__assignment now;
+    uint32_t wanted_layers; /* on the GPUs */
+    uint32_t device;        /* the one being filled */
+    uint32_t remaining;     /* layers for it and those after it */
+    uint32_t fitted_layers; /* that fitted on the GPUs, before a pin forced more */
+    bool complete;          /* all that is wanted on the GPUs is there, and fits */
+    tn_error *error;
+} search;
+
+/* Puts `value` into the assignment, and says whether that fits. */
+typedef tn_status (*probe_fn)(search *self, uint32_t value, bool *fits);
+
+/* Leaves the largest value that fits in the assignment, or else `least`. */
+static tn_status take_largest(search *self, probe_fn probe, uint32_t least, uint32_t most) {
+    bool fits = false;
+    TN_TRY(probe(self, most, &fits));
+    if (fits)
+        return TN_OK;
+    while (most - least > 1) {
+        uint32_t middle = least + (most - least) / 2;
+        TN_TRY(probe(self, middle, &fits));
+        *(fits ? &least : &most) = middle;
+    }
+    return probe(self, least, &fits);
+}
+
+static uint32_t next_gpu(const search *self, uint32_t from) {
+    while (from < self->constraints->device_count && !self->constraints->devices[from].is_gpu)
+        from++;
+    return from < self->constraints->device_count ? from : TN_NO_DEVICE;
+}
+
+static uint32_t overfull_gpu(const search *self) {
+    uint32_t device = next_gpu(self, 0);
+    while (device != TN_NO_DEVICE && tn__shortfall(self->placer, device, 0) == 0)
+        device = next_gpu(self, device + 1);
+    return device;
+}
+
+static tn_status gpus_fit(search *self, bool *fits) {
+    TN_TRY(tn__try(self->placer, &self->now, self->error));
+    *fits = overfull_gpu(self) == TN_NO_DEVICE;
+    return TN_OK;
+}
+
+static bool host_fits(const search *self, uint64_t wanted_too) {
+    return self->constraints->cpu == TN_NO_DEVICE || tn__shortfall(self->placer, self->constraints->cpu, wanted_too) == 0;
+}
+
+static tn_status probe_shares(search *self, uint32_t total, bool *fits) {
+    double whole = 0, sum = 0;
+    for (uint32_t d = 0; d < self->constraints->device_count; d++)
+        whole += self->constraints->devices[d].share;
+    for (uint32_t d = 0, dealt = 0; d < self->constraints->device_count; dealt += self->now.layers[d++]) {
+        sum += self->constraints->devices[d].share;
+        self->now.layers[d] = (uint32_t)(total * sum / whole + 0.5) - dealt;
+    }
+    return gpus_fit(self, fits);
+}
+
+/* What this device does not take is parked on the next, whose own turn comes later. */
+static tn_status probe_layers(search *self, uint32_t count, bool *fits) {
+    uint32_t next = next_gpu(self, self->device + 1);
+    self->now.layers[self->device] = count;
+    if (next != TN_NO_DEVICE)
+        self->now.layers[next] = self->remaining - count;
+    TN_TRY(tn__try(self->placer, &self->now, self->error));
+    *fits = tn__shortfall(self->placer, self->device, 0) == 0;
+    return TN_OK;
+}
+
+/* Filling a later device can add to an earlier one's work memory, which then passes layers on. */
+static tn_status fill_in_order(search *self) {
+    self->remaining = self->wanted_layers;
+    for (self->device = next_gpu(self, 0); self->device != TN_NO_DEVICE; self->device = next_gpu(self, self->device + 1)) {
+        TN_TRY(take_largest(self, probe_layers, 0, self->remaining));
+        self->remaining -= self->now.layers[self->device];
+    }
+    for (;;) {
+        TN_TRY(tn__try(self->placer, &self->now, self->error));
+        uint32_t device = overfull_gpu(self);
+        if (device == TN_NO_DEVICE || self->now.layers[device] == 0)
+            return TN_OK;
+        self->now.layers[device]--;
+        if (next_gpu(self, device + 1) != TN_NO_DEVICE)
+            self->now.layers[next_gpu(self, device + 1)]++;
+    }
+}
+
+static tn_status fill_layers(search *self) {
+    memset(self->now.layers, 0, sizeof self->now.layers);
+    TN_TRY(self->constraints->has_shares ? take_largest(self, probe_shares, 0, self->wanted_layers) : fill_in_order(self));
+    self->fitted_layers = tn__dealt_layers(&self->now);
+    return TN_OK;
+}
+
+static tn_status probe_following(search *self, uint32_t count, bool *fits) {
+    self->now.following_experts = count;
+    return gpus_fit(self, fits);
+}
+
+static tn_status probe_spilled(search *self, uint32_t count, bool *fits) {
+    self->now.spilled_experts[self->device] = count;
+    return gpus_fit(self, fits);
+}
+
+/* A token reads all of a layer's dense weights but few of its experts, so the dense ones go first. */
+static tn_status fill_dense_then_experts(search *self) {
+    self->now.following_experts = 0;
+    TN_TRY(fill_layers(self));
+    if (self->fitted_layers < self->wanted_layers)
+        return TN_OK;
+    TN_TRY(take_largest(self, probe_following, 0, self->now.layer_count));
+    uint32_t left = self->now.layer_count - self->now.following_experts;
+    for (self->device = next_gpu(self, 0); self->device != TN_NO_DEVICE && !self->constraints->has_shares;
+         self->device = next_gpu(self, self->device + 1)) {
+        TN_TRY(take_largest(self, probe_spilled, 0, left));
+        left -= self->now.spilled_experts[self->device];
+    }
+    return TN_OK;
+}
+
+/* Layers that are pinned go to the GPUs though they do not fit, so that the shortfall can be told. */
+static tn_status force_layers(search *self) {
+    bool fits;
+    if (self->constraints->has_shares)
+        return probe_shares(self, self->wanted_layers, &fits);
+    uint32_t last = next_gpu(self, 0);
+    while (next_gpu(self, last + 1) != TN_NO_DEVICE)
+        last = next_gpu(self, last + 1);
+    self->now.layers[last] += self->wanted_layers - self->fitted_layers;
+    return TN_OK;
+}
+
+static tn_status fill_gpus(search *self, uint32_t context_length, uint32_t plan_flags, bool or_less) {
+    uint32_t layer_count = self->placer->subject.layer_count;
+    self->now = (tn__assignment){layer_count, context_length, plan_flags, layer_count, {0}, {0}};
+    TN_TRY(fill_layers(self));
+    TN_TRY(gpus_fit(self, &self->complete));
+    self->complete &= self->fitted_layers == self->wanted_layers;
+    if (self->complete || !or_less)
+        return TN_OK;
+    if (self->constraints->layers_pinned)
+        return self->wanted_layers ? force_layers(self) : TN_OK;
+    return self->placer->has_experts && self->constraints->cpu != TN_NO_DEVICE ? fill_dense_then_experts(self) : TN_OK;
+}
+
+/* Streaming takes room on a GPU, and reads the file's pages beside their packed copy on the host. It is dropped if
+ * either does not fit. Without `or_less`, nothing is given up, and only `complete` is of interest. */
+static tn_status solve(search *self, uint32_t context_length, bool or_less) {
+    bool fits = false;
+    if (!(self->constraints->flags & TN_CONTEXT_NO_STREAMING)) {
+        TN_TRY(fill_gpus(self, context_length, TN_PLAN_STREAM, or_less));
+        TN_TRY(gpus_fit(self, &fits));
+        fits &= self->complete || (or_less && self->fitted_layers);
+        fits &= host_fits(self, self->placer->streamed_bytes) || !host_fits(self, 0);
+        fits |= self->placer->streamed_bytes == 0;
+    }
+    if (!fits)
+        TN_TRY(fill_gpus(self, context_length, 0, or_less));
+    TN_TRY(tn__try(self->placer, &self->now, self->error));
+    if (or_less && !host_fits(self, 0))
+        self->now.plan_flags |= TN_PLAN_IN_PLACE;
+    return tn__try(self->placer, &self->now, self->error);
+}
+
+static uint32_t length_of(const search *self, uint32_t steps) {
+    const tn__subject *subject = &self->placer->subject;
+    uint32_t length = steps * CONTEXT_STEP;
+    return length > subject->most_context ? subject->most_context : length < subject->least_context ? subject->least_context : length;
+}
+
+/* Mapped weights need no memory of their own, but are quick only while there is room for their pages. */
+static bool is_comfortable(const search *self) {
+    return overfull_gpu(self) == TN_NO_DEVICE && host_fits(self, self->placer->mapped_bytes + self->placer->streamed_bytes);
+}
+
+static tn_status probe_whole(search *self, uint32_t steps, bool *fits) {
+    TN_TRY(solve(self, length_of(self, steps), false));
+    *fits = self->complete && is_comfortable(self);
+    return TN_OK;
+}
+
+static tn_status probe_longer(search *self, uint32_t steps, bool *fits) {
+    self->now.context_length = length_of(self, steps);
+    TN_TRY(tn__try(self->placer, &self->now, self->error));
+    *fits = is_comfortable(self);
+    return TN_OK;
+}
+
+static tn_status probe_at_all(search *self, uint32_t steps, bool *fits) {
+    TN_TRY(solve(self, length_of(self, steps), true));
+    *fits = overfull_gpu(self) == TN_NO_DEVICE && host_fits(self, 0);
+    return TN_OK;
+}
+
+static tn_status choose(search *self) {
+    uint32_t most = (self->placer->subject.most_context + CONTEXT_STEP - 1) / CONTEXT_STEP;
+    uint32_t comfortable = COMFORTABLE_CONTEXT / CONTEXT_STEP < most ? COMFORTABLE_CONTEXT / CONTEXT_STEP : most;
+    bool fits, fixed = length_of(self, 0) == length_of(self, most);
+    TN_TRY(probe_whole(self, most, &fits));
+    if (fits)
+        return TN_OK;
+    if (fixed)
+        return probe_at_all(self, most, &fits);
+    TN_TRY(probe_whole(self, comfortable, &fits));
+    if (fits)
+        return take_largest(self, probe_whole, comfortable, most);
+    TN_TRY(probe_at_all(self, comfortable, &fits));
+    return fits ? take_largest(self, probe_longer, comfortable, most) : take_largest(self, probe_at_all, 0, comfortable);
+}
+
+
+static tn_status check_overrides(const tn__placer *placer, tn_error *error) {
+    const tn_graph *graph = placer->graphs[0];
+    for (uint32_t i = 0; i < placer->constraints.override_count; i++) {
+        tn_value_id id = 0;
+        while (id < graph->value_count &&
+               (tn_graph_value(graph, id)->kind != TN_VALUE_WEIGHT ||
+                !tn__override_matches(&placer->constraints, i, graph->names + tn_graph_value(graph, id)->name)))
+            id++;
+        if (id == graph->value_count)
+            return TN_FAIL(error, TN_ERROR_NOT_FOUND, "-ot: \"%s\" matches no weight; they have GGUF's names, such as "
+                           "blk.0.ffn_up.weight", placer->constraints.overrides[i].text);
+    }
+    return TN_OK;
+}
+
+static tn_status check_required_gpu(const search *self) {
+    if (!(self->constraints->flags & TN_CONTEXT_REQUIRE_GPU))
+        return TN_OK;
+    if (next_gpu(self, 0) == TN_NO_DEVICE)
+        return TN_FAIL(self->error, TN_ERROR_NOT_FOUND, "--require-gpu: there is no GPU to use; `tenon devices` says why");
+    if (self->fitted_layers < self->wanted_layers)
+        return TN_FAIL(self->error, TN_ERROR_DEVICE_MEMORY, "--require-gpu: only %u of the %u layers fit on the GPUs; accept that "
+                       "with -ngl %u, or use a smaller -c or model", self->fitted_layers, self->wanted_layers, self->fitted_layers);
+    for (uint32_t d = next_gpu(self, 0); d != TN_NO_DEVICE; d = next_gpu(self, d + 1))
+        if (self->placer->needs[d])
+            return TN_OK;
+    return TN_FAIL(self->error, TN_ERROR_UNSUPPORTED, "--require-gpu: no op of the model would run on a GPU; `tenon plan` says why");
+}
+
+tn_status tn__fit(tn__placer *placer, tn_error *error) {
+    const tn__constraints *constraints = &placer->constraints;
+    search self = {.placer = placer, .constraints = constraints, .error = error};
+    uint32_t all = placer->subject.layer_count + 1;
+    if (next_gpu(&self, 0) != TN_NO_DEVICE || constraints->has_shares)
+        self.wanted_layers = constraints->gpu_layers < all && constraints->cpu != TN_NO_DEVICE ? constraints->gpu_layers : all;
+
+    tn__placer_forget(placer);
+    TN_TRY(tn__read_budgets(placer, error));
+    TN_TRY(choose(&self));
+    TN_TRY(check_overrides(placer, error));
+    for (uint32_t d = 0; d < constraints->device_count; d++)
+        if (tn__shortfall(placer, d, 0))
+            return tn__refuse_shortfall(placer, d, self.fitted_layers, error);
+    TN_TRY(check_required_gpu(&self));
+    tn__report_fit(placer);
+    return TN_OK;
+}
