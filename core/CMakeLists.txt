@@ -1,4 +1,4 @@
-add_library(tenon-core SHARED builder.c calls.c device.c discover.c draft.c load.c registry.c shapes.c)
+add_library(tenon-core SHARED builder.c calls.c device.c discover.c draft.c load.c notes.c registry.c shapes.c)
 add_library(Tenon::core ALIAS tenon-core)
 target_include_directories(tenon-core
     PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>

@@ -41,6 +41,7 @@ tn_status tn__call_describe(const tn__candidate *plugin, uint32_t index, tn_devi
     info->name[sizeof info->name - 1] = '\0';
     info->description[sizeof info->description - 1] = '\0';
     info->pci_address[sizeof info->pci_address - 1] = '\0';
+    info->driver[sizeof info->driver - 1] = '\0';
     if (status == TN_OK && !info->name[0])
         status = TN_FAIL(&said, TN_ERROR_INVALID, "device %u has no name", index);
     if (info->device_class < TN_DEVICE_DISCRETE || info->device_class > TN_DEVICE_SOFTWARE)

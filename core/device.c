@@ -2,6 +2,7 @@
 #include <strings.h>
 
 #include "core/calls.h"
+#include "core/notes.h"
 
 static void choose(tn_device *device, tn_device **devices, uint32_t *count) {
     for (uint32_t i = 0; i < *count; i++)
@@ -63,6 +64,28 @@ tn_status tn_device_get_info(const tn_device *device, tn_device_info *info, tn_e
     TN_TRY(tn__call_describe(device->plugin, device->index, &current, error));
     tn_copy_sized(info, &current);
     return TN_OK;
+}
+
+static uint64_t note_key(const tn_device *device, const char *key) {
+    const tn_device_info *info = &device->info;
+    uint64_t digest = tn__digest(device->plugin->identity, info->uuid, sizeof info->uuid);
+    const char *facts[] = {TN_VERSION, info->name, info->description, info->pci_address, info->driver, key};
+    for (size_t i = 0; i < sizeof facts / sizeof *facts; i++)
+        digest = tn__digest_text(digest, facts[i]);
+    return digest;
+}
+
+int32_t tn_device_recall(const tn_device *device, const char *key, tn_error *note) {
+    char *text = tn__note_read(note_key(device, key));
+    if (!text)
+        return 0;
+    tn_error_set(note, "%s", text);
+    free(text);
+    return 1;
+}
+
+void tn_device_remember(const tn_device *device, const char *key, const char *note) {
+    tn__note_write(note_key(device, key), note);
 }
 
 tn_status tn_device_measure(tn_device *device, uint32_t thread_count, tn_limits *limits, tn_error *error) {

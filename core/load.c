@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sys/stat.h>
 
+#include "core/notes.h"
 #include "core/plugins.h"
 
 static tn_status check_table(const tn_plugin *table, tn_error *reason) {
@@ -41,6 +42,7 @@ static tn_status load(tn__candidate *candidate, tn_error *reason) {
         return TN_FAIL(reason, TN_ERROR_NOT_FOUND, "%s", strerror(errno));
     if (!S_ISREG(file.st_mode))
         return TN_FAIL(reason, TN_ERROR_FORMAT, "it is not a regular file");
+    candidate->identity = tn__digest_file(candidate->identity, candidate->path);
 
     /* Vendor runtimes leave threads and exit handlers behind, so their code has to stay mapped. */
     candidate->library = dlopen(candidate->path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);

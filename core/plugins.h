@@ -14,6 +14,7 @@ typedef struct tn__candidate {
     tn__verdict verdict;
     tn_error reason;
     char name[64];
+    uint64_t identity; /* a digest of the file, and of its driver as far as that is known */
     void *library;
     tn_plugin table; /* a copy at today's size, so fields that an older plugin lacks are zero */
     tn_driver *driver;
