@@ -1,4 +1,4 @@
-/* Where plugins are looked for. */
+/* Where plugins are looked for, and which of them the caller rules out. */
 #include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
@@ -15,11 +15,21 @@ static bool same_file(const char *a, const char *b) {
            first.st_ino == second.st_ino;
 }
 
+static int stem_length(const char *name) {
+    int length = (int)strlen(name) - (int)strlen(PREFIX SUFFIX);
+    bool fits = length > 0 && strncmp(name, PREFIX, strlen(PREFIX)) == 0 &&
+                strcmp(name + strlen(PREFIX) + length, SUFFIX) == 0;
+    return fits ? length : 0;
+}
+
 static tn_status add_file(tn__array *candidates, const char *folder, const char *name, bool named,
                           tn_error *error) {
     tn__candidate candidate = {.named = named};
     if (asprintf(&candidate.path, "%s%s%s", folder, *folder ? "/" : "", name) < 0)
         return TN_FAIL_MEMORY(error);
+    const char *base = strrchr(candidate.path, '/') + 1;
+    if (stem_length(base))
+        snprintf(candidate.stem, sizeof candidate.stem, "%.*s", stem_length(base), base + strlen(PREFIX));
     bool known = false;
     for (uint32_t i = 0; i < candidates->count && !known; i++)
         known = same_file(((tn__candidate *)candidates->items)[i].path, candidate.path);
@@ -30,9 +40,7 @@ static tn_status add_file(tn__array *candidates, const char *folder, const char 
 }
 
 static int has_plugin_name(const struct dirent *entry) {
-    size_t length = strlen(entry->d_name);
-    return length > strlen(PREFIX SUFFIX) && strncmp(entry->d_name, PREFIX, strlen(PREFIX)) == 0 &&
-           strcmp(entry->d_name + length - strlen(SUFFIX), SUFFIX) == 0;
+    return stem_length(entry->d_name);
 }
 
 static int by_name(const struct dirent **a, const struct dirent **b) {
@@ -72,24 +80,17 @@ static tn_status add_search_path(tn__array *candidates, tn_error *error) {
     return status;
 }
 
-static tn_status add_own_folder(tn__array *candidates, tn_error *error) {
+void tn__own_path(const char *name, char path[PATH_MAX]) {
     static const char anchor = 0;
     Dl_info library;
-    if (!dladdr(&anchor, &library) || !library.dli_fname)
-        return TN_OK;
-    char *path = realpath(library.dli_fname, NULL), *folder;
-    if (!path)
-        return errno == ENOMEM ? TN_FAIL_MEMORY(error) : TN_OK;
-    int length = asprintf(&folder, "%.*s/tenon", (int)(strrchr(path, '/') - path), path);
-    free(path);
-    if (length < 0)
-        return TN_FAIL_MEMORY(error);
-    tn_status status = add_folder(candidates, folder, false, error);
-    free(folder);
-    return status;
+    char real[PATH_MAX];
+    if (!dladdr(&anchor, &library) || !library.dli_fname || !realpath(library.dli_fname, real) ||
+        snprintf(path, PATH_MAX, "%.*s/tenon%s%s", (int)(strrchr(real, '/') - real), real, *name ? "/" : "",
+                 name) >= PATH_MAX)
+        *path = '\0';
 }
 
-tn_status tn__discover(const tn_registry_options *options, tn__array *candidates, tn_error *error) {
+static tn_status list_files(const tn_registry_options *options, tn__array *candidates, tn_error *error) {
     /* Without a slash, dlopen() would search the system's folders for the name. */
     for (uint32_t i = 0; i < options->file_count; i++)
         TN_TRY(add_file(candidates, strchr(options->files[i], '/') ? "" : ".", options->files[i], true, error));
@@ -98,5 +99,48 @@ tn_status tn__discover(const tn_registry_options *options, tn__array *candidates
     if (options->folder_count)
         return TN_OK;
     TN_TRY(add_search_path(candidates, error));
-    return add_own_folder(candidates, error);
+    char folder[PATH_MAX];
+    tn__own_path("", folder);
+    return add_folder(candidates, folder, false, error);
+}
+
+static void disable(tn__candidate *plugin, const char *reason) {
+    if (plugin->verdict == TN__UNDECIDED)
+        plugin->verdict = TN_FAIL(&plugin->reason, TN__DISABLED, "%s", reason);
+}
+
+static void disable_named(const tn_registry *registry, tn__word word) {
+    bool found = false;
+    tn__candidate *plugin;
+    for (uint32_t i = 0; (plugin = tn__candidate_at(registry, i)); i++) {
+        if (tn__word_covers(word, plugin->stem)) {
+            disable(plugin, "it is disabled");
+            found = true;
+        }
+    }
+    if (!found)
+        tn_registry_log(registry, TN_LOG_INFO, "there is no plugin \"%.*s\" to disable", word.length, word.text);
+}
+
+static bool needs_no_driver(const char *devices) {
+    bool any = false;
+    for (tn__word word = {devices ? devices : "", 0}; tn__next_word(&word); any = true)
+        if (!tn__word_is(word, "cpu") && !tn__word_is(word, "none") && !tn__word_is(word, "reference"))
+            return false;
+    return any;
+}
+
+tn_status tn__discover(tn_registry *registry, const tn_registry_options *options, tn_error *error) {
+    TN_TRY(list_files(options, &registry->candidates, error));
+    for (uint32_t i = 0; i < options->disabled_count; i++)
+        for (tn__word word = {options->disabled[i], 0}; tn__next_word(&word);)
+            disable_named(registry, word);
+    tn__candidate *plugin;
+    for (uint32_t i = 0; (plugin = tn__candidate_at(registry, i)); i++) {
+        if (options->cpu_variant && tn__is_cpu_plugin(plugin) && !tn__is_cpu_variant(plugin, options->cpu_variant))
+            disable(plugin, "another CPU variant is asked for");
+        if (!plugin->named && !tn__is_driverless(plugin) && needs_no_driver(options->devices))
+            disable(plugin, "only the CPU is asked for");
+    }
+    return TN_OK;
 }

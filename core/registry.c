@@ -5,15 +5,6 @@ const char *tn_version(void) {
     return TN_VERSION;
 }
 
-static void log_nothing(void *user, tn_log_level level, const char *line) {
-    (void)user, (void)level, (void)line;
-}
-
-static const void *no_extension(void *user, const char *name, uint32_t revision) {
-    (void)user, (void)name, (void)revision;
-    return NULL;
-}
-
 void tn_registry_log(const tn_registry *registry, tn_log_level level, const char *format, ...) {
     char line[1400];
     va_list arguments;
@@ -24,15 +15,11 @@ void tn_registry_log(const tn_registry *registry, tn_log_level level, const char
     registry->host.log(registry->host.user, level, line);
 }
 
-static tn__candidate *candidate_at(const tn_registry *registry, uint32_t index) {
-    return (tn__candidate *)registry->candidates.items + index;
-}
-
 /* Among equals the one found first wins, so an earlier folder overrides a later one. */
 static tn__candidate *best_undecided(const tn_registry *registry) {
     tn__candidate *best = NULL;
     for (uint32_t i = 0; i < registry->candidates.count; i++) {
-        tn__candidate *next = candidate_at(registry, i);
+        tn__candidate *next = tn__candidate_at(registry, i);
         if (next->verdict == TN__UNDECIDED &&
             (!best || (next->named != best->named ? next->named : next->table.rank > best->table.rank)))
             best = next;
@@ -40,33 +27,9 @@ static tn__candidate *best_undecided(const tn_registry *registry) {
     return best;
 }
 
-static tn_status add_devices(tn_registry *registry, tn__candidate *plugin) {
-    if (plugin->device_count == 0)
-        return TN_FAIL(&plugin->reason, TN_ERROR_NOT_FOUND, "it found no device");
-    for (uint32_t i = 0; i < plugin->device_count; i++) {
-        tn_device device = {.registry = registry, .plugin = plugin, .index = i};
-        TN_TRY(tn__call_describe(plugin, i, &device.info, &plugin->reason));
-        if (registry->devices.count == TN_MAX_DEVICES)
-            return TN_FAIL(&plugin->reason, TN_ERROR_UNSUPPORTED, "there would be over %d devices", TN_MAX_DEVICES);
-        if (!TN__PUSH(&registry->devices, &device))
-            return TN_FAIL_MEMORY(&plugin->reason);
-    }
-    return TN_OK;
-}
-
-static void start(tn_registry *registry, tn__candidate *plugin) {
-    uint32_t earlier_devices = registry->devices.count;
-    plugin->verdict = TN__UNAVAILABLE;
-    if (tn__call_start(plugin, &registry->host, &plugin->reason) != TN_OK)
-        return;
-    if (add_devices(registry, plugin) != TN_OK) {
-        registry->devices.count = earlier_devices;
-        tn__call_stop(plugin);
-        return;
-    }
-    plugin->verdict = TN__LOADED;
+static void outrank_family(const tn_registry *registry, const tn__candidate *plugin) {
     for (uint32_t i = 0; i < registry->candidates.count; i++) {
-        tn__candidate *other = candidate_at(registry, i);
+        tn__candidate *other = tn__candidate_at(registry, i);
         if (other->verdict == TN__UNDECIDED && strcmp(other->table.family, plugin->table.family) == 0) {
             other->verdict = TN__OUTRANKED;
             tn_error_set(&other->reason, "outranked by %s",
@@ -75,32 +38,70 @@ static void start(tn_registry *registry, tn__candidate *plugin) {
     }
 }
 
-static int by_preference(const void *first, const void *second) {
-    const tn_device *a = first, *b = second;
-    if (a->info.device_class != b->info.device_class)
-        return a->info.device_class < b->info.device_class ? -1 : 1;
-    if (a->plugin != b->plugin)
-        return a->plugin < b->plugin ? -1 : 1;
-    return a->index < b->index ? -1 : 1;
+static tn_status check_cpu_variant(const tn_registry *registry, const char *variant, tn_error *error) {
+    tn_error known = {""};
+    const tn__candidate *plugin, *failed = NULL;
+    for (uint32_t i = 0; (plugin = tn__candidate_at(registry, i)); i++) {
+        if (tn__is_cpu_variant(plugin, variant) && plugin->verdict == TN__LOADED)
+            return TN_OK;
+        if (tn__is_cpu_variant(plugin, variant))
+            failed = plugin;
+        if (tn__is_cpu_plugin(plugin))
+            tn_error_append(&known, ", ", plugin->stem + strlen("cpu-"));
+    }
+    return TN_FAIL(error, failed ? TN_ERROR_UNSUPPORTED : TN_ERROR_NOT_FOUND,
+                   "CPU variant \"%s\" cannot be used: %s; the variants are: %s", variant,
+                   failed ? failed->reason.message : "there is no such plugin",
+                   *known.message ? known.message : "none");
+}
+
+static bool family_is_loaded(const tn_registry *registry, const char *name) {
+    const tn__candidate *plugin;
+    for (uint32_t i = 0; (plugin = tn__candidate_at(registry, i)); i++)
+        if (plugin->verdict == TN__LOADED &&
+            tn__word_covers((tn__word){name, (int)strcspn(name, "-")}, plugin->name))
+            return true;
+    return false;
+}
+
+/* A fault is a warning. Hardware that is not there is no fault, so all of that shares one line. */
+static void log_verdicts(const tn_registry *registry) {
+    tn_error absent = {""}, item;
+    const tn__candidate *plugin;
+    for (uint32_t i = 0; (plugin = tn__candidate_at(registry, i)); i++) {
+        if (plugin->verdict == TN__UNAVAILABLE && !family_is_loaded(registry, plugin->stem)) {
+            tn_error_set(&item, "%s (%s)", plugin->stem, plugin->reason.message);
+            tn_error_append(&absent, ", ", item.message);
+        } else if (plugin->verdict != TN__LOADED) {
+            tn_registry_log(registry, plugin->verdict >= TN__REJECTED ? TN_LOG_WARNING : TN_LOG_DEBUG,
+                            "plugin %s is not used: %s", plugin->path, plugin->reason.message);
+        }
+    }
+    if (*absent.message)
+        tn_registry_log(registry, TN_LOG_INFO, "plugins not used: %s", absent.message);
 }
 
 static tn_status populate(tn_registry *registry, const tn_registry_options *options, tn_error *error) {
-    TN_TRY(tn__discover(options, &registry->candidates, error));
-    for (uint32_t i = 0; i < registry->candidates.count; i++)
-        tn__candidate_load(candidate_at(registry, i));
-    for (tn__candidate *next; (next = best_undecided(registry));)
-        start(registry, next);
-    for (uint32_t i = 0; i < registry->candidates.count; i++) {
-        const tn__candidate *plugin = candidate_at(registry, i);
-        if (plugin->verdict == TN__LOADED)
-            continue;
-        if (plugin->named && plugin->verdict != TN__OUTRANKED)
+    TN_TRY(tn__discover(registry, options, error));
+    tn__candidate *plugin;
+    for (uint32_t i = 0; (plugin = tn__candidate_at(registry, i)); i++)
+        if (plugin->verdict == TN__UNDECIDED)
+            tn__candidate_inspect(plugin);
+    tn__probe(registry, options->flags & TN_REGISTRY_REFRESH);
+    for (uint32_t i = 0; (plugin = tn__candidate_at(registry, i)); i++)
+        if (plugin->verdict == TN__UNDECIDED)
+            tn__candidate_load(plugin);
+    while ((plugin = best_undecided(registry)))
+        if (tn__candidate_start(plugin, registry))
+            outrank_family(registry, plugin);
+    for (uint32_t i = 0; (plugin = tn__candidate_at(registry, i)); i++)
+        if (plugin->named && plugin->verdict != TN__LOADED && plugin->verdict != TN__OUTRANKED)
             return TN_FAIL(error, TN_ERROR_UNSUPPORTED, "plugin %s: %s", plugin->path, plugin->reason.message);
-        tn_registry_log(registry, plugin->verdict == TN__REJECTED ? TN_LOG_WARNING : TN_LOG_DEBUG,
-                        "plugin %s is not used: %s", plugin->path, plugin->reason.message);
-    }
-    if (registry->devices.count)
-        qsort(registry->devices.items, registry->devices.count, sizeof(tn_device), by_preference);
+    if (options->cpu_variant)
+        TN_TRY(check_cpu_variant(registry, options->cpu_variant, error));
+    if (!(options->flags & TN_REGISTRY_QUIET))
+        log_verdicts(registry);
+    tn__order_devices(registry);
     return TN_OK;
 }
 
@@ -110,11 +111,7 @@ tn_status tn_registry_create(const tn_registry_options *options, tn_registry **r
     *registry = calloc(1, sizeof **registry);
     if (!*registry)
         return TN_FAIL_MEMORY(error);
-    (*registry)->host = (tn_host){.size = sizeof(tn_host),
-                                  .abi_version = TN_ABI_VERSION,
-                                  .user = known.log_user,
-                                  .log = known.log ? known.log : log_nothing,
-                                  .extension = no_extension};
+    (*registry)->host = tn__host(known.log, known.log_user);
     tn_status status = populate(*registry, &known, error);
     if (status != TN_OK) {
         tn_registry_destroy(*registry);
@@ -126,8 +123,8 @@ tn_status tn_registry_create(const tn_registry_options *options, tn_registry **r
 void tn_registry_destroy(tn_registry *registry) {
     if (!registry)
         return;
-    for (uint32_t i = 0; i < registry->candidates.count; i++) {
-        tn__candidate *plugin = candidate_at(registry, i);
+    tn__candidate *plugin;
+    for (uint32_t i = 0; (plugin = tn__candidate_at(registry, i)); i++) {
         if (plugin->verdict == TN__LOADED)
             tn__call_stop(plugin);
         tn__candidate_unload(plugin);
@@ -143,13 +140,14 @@ uint32_t tn_registry_candidate_count(const tn_registry *registry) {
 
 tn_status tn_registry_get_candidate(const tn_registry *registry, uint32_t index, tn_candidate_info *info,
                                     tn_error *error) {
-    static const char *const words[] = {[TN__LOADED] = "loaded",
-                                        [TN__OUTRANKED] = "outranked",
-                                        [TN__UNAVAILABLE] = "unavailable",
-                                        [TN__REJECTED] = "rejected"};
+    static const char *const words[] = {
+        [TN__LOADED] = "loaded",     [TN__OUTRANKED] = "outranked", [TN__UNAVAILABLE] = "unavailable",
+        [TN__DISABLED] = "disabled", [TN__REJECTED] = "rejected",   [TN__FAILED] = "failed",
+        [TN__CRASHED] = "crashed",   [TN__HUNG] = "hung",
+    };
     if (index >= registry->candidates.count)
         return TN_FAIL(error, TN_ERROR_INVALID, "there is no candidate %u", index);
-    const tn__candidate *plugin = candidate_at(registry, index);
+    const tn__candidate *plugin = tn__candidate_at(registry, index);
     tn_copy_sized(info, &(tn_candidate_info){.size = sizeof(tn_candidate_info),
                                              .path = plugin->path,
                                              .name = plugin->name,

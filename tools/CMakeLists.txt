@@ -2,6 +2,7 @@ add_executable(tenon-command
     bench.c
     console.c
     devices.c
+    idle_gpus.c
     inspect.c
     job.c
     main.c

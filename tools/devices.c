@@ -1,3 +1,4 @@
+#include "idle_gpus.h"
 #include "job.h"
 
 static const char *class_name(tn_device_class device_class) {
@@ -7,39 +8,69 @@ static const char *class_name(tn_device_class device_class) {
                                                   : "software";
 }
 
-static json_t *device_json(const tn_device *device, const tn_device_info *info) {
-    char uuid[33] = "";
+typedef struct uuid_text {
+    char text[33];
+} uuid_text;
+
+static uuid_text format_uuid(const tn_device_info *info) {
+    uuid_text uuid = {""};
     static const uint8_t none[sizeof info->uuid];
     for (size_t i = 0; i < sizeof info->uuid && memcmp(info->uuid, none, sizeof none) != 0; i++)
-        snprintf(uuid + 2 * i, 3, "%02x", info->uuid[i]);
-    return json_pack("{so so ss so sI sI sI so ss}", "name", json_text(info->name), "plugin",
+        snprintf(uuid.text + 2 * i, 3, "%02x", info->uuid[i]);
+    return uuid;
+}
+
+static const char *original_name(const tn_device *device) {
+    const tn_device *original = tn_device_duplicate_of(device);
+    return original ? tn_device_name(original) : "";
+}
+
+static json_t *device_json(const tn_device *device, const tn_device_info *info) {
+    return json_pack("{so so ss so sI sI sI so ss so so}", "name", json_text(info->name), "plugin",
                      json_text(tn_device_plugin(device)), "class", class_name(info->device_class), "description",
                      json_text(info->description), "memory_total", (json_int_t)info->memory_total, "memory_free",
                      (json_int_t)info->memory_free, "threads", (json_int_t)info->thread_count, "pci_address",
-                     json_text(info->pci_address), "uuid", uuid);
+                     json_text(info->pci_address), "uuid", format_uuid(info).text, "driver",
+                     json_text(info->driver), "duplicate_of", json_text(original_name(device)));
+}
+
+/* Prints nothing if there is no text. */
+static void print_field(const char *before, const char *text, size_t width) {
+    fputs(*text ? before : "", stdout);
+    print_safely(stdout, text, strlen(text), width);
 }
 
 static void print_device(const tn_device *device, const tn_device_info *info) {
-    printf("  %-11s %-14s ", info->name, tn_device_plugin(device));
-    print_safely(stdout, info->description, strlen(info->description), 0);
-    if (info->device_class == TN_DEVICE_SOFTWARE)
-        puts("; used only when named with -dev");
-    else
-        printf("; %s free of %s\n", format_size(info->memory_free).text, format_size(info->memory_total).text);
+    print_field("  ", info->name, 11);
+    print_field(" ", tn_device_plugin(device), 14);
+    print_field(" ", info->description, 0);
+    if (info->device_class != TN_DEVICE_SOFTWARE)
+        printf("; %s free of %s", format_size(info->memory_free).text, format_size(info->memory_total).text);
+    print_field("; duplicate of ", original_name(device), 0);
+    puts(info->device_class == TN_DEVICE_SOFTWARE || *original_name(device) ? "; used only when named with -dev"
+                                                                            : "");
+
+    uuid_text uuid = format_uuid(info);
+    if (info->device_class >= TN_DEVICE_CPU && !*info->driver && !*info->pci_address && !*uuid.text)
+        return;
+    printf("%29s%s", "", class_name(info->device_class));
+    print_field(", driver ", info->driver, 0);
+    print_field(", PCI ", info->pci_address, 0);
+    print_field(", UUID ", uuid.text, 0);
+    putchar('\n');
 }
 
 static void print_candidate(const tn_candidate_info *info) {
     printf("  %-11s ", info->status);
     print_safely(stdout, info->path, strlen(info->path), 0);
-    fputs(*info->reason ? ": " : "", stdout);
-    print_safely(stdout, info->reason, strlen(info->reason), 0);
+    print_field(": ", info->reason, 0);
     putchar('\n');
 }
 
 tn_status devices_command(job *self, tn_error *error) {
-    TN_TRY(open_registry(self, error));
+    TN_TRY(survey_registry(self, error));
     bool json = self->options.json;
-    json_t *devices = json_array(), *plugins = json_array();
+    json_t *devices = json_array(), *plugins = json_array(), *missing = json_array();
     const tn_device *device;
     if (!json)
         puts(tn_registry_device(self->registry, 0) ? "Devices" : "Devices: none");
@@ -64,7 +95,16 @@ tn_status devices_command(job *self, tn_error *error) {
         else
             print_candidate(&info);
     }
-    json_t *all = json_pack("{so so}", "devices", devices, "plugins", plugins);
+
+    idle_gpu gpus[TN_MAX_DEVICES];
+    for (uint32_t i = 0, count = find_idle_gpus(self->registry, gpus); i < count; i++) {
+        if (json)
+            json_push(&missing, json_pack("{so ss ss}", "pci_address", json_text(gpus[i].pci_address), "vendor",
+                                          gpus[i].vendor, "plugin", gpus[i].plugin));
+        else
+            printf("%s  %s\n", i ? "" : "\nMissing plugins\n", advise_on(&gpus[i]).message);
+    }
+    json_t *all = json_pack("{so so so}", "devices", devices, "plugins", plugins, "missing", missing);
     if (json)
         return print_json(all, error);
     json_decref(all);

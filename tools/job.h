@@ -25,7 +25,10 @@ typedef struct job {
     float *logits;
 } job;
 
+/* Loads what -dev needs, and says what is wrong or missing. */
 tn_status open_registry(job *self, tn_error *error);
+/* Probes and loads every plugin anew, and leaves the verdicts to the caller. */
+tn_status survey_registry(job *self, tn_error *error);
 
 /* Sets `pulled_path`. */
 tn_status pull_model(job *self, const char *name, tn_error *error);

@@ -123,11 +123,14 @@ typedef struct tn_plugin {
     const char *family;  /* "cpu", "cuda": of the plugins of one family, one is used */
     const char *variant; /* "avx2", or NULL */
     const char *version;
-    int32_t rank; /* the highest in its family that starts is the one used */
+    /* The highest in its family that starts is the one used. Across families, a card that two plugins see is used
+     * through the higher: take 200 to 299 for a vendor's own interface, and 100 to 199 for a portable one. */
+    int32_t rank;
     uint32_t reserved;
 
     /* Finds the devices, or says why this machine cannot run the plugin. Up to that verdict it uses the baseline
-     * instruction set only. Vendor runtimes are loaded here, not before. `host` outlives the driver. */
+     * instruction set only. Vendor runtimes are loaded here, not before. `host` outlives the driver.
+     * TN_ERROR_NOT_FOUND says that the hardware or its library is absent, which is no cause for a warning. */
     tn_status (*start)(const tn_host *host, tn_driver **driver, uint32_t *device_count, tn_error *error);
     void (*stop)(tn_driver *driver);
     /* Any thread. Fill `info` with tn_copy_sized(). */

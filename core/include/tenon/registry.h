@@ -13,6 +13,11 @@ extern "C" {
 typedef struct tn_registry tn_registry;
 typedef struct tn_device tn_device;
 
+enum {
+    TN_REGISTRY_REFRESH = 1, /* probe every plugin anew, whatever is remembered of it */
+    TN_REGISTRY_QUIET = 2,   /* do not log the verdicts, which the caller will show itself */
+};
+
 typedef struct tn_registry_options {
     uint32_t size;
     uint32_t folder_count;
@@ -22,12 +27,22 @@ typedef struct tn_registry_options {
     uint32_t file_count;
     tn_log_fn log; /* gets the messages of the registry, of its plugins and of all that uses it */
     void *log_user;
+    /* Lists, separated by commas, of families ("cpu") and plugins ("cpu-avx2") whose files are not to be opened. */
+    const char *const *disabled;
+    uint32_t disabled_count;
+    uint32_t flags;
+    const char *cpu_variant; /* "baseline": the one CPU plugin to use, which must work; NULL for the best */
+    /* What tn_registry_select() will be given, if known. If that is only the CPU, no driver is touched. */
+    const char *devices;
 } tn_registry_options;
 
 TN_EXPORT const char *tn_version(void);
 
 /* A plugin that was found but does not work is recorded and passed over. One of `files` that does not work, or one
- * of `folders` that cannot be read, is an error. `options` may be NULL. */
+ * of `folders` that cannot be read, is an error. `options` may be NULL.
+ *
+ * Plugins other than cpu and reference are first tried in child processes, which have ended on return. The caller
+ * may see SIGCHLD, and may ignore it or reap them. */
 TN_EXPORT tn_status tn_registry_create(const tn_registry_options *options, tn_registry **registry, tn_error *error);
 TN_EXPORT void tn_registry_destroy(tn_registry *registry);
 
@@ -38,8 +53,10 @@ TN_EXPORT void tn_registry_log(const tn_registry *registry, tn_log_level level, 
 typedef struct tn_candidate_info {
     uint32_t size;
     const char *path;
-    const char *name;   /* "cpu-avx2"; "" if the file did not get as far as saying */
-    const char *status; /* "loaded", "outranked", "unavailable" (not on this machine) or "rejected" (no plugin) */
+    const char *name; /* "cpu-avx2"; "" if the file did not get as far as saying */
+    /* "loaded", "outranked", "disabled", "unavailable" (its hardware or library is not on this machine), "rejected"
+     * (no plugin for this Tenon), "failed" (to start), "crashed" or "hung" */
+    const char *status;
     const char *reason; /* "" if loaded */
 } tn_candidate_info;
 
@@ -52,13 +69,17 @@ TN_EXPORT tn_device *tn_registry_device(const tn_registry *registry, uint32_t in
 
 #define TN_MAX_DEVICES 64
 
-/* Turns names, separated by commas and in any letter case, into devices in order of preference; the CPU comes last
- * if it is not named, and "none" names no other. NULL selects every device that is not software. */
+/* Turns names of devices, families and UUIDs, separated by commas and in any letter case, into devices in that
+ * order; the CPU comes last if it is not named, and "none" names no other. Naming one card through two plugins is
+ * an error. NULL or "" selects every device that is neither software nor a duplicate. */
 TN_EXPORT tn_status tn_registry_select(const tn_registry *registry, const char *names,
                                        tn_device *devices[TN_MAX_DEVICES], uint32_t *count, tn_error *error);
 
 TN_EXPORT const char *tn_device_name(const tn_device *device);
 TN_EXPORT const char *tn_device_plugin(const tn_device *device);
+
+/* The device through which the same card is used by default, or NULL if that is this one. */
+TN_EXPORT tn_device *tn_device_duplicate_of(const tn_device *device);
 
 /* Asks the plugin anew, so free memory is current. */
 TN_EXPORT tn_status tn_device_get_info(const tn_device *device, tn_device_info *info, tn_error *error);
