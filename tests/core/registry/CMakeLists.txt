@@ -1,0 +1,1 @@
+tenon_test_program(registry-driver driver.c Tenon::core)

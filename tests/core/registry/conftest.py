@@ -1,0 +1,21 @@
+import pytest
+
+from support import tenon
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    """An empty folder on the plugin path, on a machine with no GPU and nothing cached."""
+    (tmp_path / "plugins").mkdir()
+    monkeypatch.setenv("TENON_PLUGIN_PATH", str(tmp_path / "plugins"))
+    monkeypatch.setenv("TENON_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("TENON_SYSFS", str(tmp_path / "sys"))
+    return tmp_path / "plugins"
+
+
+@pytest.fixture(scope="session")
+def tiny_run(tmp_path_factory):
+    """The arguments of a short, repeatable run."""
+    model = tmp_path_factory.mktemp("registry") / "tiny.gguf"
+    tenon("bench", "--shape", "tiny", "--save", model)
+    return ["run", "-m", model, "-p", "a", "--raw", "-n", 4, "--temp", 0, "-t", 1, "-c", 64, "--ignore-eos"]
