@@ -1,0 +1,1 @@
+tenon_test_program(self_test_verdicts self_test_verdicts.c tenon-conformance)
