@@ -1,2 +1,3 @@
-tenon_runtime_part(conformance data.c graphs.c inputs.c self_test.c trial.c)
-target_link_libraries(tenon-conformance PUBLIC tenon-core)
+tenon_runtime_part(conformance
+    catalog.c data.c device_rules.c graph_rules.c graphs.c inputs.c rig.c self_test.c speed.c suite.c target.c trial.c)
+target_link_libraries(tenon-conformance PUBLIC tenon-core ${CMAKE_DL_LIBS})
