@@ -9,10 +9,13 @@ add_executable(tenon-command
     option_table.c
     options.c
     perplexity.c
+    plan.c
+    plan_views.c
     pull.c
     registry.c
     run.c
     text.c
-    tokenize.c)
+    tokenize.c
+    trace.c)
 set_target_properties(tenon-command PROPERTIES OUTPUT_NAME tenon)
 target_link_libraries(tenon-command PRIVATE Tenon::runtime PkgConfig::JANSSON m)

@@ -143,6 +143,7 @@ static tn_status run_test(bench *self, test what, tn_error *error) {
         TN_TRY(run_once(self->job, &what, &seconds, error));
         rates[i] = (what.prompt + what.generated) / seconds;
     }
+    tn_context_get_info(self->job->context, &self->job->info);
     report(self, &what, rates, count);
     return TN_OK;
 }
@@ -176,17 +177,6 @@ static tn_status run_tests(bench *self, uint32_t length, uint32_t threads, tn_er
                 run_test(self, (test){0, (uint32_t)given->generated_counts.items[i], what.depth, threads}, error));
     }
     return TN_OK;
-}
-
-static tn_status open_subject(job *self, tn_error *error) {
-    const options *given = &self->options;
-    if (!given->shape && (given->type || given->save))
-        return TN_FAIL(error, WRONG_CALL, "--type and --save go with --shape");
-    if (!given->shape == (!given->model && !given->repository))
-        return TN_FAIL(error, WRONG_CALL, "name one model, with -m PATH, -hf OWNER/REPO or --shape NAME");
-    if (!given->shape)
-        return open_model(self, 0, error);
-    return tn_model_synthesize(given->shape, given->type ? given->type : "Q4_K_M", &self->model, error);
 }
 
 tn_status bench_command(job *self, tn_error *error) {

@@ -1,6 +1,6 @@
 #include "console.h"
 
-#include <tenon/sampler.h>
+#include <tenon/tenon.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -60,15 +60,17 @@ void say(tn_log_level level, const char *format, ...) {
     log_line(NULL, level, line);
 }
 
-size_text format_size(uint64_t bytes) {
-    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
-    size_text size;
-    double value = (double)bytes;
-    int unit = 0;
-    for (; value >= 1024 && unit < 4; unit++)
-        value /= 1024;
-    snprintf(size.text, sizeof size.text, "%.*f %s", unit ? 1 : 0, value, units[unit]);
-    return size;
+layers_text format_layers(uint32_t first, uint32_t count, uint32_t layer_count) {
+    layers_text layers = {""};
+    bool with_output = count && first + count > layer_count;
+    count -= with_output;
+    int length =
+        count ? snprintf(layers.text, sizeof layers.text, count == 1 ? "%u" : "%u-%u", first, first + count - 1)
+              : 0;
+    if (with_output || !count)
+        snprintf(layers.text + length, sizeof layers.text - (size_t)length, "%s%s", count ? ", " : "",
+                 with_output ? "output" : "none");
+    return layers;
 }
 
 static void draw_bar(const char *what, uint64_t done, uint64_t total, const char *figures) {
@@ -114,9 +116,9 @@ int32_t show_progress(void *user, const char *what, uint64_t done, uint64_t tota
     if (shown_level < TN_LOG_INFO || (ends ? task.shown == task.began : now - task.shown < (terminal ? 0.1 : 3)))
         return 0;
     char figures[96];
-    snprintf(figures, sizeof figures, "%s of %s, %s/s", format_size(done).text,
-             total ? format_size(total).text : "?",
-             format_size((uint64_t)((double)(done - task.first) / (now - task.began))).text);
+    snprintf(figures, sizeof figures, "%s of %s, %s/s", tn_format_size(done).text,
+             total ? tn_format_size(total).text : "?",
+             tn_format_size((uint64_t)((double)(done - task.first) / (now - task.began))).text);
     if (terminal)
         draw_bar(what, done, total, figures);
     else

@@ -18,11 +18,12 @@ int32_t show_progress(void *user, const char *what, uint64_t done, uint64_t tota
 /* Prints text that may come from a file, with its control characters escaped, then spaces up to `width`. */
 void print_safely(FILE *stream, const char *text, size_t length, size_t width);
 
-typedef struct size_text {
-    char text[24];
-} size_text;
+typedef struct layers_text {
+    char text[40];
+} layers_text;
 
-size_text format_size(uint64_t bytes);
+/* Such as "4-15, output", where the output layer is number `layer_count`; or "none". */
+layers_text format_layers(uint32_t first, uint32_t count, uint32_t layer_count);
 
 /* A JSON string in which bytes that are not UTF-8 have become U+FFFD. NULL if there is no memory. */
 json_t *json_text(const char *text);

@@ -45,7 +45,7 @@ static void print_device(const tn_device *device, const tn_device_info *info) {
     print_field(" ", tn_device_plugin(device), 14);
     print_field(" ", info->description, 0);
     if (info->device_class != TN_DEVICE_SOFTWARE)
-        printf("; %s free of %s", format_size(info->memory_free).text, format_size(info->memory_total).text);
+        printf("; %s free of %s", tn_format_size(info->memory_free).text, tn_format_size(info->memory_total).text);
     print_field("; duplicate of ", original_name(device), 0);
     puts(info->device_class == TN_DEVICE_SOFTWARE || *original_name(device) ? "; used only when named with -dev"
                                                                             : "");

@@ -25,7 +25,7 @@ static tn_status print_metadata(const job *self, uint64_t index, tn_error *error
 static void print_tensor(const tn_tensor_info *tensor) {
     fputs("  ", stdout);
     print_safely(stdout, tensor->name, strlen(tensor->name), NAME_COLUMNS);
-    printf(" %-7s %10s  ", tn_type_describe(tensor->type).name, format_size(tensor->bytes).text);
+    printf(" %-7s %10s  ", tn_type_describe(tensor->type).name, tn_format_size(tensor->bytes).text);
     for (uint32_t d = 0; d < tensor->rank; d++)
         printf("%s%" PRIu64, d ? " x " : "", tensor->dims[d]);
     putchar('\n');
@@ -36,7 +36,7 @@ static tn_status print_text(const job *self, const tn_model_info *info, tn_error
            info->file_count == 1 ? "" : "s");
     print_safely(stdout, info->family, strlen(info->family), 0);
     printf("\nParameters  %" PRIu64 ", in %" PRIu64 " tensors\nWeights     %s", info->parameter_count,
-           info->tensor_count, format_size(info->weight_bytes).text);
+           info->tensor_count, tn_format_size(info->weight_bytes).text);
     if (info->parameter_count)
         printf(", %.2f bits each", 8.0 * (double)info->weight_bytes / (double)info->parameter_count);
     puts("\n\nMetadata");

@@ -24,8 +24,35 @@ tn_status open_model(job *self, uint32_t flags, tn_error *error) {
     return tn_model_open(path, flags, &self->model, error);
 }
 
+tn_status open_subject(job *self, tn_error *error) {
+    const options *given = &self->options;
+    if (!given->shape && (given->type || given->save))
+        return TN_FAIL(error, WRONG_CALL, "--type and --save go with --shape");
+    if (!given->shape == (!given->model && !given->repository))
+        return TN_FAIL(error, WRONG_CALL, "name one model, with -m PATH, -hf OWNER/REPO or --shape NAME");
+    if (!given->shape)
+        return open_model(self, 0, error);
+    return tn_model_synthesize(given->shape, given->type ? given->type : "Q4_K_M", &self->model, error);
+}
+
+/* NULL for an empty list. */
+static tn_status join(const text_list *list, char **joined, tn_error *error) {
+    size_t length = 0;
+    if (list->count == 0 || *joined)
+        return TN_OK;
+    for (uint32_t i = 0; i < list->count; i++)
+        length += strlen(list->items[i]) + 1;
+    char *end = *joined = malloc(length);
+    for (uint32_t i = 0; end && i < list->count; i++)
+        end = stpcpy(stpcpy(end, i ? "," : ""), list->items[i]);
+    return end ? TN_OK : TN_FAIL_MEMORY(error);
+}
+
 tn_status open_context(job *self, uint32_t length, uint32_t step_outputs, uint32_t thread_count, tn_error *error) {
     const options *given = &self->options;
+    TN_TRY(join(&given->overrides, &self->overrides, error));
+    TN_TRY(join(&given->device_memory, &self->device_memory, error));
+    TN_TRY(open_trace(self, error));
     tn_context_options context = {
         .size = sizeof context,
         .context_length = length,
@@ -36,11 +63,24 @@ tn_status open_context(job *self, uint32_t length, uint32_t step_outputs, uint32
         .devices = given->devices,
         .key_type = given->key_type,
         .value_type = given->value_type,
-        .progress = show_progress};
+        .flags = (given->cache_on_cpu ? TN_CONTEXT_CACHE_ON_CPU : 0) |
+                 (given->require_gpu ? TN_CONTEXT_REQUIRE_GPU : 0) |
+                 (given->no_streaming ? TN_CONTEXT_NO_STREAMING : 0),
+        .gpu_layers = given->gpu_layers,
+        .tensor_split = given->tensor_split,
+        .overrides = self->overrides,
+        .device_memory = self->device_memory,
+        .fit_target = given->fit_target,
+        .cpu_expert_layers = given->cpu_experts ? UINT32_MAX : (uint32_t)given->cpu_expert_layers,
+        .progress = show_progress,
+        .trace = self->trace ? write_trace_event : NULL,
+        .trace_user = self->trace};
     if (!self->registry)
         TN_TRY(open_registry(self, error));
     tn_context_destroy(self->context);
-    TN_TRY(tn_context_create(self->registry, self->model, &context, &self->context, error));
+    tn_status status = tn_context_create(self->registry, self->model, &context, &self->context, error);
+    /* Messages about the value of an option begin with its flag. */
+    TN_TRY(status == TN_ERROR_INVALID && error->message[0] == '-' ? WRONG_CALL : status);
     self->info.size = sizeof self->info;
     tn_context_get_info(self->context, &self->info);
     free(self->logits);
@@ -63,18 +103,27 @@ tn_device *main_device(const job *self) {
 }
 
 tn_status load_context(job *self, tn_error *error) {
+    TN_TRY(tn_context_load(self->context, error));
+    tn_context_get_info(self->context, &self->info);
     tn_plan_usage usage = {.size = sizeof usage};
+    tn_context_share share = {.size = sizeof share};
     for (uint32_t i = 0; tn_plan_get_usage(self->info.plan, i, &usage, NULL) == TN_OK; i++) {
-        if (usage.node_count == 0)
-            continue;
-        const char *name = tn_device_name(usage.device);
-        say(TN_LOG_INFO, "%s (%s): %s of weights, up to %s of cache for %u tokens, %s to work in", name,
-            tn_device_plugin(usage.device), format_size(usage.weight_bytes).text,
-            format_size(usage.state_bytes).text, self->info.context_length, format_size(usage.work_bytes).text);
-        if (i > 0)
-            say(TN_LOG_WARNING, "%u ops run on %s, as the devices before it decline them", usage.node_count, name);
+        tn_context_get_share(self->context, i, &share, NULL);
+        tn_error parts = {""}, part;
+        tn_error_set(&parts, "layers: %s; weights: %s",
+                     format_layers(share.first_layer, share.layer_count, self->info.layer_count).text,
+                     tn_format_size(usage.weight_bytes).text);
+        tn_error_set(&part, "streamed in: %s", tn_format_size(usage.streamed_bytes).text);
+        if (usage.streamed_bytes)
+            tn_error_append(&parts, "; ", part.message);
+        tn_error_set(&part, "cache: %s for %u tokens", tn_format_size(usage.state_bytes).text,
+                     self->info.context_length);
+        if (usage.state_bytes)
+            tn_error_append(&parts, "; ", part.message);
+        say(TN_LOG_INFO, "%s (%s): %s", tn_device_name(usage.device), tn_device_plugin(usage.device),
+            usage.node_count ? parts.message : "not used");
     }
-    return tn_context_load(self->context, error);
+    return TN_OK;
 }
 
 tn_status tokenize_text(job *self, uint32_t flags, tn_error *error) {
@@ -89,6 +138,8 @@ void close_job(job *self) {
     tn_model_close(self->model);
     tn_registry_destroy(self->registry);
     free(self->pulled_path);
+    free(self->overrides);
+    free(self->device_memory);
     free(self->text);
     free(self->tokens);
     free(self->logits);

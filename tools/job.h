@@ -13,11 +13,13 @@
 typedef struct job {
     options options;
     char *pulled_path;
+    char *overrides, *device_memory; /* the repeated options, joined */
+    struct trace *trace;
     tn_registry *registry;
     tn_model *model;
     tn_tokenizer *tokenizer;
     tn_context *context;
-    tn_context_info info; /* of the context, when it was made */
+    tn_context_info info; /* of the context, when it was made or loaded */
     char *text;
     size_t text_length;
     tn_token *tokens;
@@ -35,6 +37,9 @@ tn_status pull_model(job *self, const char *name, tn_error *error);
 
 /* From -m, -hf or the operand. */
 tn_status open_model(job *self, uint32_t flags, tn_error *error);
+
+/* The same, or random weights from --shape. */
+tn_status open_subject(job *self, tn_error *error);
 
 /* Plans, in place of any earlier context, with room in `logits` for `step_outputs` rows. */
 tn_status open_context(job *self, uint32_t length, uint32_t step_outputs, uint32_t thread_count, tn_error *error);
@@ -56,12 +61,18 @@ size_t unescape(char *text, size_t length);
 /* Sets `tokenizer` and `tokens`, from `model` and `text`. */
 tn_status tokenize_text(job *self, uint32_t flags, tn_error *error);
 
+/* Do nothing without --trace. */
+tn_status open_trace(job *self, tn_error *error);
+tn_status close_trace(job *self, tn_error *error);
+void write_trace_event(void *user, const tn_trace_event *event);
+
 void close_job(job *self);
 
 tn_status bench_command(job *self, tn_error *error);
 tn_status devices_command(job *self, tn_error *error);
 tn_status inspect_command(job *self, tn_error *error);
 tn_status perplexity_command(job *self, tn_error *error);
+tn_status plan_command(job *self, tn_error *error);
 tn_status pull_command(job *self, tn_error *error);
 tn_status run_command(job *self, tn_error *error);
 tn_status tokenize_command(job *self, tn_error *error);

@@ -13,6 +13,8 @@ static const struct command {
     {"run", RUN, run_command, "-m MODEL (-p TEXT | -f FILE)", "Continue a prompt"},
     {"pull", PULL, pull_command, "OWNER/REPO[:QUANT]", "Download a model from Hugging Face, and print its path"},
     {"devices", DEVICES, devices_command, "", "List the devices, and the verdict on each plugin"},
+    {"plan", PLAN, plan_command, "(-m MODEL | --shape NAME)",
+     "Show where a model would run, and why, without loading it"},
     {"inspect", INSPECT, inspect_command, "-m MODEL", "Show a model's metadata and tensors"},
     {"tokenize", TOKENIZE, tokenize_command, "-m MODEL (-p TEXT | -f FILE)", "Turn text into token ids"},
     {"perplexity", PERPLEXITY, perplexity_command, "-m MODEL -f FILE", "Measure how well a model predicts a text"},
@@ -39,7 +41,9 @@ static tn_status run(const struct command *command, int count, char **arguments,
         return TN_OK;
     }
     set_log_level(self->options.verbose ? TN_LOG_DEBUG : self->options.quiet ? TN_LOG_WARNING : TN_LOG_INFO);
-    return command->run(self, error);
+    tn_status status = self->options.list_devices ? devices_command(self, error) : command->run(self, error);
+    tn_status traced = close_trace(self, status == TN_OK ? error : NULL);
+    return status == TN_OK ? traced : status;
 }
 
 static int dispatch(int count, char **arguments) {

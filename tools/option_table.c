@@ -1,9 +1,10 @@
 #include "options.h"
 
-#define COMPUTING (RUN | PERPLEXITY | BENCH)
+#define COMPUTING (RUN | PERPLEXITY | BENCH | PLAN)
+#define PLACING (COMPUTING | FROM_ENVIRONMENT)
 #define WITH_MODEL (COMPUTING | INSPECT | TOKENIZE)
 #define ALL (WITH_MODEL | DEVICES | PULL | CHECK)
-#define WITH_PLUGINS (COMPUTING | DEVICES | CHECK)
+#define WITH_PLUGINS (PLACING | DEVICES | CHECK)
 #define AT(field) offsetof(options, field)
 #define MOST_TOKENS 16777216
 
@@ -37,9 +38,9 @@ const option option_table[] = {
     {"--chunks", "K", PERPLEXITY, INTEGER, AT(chunks), "-1", -1, INT32_MAX,
      "the most chunks to score; -1 is all"},
 
-    {"--shape", "NAME", BENCH, TEXT, AT(shape), NULL, 0, 0,
+    {"--shape", "NAME", BENCH | PLAN, TEXT, AT(shape), NULL, 0, 0,
      "random weights in place of a model: llama-3.2-1b, llama-2-7b, llama-3-8b"},
-    {"--type", "TYPE", BENCH, TEXT, AT(type), NULL, 0, 0,
+    {"--type", "TYPE", BENCH | PLAN, TEXT, AT(type), NULL, 0, 0,
      "their type, such as Q4_0, Q4_K_M (the default), Q8_0 or F16"},
     {"--save", "FILE", BENCH, TEXT, AT(save), NULL, 0, 0,
      "write them as a GGUF, and measure nothing"},
@@ -54,24 +55,50 @@ const option option_table[] = {
     {"-o, --output", "FORMAT", BENCH, TEXT, AT(format), "md", 0, 0,
      "md or json"},
 
-    {"-c, --ctx-size", "N", RUN, INTEGER, AT(context_length), "0", 0, MOST_TOKENS,
-     "tokens in the context; 0 is what the model was trained for"},
+    {"-c, --ctx-size", "N", RUN | PLAN | FROM_ENVIRONMENT, INTEGER, AT(context_length), "0", 0, MOST_TOKENS,
+     "tokens in the context; 0 is what the model was trained for, if that fits"},
     {"-c, --ctx-size", "N", PERPLEXITY, INTEGER, AT(context_length), "512", 4, MOST_TOKENS,
      "tokens in a chunk; the second half is scored"},
-    {"-ub, --ubatch-size", "N", COMPUTING, INTEGER, AT(step_tokens), "512", 1, 65536,
+    {"-ub, --ubatch-size", "N", PLACING, INTEGER, AT(step_tokens), "512", 1, 65536,
      "the most tokens computed at once"},
-    {"-b, --batch-size", "N", COMPUTING, INTEGER, AT(batch), NULL, 1, MOST_TOKENS,
+    {"-b, --batch-size", "N", PLACING, INTEGER, AT(batch), NULL, 1, MOST_TOKENS,
      "an upper bound on -ub"},
-    {"-ctk, --cache-type-k", "TYPE", COMPUTING, TEXT, AT(key_type), "f16", 0, 0,
+    {"-ctk, --cache-type-k", "TYPE", PLACING, TEXT, AT(key_type), "f16", 0, 0,
      "how keys are stored: f16, bf16 or f32"},
-    {"-ctv, --cache-type-v", "TYPE", COMPUTING, TEXT, AT(value_type), "f16", 0, 0,
+    {"-ctv, --cache-type-v", "TYPE", PLACING, TEXT, AT(value_type), "f16", 0, 0,
      "how values are stored"},
-    {"-t, --threads", "N", RUN | PERPLEXITY, INTEGER, AT(threads), "0", -1, 1024,
+    {"-t, --threads", "N", RUN | PERPLEXITY | PLAN | FROM_ENVIRONMENT, INTEGER, AT(threads), "0", -1, 1024,
      "CPU threads; 0 is one for each core that may be used"},
     {"-t, --threads", "N,...", BENCH, INTEGERS, AT(thread_counts), "0", 0, 1024,
      "CPU threads; 0 is one for each core that may be used"},
-    {"-dev, --device", "NAME,...", COMPUTING | CHECK, TEXT, AT(devices), NULL, 0, 0,
+    {"-dev, --device", "NAME,...", PLACING | CHECK, TEXT, AT(devices), NULL, 0, 0,
      "the devices to use, best first; see `tenon devices`"},
+    {"-ngl, --n-gpu-layers, --gpu-layers", "N", PLACING, TEXT, AT(gpu_layers), "auto", 0, 0,
+     "layers on GPUs, counting the output layer: a number, all or auto"},
+    {"-ts, --tensor-split", "X,...", PLACING, TEXT, AT(tensor_split), NULL, 0, 0,
+     "each device's share of those layers, as in 3,1"},
+    {"-ot, --override-tensor", "PATTERN=DEVICE", PLACING, TEXTS, AT(overrides), NULL, 0, 0,
+     "put the weights that a regular expression finds there; repeatable"},
+    {"-cmoe, --cpu-moe", NULL, PLACING, FLAG, AT(cpu_experts), NULL, 0, 0,
+     "keep all experts on the CPU"},
+    {"-ncmoe, --n-cpu-moe", "N", PLACING, INTEGER, AT(cpu_expert_layers), NULL, 0, INT32_MAX,
+     "keep the experts of the first N layers on the CPU"},
+    {"-nkvo, --no-kv-offload", NULL, PLACING, FLAG, AT(cache_on_cpu), NULL, 0, 0,
+     "keep the attention cache on the CPU"},
+    {"--no-op-offload", NULL, PLACING, FLAG, AT(no_streaming), NULL, 0, 0,
+     "never stream the CPU's weights to a GPU for large steps"},
+    {"--device-memory", "DEVICE=SIZE", PLACING, TEXTS, AT(device_memory), NULL, 0, 0,
+     "use at most this much of a device, as in CUDA0=6G; repeatable"},
+    {"-fitt, --fit-target", "SIZE,...", PLACING, TEXT, AT(fit_target), NULL, 0, 0,
+     "memory to leave free on each device, in MiB or with a unit [a tenth, up to 1G]"},
+    {"--require-gpu", NULL, PLACING, FLAG, AT(require_gpu), NULL, 0, 0,
+     "fail rather than put layers on the CPU that no flag puts there"},
+    {"--trace", "FILE", PLACING & ~PLAN, TEXT, AT(trace), NULL, 0, 0,
+     "write a timeline of each device's work, for Perfetto"},
+    {"--dot", NULL, PLAN, FLAG, AT(dot), NULL, 0, 0,
+     "print the plan for Graphviz"},
+    {"--flags", NULL, PLAN, FLAG, AT(flags), NULL, 0, 0,
+     "print just the flags that give the same plan"},
     {"--plugin-dir", "FOLDER", WITH_PLUGINS, TEXTS, AT(plugin_folders), NULL, 0, 0,
      "look for plugins here, and not in the usual folders; repeatable"},
     {"--plugin", "FILE", WITH_PLUGINS, TEXTS, AT(plugins), NULL, 0, 0,
@@ -80,7 +107,7 @@ const option option_table[] = {
      "do not load this family or plugin, such as cuda or cpu-avx2; repeatable"},
     {"--cpu-variant", "NAME", WITH_PLUGINS, TEXT, AT(cpu_variant), NULL, 0, 0,
      "use this CPU plugin, such as baseline, and not the best"},
-    {"--list-devices", NULL, COMPUTING, FLAG, AT(list_devices), NULL, 0, 0,
+    {"--list-devices", NULL, PLACING, FLAG, AT(list_devices), NULL, 0, 0,
      "do what `tenon devices` does, and nothing else"},
 
     {"--perf", NULL, CHECK, FLAG, AT(perf), NULL, 0, 0,
@@ -117,7 +144,7 @@ const option option_table[] = {
     {"--ignore-eos", NULL, RUN, FLAG, AT(ignore_end), NULL, 0, 0,
      "ban the tokens that end a reply"},
 
-    {"--json", NULL, DEVICES | INSPECT | TOKENIZE | PERPLEXITY | BENCH | CHECK, FLAG, AT(json), NULL, 0, 0,
+    {"--json", NULL, DEVICES | INSPECT | TOKENIZE | PERPLEXITY | BENCH | CHECK | PLAN, FLAG, AT(json), NULL, 0, 0,
      "print the result as JSON"},
     {"-v, --verbose", NULL, ALL, FLAG, AT(verbose), NULL, 0, 0,
      "say more"},
@@ -128,3 +155,5 @@ const option option_table[] = {
     {NULL, NULL, 0, FLAG, 0, NULL, 0, 0, NULL},
 };
 /* clang-format on */
+
+_Static_assert(sizeof option_table / sizeof *option_table <= MOST_OPTIONS, "raise MOST_OPTIONS");

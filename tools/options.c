@@ -1,7 +1,9 @@
 #include "options.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
+#include <strings.h>
 
 /* As in llama.cpp, an underscore may stand for a dash. */
 static bool has_name(const option *entry, const char *word, size_t length) {
@@ -71,19 +73,45 @@ static tn_status store(const option *entry, const char *text, options *parsed, t
     }
 }
 
-/* Lists grow with each use of their option, so they get their defaults last, and the others first. */
-static tn_status store_defaults(unsigned command, bool lists, options *parsed, tn_error *error) {
-    for (const option *entry = option_table; entry->names; entry++) {
-        if (!(entry->commands & command) || !entry->fallback || (entry->kind == INTEGERS) != lists)
+typedef struct variable {
+    char name[48];
+} variable;
+
+/* Moves `names` past one name of an option, and gives its variable: TENON_CPU_MOE for --cpu-moe. */
+static variable next_variable(const char **names) {
+    variable result = {"TENON_"};
+    const char *at = *names + strspn(*names, "-");
+    for (size_t i = strlen(result.name); *at && *at != ',' && i + 1 < sizeof result.name; at++)
+        result.name[i++] = *at == '-' ? '_' : (char)toupper(*at);
+    *names = at + strspn(at, ", ");
+    return result;
+}
+
+static tn_status store_switch(const option *entry, const char *text, options *parsed, tn_error *error) {
+    static const char *const words[] = {"0", "1", "false", "true", "off", "on", "no", "yes"};
+    for (size_t i = 0; i < sizeof words / sizeof *words; i++)
+        if (strcasecmp(text, words[i]) == 0)
+            return i % 2 ? store(entry, text, parsed, error) : TN_OK;
+    return TN_FAIL(error, TN_ERROR_INVALID, "\"%s\" is neither 1 nor 0", text);
+}
+
+/* For an option that the command line leaves out. An empty variable counts as unset. */
+static tn_status store_default(const option *entry, options *parsed, tn_error *error) {
+    for (const char *names = entry->names; *names && entry->commands & FROM_ENVIRONMENT;) {
+        variable source = next_variable(&names);
+        const char *text = secure_getenv(source.name);
+        if (!text || !*text)
             continue;
-        if (!lists || ((integer_list *)((char *)parsed + entry->offset))->count == 0)
-            TN_TRY(store(entry, entry->fallback, parsed, error));
+        tn_status status = (entry->kind == FLAG ? store_switch : store)(entry, text, parsed, error);
+        if (status != TN_OK)
+            tn_error_prefix(error, source.name);
+        return status;
     }
-    return TN_OK;
+    return entry->fallback ? store(entry, entry->fallback, parsed, error) : TN_OK;
 }
 
 tn_status parse_options(unsigned command, int count, char **arguments, options *parsed, tn_error *error) {
-    TN_TRY(store_defaults(command, false, parsed, error));
+    bool given[MOST_OPTIONS] = {false};
     for (int i = 0; i < count; i++) {
         const char *word = arguments[i];
         if (word[0] != '-') {
@@ -100,11 +128,15 @@ tn_status parse_options(unsigned command, int count, char **arguments, options *
             return TN_FAIL(error, TN_ERROR_INVALID, "%.*s takes no value", (int)length, word);
         if (entry->kind != FLAG && !word[length] && ++i == count)
             return TN_FAIL(error, TN_ERROR_INVALID, "%s needs a value: %s", word, entry->value_name);
+        given[entry - option_table] = true;
         tn_error cause;
         if (store(entry, word[length] ? word + length + 1 : arguments[i], parsed, &cause) != TN_OK)
             return TN_FAIL(error, TN_ERROR_INVALID, "%.*s: %s", (int)length, word, cause.message);
     }
-    return store_defaults(command, true, parsed, error);
+    for (const option *entry = option_table; entry->names; entry++)
+        if (entry->commands & command && !given[entry - option_table])
+            TN_TRY(store_default(entry, parsed, error));
+    return TN_OK;
 }
 
 void print_options(unsigned command) {
@@ -116,6 +148,9 @@ void print_options(unsigned command) {
         printf("%s%*s%s", width < COLUMN ? "" : "\n", width < COLUMN ? COLUMN - width : COLUMN, "", entry->help);
         if (entry->fallback)
             printf(" [%s]", entry->fallback);
+        const char *long_name = strstr(entry->names, "--");
+        if (entry->commands & FROM_ENVIRONMENT && long_name)
+            printf(" (%s)", next_variable(&long_name).name);
         putchar('\n');
     }
 }

@@ -16,8 +16,10 @@ enum {
     PULL = 1 << 6,
     PLAN = 1 << 7,
     CHECK = 1 << 8,
+    FROM_ENVIRONMENT = 1 << 30, /* of an option: TENON_ and any of its names, in capitals, gives its default */
 };
 
+#define MOST_OPTIONS 256
 #define MOST_VALUES 1024
 
 typedef struct text_list {
@@ -39,6 +41,10 @@ typedef struct options {
     const char *shape, *type, *save, *format;
     const char *cpu_variant, *trace, *filter;
     text_list plugin_folders, plugins, disabled_plugins, stops, biases;
+    const char *gpu_layers, *tensor_split, *fit_target;
+    text_list overrides, device_memory;
+    int64_t cpu_expert_layers;
+    bool cpu_experts, cache_on_cpu, require_gpu, no_streaming, dot, flags;
     bool list_devices, perf, matrix, quick;
     integer_list prompt_counts, generated_counts, depths, thread_counts;
     int64_t predict, context_length, batch, step_tokens, threads, seed, top_k, penalty_window, chunks, repetitions;

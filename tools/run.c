@@ -103,7 +103,7 @@ static tn_status prepare_prompt(job *self, tn_error *error) {
     if (self->token_count > self->info.context_length)
         return TN_FAIL(error, TN_ERROR_FULL, "the prompt has %zu tokens, but the context holds %u; shorten it%s",
                        self->token_count, self->info.context_length,
-                       self->options.context_length == self->info.context_length ? ", or raise -c" : "");
+                       self->options.context_length == self->info.context_length ? ", or raise -c" : ", or set -c");
     return TN_OK;
 }
 
@@ -133,10 +133,11 @@ static tn_status generate(job *self, reply *out, size_t *steps, bool *full, tn_e
         TN_TRY(write_text(out, bytes, length, false, error));
         if (++written == self->options.predict || tn_text_stream_stopped(out->stream))
             break;
-        *full = self->token_count + *steps == self->info.context_length;
+        tn_status status = tn_context_decode(self->context, &token, 1, 1, self->logits, error);
+        *full = status == TN_ERROR_FULL;
         if (*full)
             break;
-        TN_TRY(tn_context_decode(self->context, &token, 1, 1, self->logits, error));
+        TN_TRY(status);
         ++*steps;
     }
     return write_text(out, "", 0, true, error);
@@ -163,7 +164,8 @@ static tn_status answer(job *self, reply *out, tn_error *error) {
         fputc('\n', isatty(STDOUT_FILENO) ? stdout : stderr);
     TN_TRY(status);
     if (full)
-        say(TN_LOG_WARNING, "the reply is cut short: the context of %u tokens is full", self->info.context_length);
+        say(TN_LOG_WARNING, "the reply is cut short: the context of %u tokens is full",
+            (uint32_t)(self->token_count + steps));
     tn_error summary;
     tn_error_set(&summary, "prompt: %zu tokens at %.1f/s", self->token_count,
                  (double)self->token_count / (prompted - began));

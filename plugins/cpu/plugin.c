@@ -30,6 +30,9 @@ static tn_status describe(tn_driver *driver, uint32_t device, tn_device_info *in
         .size = sizeof full, .device_class = TN_DEVICE_CPU, .name = "CPU", .thread_count = topology->thread_count};
     snprintf(full.description, sizeof full.description, "%s, %u core%s", topology->model, topology->core_count,
              topology->core_count == 1 ? "" : "s");
+    /* What a core of the last ten years gets through, and a pair of memory channels can feed. */
+    full.bytes_per_second = topology->thread_count < 5 ? 12e9 * topology->thread_count : 60e9;
+    full.operations_per_second = (tn__packed_matmul(TN_TYPE_Q4_0) ? 150e9 : 20e9) * topology->thread_count;
     tn_host_describe_memory(&full);
     tn_copy_sized(info, &full);
     return TN_OK;
@@ -45,13 +48,20 @@ static tn_status open_session(tn_driver *driver, uint32_t device, const tn_sessi
     if (!(*session = malloc(sizeof **session)))
         return TN_FAIL_MEMORY(error);
     **session = (tn_session){.driver = driver, .thread_count = thread_count};
-    if (thread_count > driver->topology.processor_count) {
+    return TN_OK;
+}
+
+tn_status tn__session_start_pool(tn_session *session, tn_error *error) {
+    tn_driver *driver = session->driver;
+    if (session->pool)
+        return TN_OK;
+    if (session->thread_count > driver->topology.processor_count && !atomic_exchange(&driver->warned, true)) {
         tn_error line;
-        tn_error_set(&line, "CPU: %u threads will share %u processors; %u would be faster", thread_count,
+        tn_error_set(&line, "CPU: %u threads will share %u processors; %u would be faster", session->thread_count,
                      driver->topology.processor_count, driver->topology.thread_count);
         driver->host->log(driver->host->user, TN_LOG_WARNING, line.message);
     }
-    return TN_OK;
+    return tn__pool_create(&driver->topology, session->thread_count, &session->pool, error);
 }
 
 static void close_session(tn_session *session) {

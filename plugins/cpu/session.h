@@ -8,6 +8,7 @@
 struct tn_driver {
     const tn_host *host;
     tn__topology topology;
+    atomic_bool warned; /* of too many threads */
 };
 
 struct tn_session {
@@ -16,11 +17,7 @@ struct tn_session {
     tn__pool *pool; /* NULL until there is work for it: planning needs none */
 };
 
-static inline tn_status tn__session_start_pool(tn_session *session, tn_error *error) {
-    return session->pool
-               ? TN_OK
-               : tn__pool_create(&session->driver->topology, session->thread_count, &session->pool, error);
-}
+tn_status tn__session_start_pool(tn_session *session, tn_error *error);
 
 tn_status tn__measure(tn_session *session, tn_limits *limits, tn_error *error);
 

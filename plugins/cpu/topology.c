@@ -1,73 +1,7 @@
 #include "topology.h"
 
 #include <errno.h>
-#include <limits.h>
-#include <stdbool.h>
-
-/* Reads up to two numbers. "max" and -1, which mean no limit, give 0. */
-static void read_numbers(const char *folder, const char *name, double *first, double *second) {
-    char path[PATH_MAX + 32], text[64], *rest;
-    snprintf(path, sizeof path, "%s/%s", folder, name);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return;
-    if (fgets(text, sizeof text, file)) {
-        *first = strtod(text, &rest);
-        if (second)
-            *second = strtod(rest, NULL);
-    }
-    fclose(file);
-}
-
-/* A container may see its own cgroup at the top of the mount, under a longer name in /proc: folders that do not
- * exist are passed over on the way up. */
-static double quota_on_path(const char *root, const char *mount, const char *group, double tightest) {
-    char folder[PATH_MAX];
-    int top = snprintf(NULL, 0, "%s%s", root, mount);
-    if (snprintf(folder, sizeof folder, "%s%s%s", root, mount, group) >= (int)sizeof folder)
-        return tightest;
-    for (char *end = folder + strlen(folder); end; end = strrchr(folder + top, '/')) {
-        *end = '\0';
-        double quota = 0, period = 0;
-        read_numbers(folder, "cpu.max", &quota, &period);
-        read_numbers(folder, "cpu.cfs_quota_us", &quota, NULL);
-        read_numbers(folder, "cpu.cfs_period_us", &period, NULL);
-        if (quota > 0 && period > 0 && (tightest == 0 || quota / period < tightest))
-            tightest = quota / period;
-    }
-    return tightest;
-}
-
-static bool lists_cpu(char *controllers) {
-    char *rest = NULL;
-    for (char *name = strtok_r(controllers, ",", &rest); name; name = strtok_r(NULL, ",", &rest))
-        if (strcmp(name, "cpu") == 0)
-            return true;
-    return false;
-}
-
-double tn__cgroup_quota(const char *root) {
-    char line[PATH_MAX];
-    snprintf(line, sizeof line, "%s/proc/self/cgroup", root);
-    FILE *file = fopen(line, "re");
-    if (!file)
-        return 0;
-    double tightest = 0;
-    /* Each line is "id:controllers:path", with no controllers for cgroup v2. */
-    while (fgets(line, sizeof line, file)) {
-        line[strcspn(line, "\n")] = '\0';
-        char *controllers = strchr(line, ':'), *group = controllers ? strchr(++controllers, ':') : NULL;
-        if (!group)
-            continue;
-        *group++ = '\0';
-        if (!*controllers)
-            tightest = quota_on_path(root, "/sys/fs/cgroup", group, tightest);
-        else if (lists_cpu(controllers))
-            tightest = quota_on_path(root, "/sys/fs/cgroup/cpu", group, tightest);
-    }
-    fclose(file);
-    return tightest;
-}
+#include <tenon/sdk/cgroup.h>
 
 static void keep_allowed(hwloc_topology_t machine) {
     hwloc_cpuset_t allowed = hwloc_bitmap_alloc();
@@ -94,7 +28,7 @@ tn_status tn__topology_load(tn__topology *topology, tn_error *error) {
     topology->core_count = (uint32_t)hwloc_get_nbobjs_by_type(machine, topology->core_type);
     topology->processor_count = (uint32_t)hwloc_get_nbobjs_by_type(machine, HWLOC_OBJ_PU);
     /* Rounded down: a throttled thread holds up all the others at the next barrier. */
-    double quota = tn__cgroup_quota("");
+    double quota = tn_cgroup_cores("");
     topology->thread_count = topology->core_count;
     if (quota > 0 && quota < topology->core_count)
         topology->thread_count = quota < 1 ? 1 : (uint32_t)quota;

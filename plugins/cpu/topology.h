@@ -20,8 +20,4 @@ void tn__topology_release(tn__topology *topology);
 /* Keeps the calling thread on one core, if the system allows it. */
 void tn__topology_pin(const tn__topology *topology, uint32_t core);
 
-/* The tightest CPU quota, in cores, of the process's cgroup and those above it; 0 if there is none. `root` stands
- * before /proc and /sys. */
-double tn__cgroup_quota(const char *root);
-
 #endif

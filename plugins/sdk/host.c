@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <tenon/sdk/cgroup.h>
 #include <tenon/sdk/host.h>
 #include <tenon/sdk/match.h>
 #include <unistd.h>
@@ -54,14 +55,10 @@ void tn_host_describe_memory(tn_device_info *info) {
     info->memory_total = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
     info->flags |= TN_DEVICE_HOST_MEMORY | TN_DEVICE_IN_PLACE;
     info->memory_free = info->largest_buffer = info->memory_total;
-    FILE *file = fopen("/proc/meminfo", "re");
-    if (!file)
-        return;
-    static const char key[] = "MemAvailable:";
-    for (char line[128]; fgets(line, sizeof line, file);)
-        if (strncmp(line, key, sizeof key - 1) == 0)
-            info->memory_free = strtoull(line + sizeof key - 1, NULL, 10) * 1024;
-    fclose(file);
+    double available = tn_read_figure("/proc", "meminfo", "MemAvailable:");
+    if (available > 0)
+        info->memory_free = (uint64_t)available * 1024;
+    tn_cgroup_limit_memory("", &info->memory_total, &info->memory_free);
 }
 
 tn_status tn_host_create_resident(uint64_t bytes, bool dense, tn_resident **resident, tn_error *error) {

@@ -18,20 +18,25 @@ static tn_status parse_cache_type(const char *name, tn_type *type, tn_error *err
         if (!name || strcasecmp(name, tn_type_describe(*type).name) == 0)
             return TN_OK;
     }
-    return TN_FAIL(error, TN_ERROR_UNSUPPORTED, "the cache type \"%s\" is not supported; use f16, bf16 or f32", name);
+    return TN_FAIL(error, TN_ERROR_UNSUPPORTED, "the cache type \"%s\" is not supported; use f16, bf16 or f32",
+                   name);
 }
 
 static tn_status choose_length(tn_context *context, uint32_t asked, tn_error *error) {
     const tn_registry *registry = context->placer.registry;
-    uint32_t trained = context->architecture.trained_context, length = asked ? asked : least(trained, TN__MAX_CONTEXT);
+    uint32_t trained = context->architecture.trained_context,
+             length = asked ? asked : least(trained, TN__MAX_CONTEXT);
     if (length > TN__MAX_CONTEXT)
-        return TN_FAIL(error, TN_ERROR_INVALID, "a context of %u tokens is past the limit of %u", length, TN__MAX_CONTEXT);
+        return TN_FAIL(error, TN_ERROR_INVALID, "a context of %u tokens is past the limit of %u", length,
+                       TN__MAX_CONTEXT);
     if (length > trained && context->architecture.learned_positions) {
-        tn_registry_log(registry, TN_LOG_WARNING, "the model has positions for only %u tokens, so the context is that long", trained);
+        tn_registry_log(registry, TN_LOG_WARNING,
+                        "the model has positions for only %u tokens, so the context is that long", trained);
         length = trained;
     } else if (length > trained) {
-        tn_registry_log(registry, TN_LOG_WARNING, "the context of %u tokens is longer than the %u that the model was trained for",
-                        length, trained);
+        tn_registry_log(registry, TN_LOG_WARNING,
+                        "the context of %u tokens is longer than the %u that the model was trained for", length,
+                        trained);
     }
     context->placer.subject.most_context = length;
     context->placer.subject.least_context = asked ? length : least(length, LEAST_DEFAULT_CONTEXT);
@@ -51,7 +56,8 @@ static tn_status build_graphs(void *user, uint32_t length, tn_graph *graphs[TN__
                                              [TN__OUTPUTS] = least(tokens, context->step_outputs),
                                              [TN__SEQUENCES] = 1,
                                              [TN__PAGES] = context->cache.page_count};
-        TN_TRY(tn__build_graph(context->model, &context->architecture, context->cache, bounds, &context->weights, &graphs[*count], error));
+        TN_TRY(tn__build_graph(context->model, &context->architecture, context->cache, bounds, &context->weights,
+                               &graphs[*count], error));
     }
     return TN_OK;
 }
@@ -77,7 +83,8 @@ tn_status tn__context_fit(tn_context *context, tn_error *error) {
     return TN_OK;
 }
 
-static tn_status prepare(tn_context *context, const tn_registry *registry, const tn_context_options *options, tn_error *error) {
+static tn_status prepare(tn_context *context, const tn_registry *registry, const tn_context_options *options,
+                         tn_error *error) {
     const tn_model *model = context->model;
     TN_TRY(tn__placer_start(&context->placer, registry, options, error));
     TN_TRY(parse_cache_type(options->key_type, &context->cache.key_type, error));
@@ -96,8 +103,10 @@ static tn_status prepare(tn_context *context, const tn_registry *registry, const
     const char *example = NULL;
     uint64_t unused = tn__weights_count_unused(&context->weights, model, &example);
     if (unused)
-        tn_registry_log(registry, TN_LOG_WARNING, "%s: %" PRIu64 " of its tensors, such as %s, have no place in a %s model "
-                        "and are ignored; the results may be wrong", model->path, unused, example, model->family);
+        tn_registry_log(registry, TN_LOG_WARNING,
+                        "%s: %" PRIu64 " of its tensors, such as %s, have no place in a %s model "
+                        "and are ignored; the results may be wrong",
+                        model->path, unused, example, model->family);
     size_t length = context->placer.assignment.context_length;
     context->tokens = calloc(length, sizeof *context->tokens);
     context->counting = calloc(length, sizeof *context->counting);
@@ -147,7 +156,8 @@ static void count_work(const tn_graph *graph, tn_context_info *info) {
         if (node->op != TN_OP_MATMUL)
             continue;
         const tn_value *weight = tn_graph_value(graph, tn_node_input(graph, node, 1));
-        *(result->symbol == TN__OUTPUTS + 1 ? &info->products_per_output : &info->products_per_token) += weight->dims[0] * weight->dims[1];
+        *(result->symbol == TN__OUTPUTS + 1 ? &info->products_per_output : &info->products_per_token) +=
+            weight->dims[0] * weight->dims[1];
         info->bytes_per_step += tn_value_bytes(weight, NULL);
     }
 }
@@ -167,12 +177,16 @@ void tn_context_get_info(const tn_context *context, tn_context_info *info) {
     tn_copy_sized(info, &full);
 }
 
-tn_status tn_context_get_share(const tn_context *context, uint32_t device, tn_context_share *share, tn_error *error) {
+tn_status tn_context_get_share(const tn_context *context, uint32_t device, tn_context_share *share,
+                               tn_error *error) {
     const tn__placer *placer = &context->placer;
     if (!placer->plan || device >= placer->constraints.device_count)
         return TN_FAIL(error, TN_ERROR_NOT_FOUND, "the context has no device %u", device);
     const tn__budget *budget = &placer->budgets[device];
-    tn_context_share full = {.size = sizeof full, .free_bytes = budget->free, .margin_bytes = budget->margin, .budget_bytes = budget->bytes};
+    tn_context_share full = {.size = sizeof full,
+                             .free_bytes = budget->free,
+                             .margin_bytes = budget->margin,
+                             .budget_bytes = budget->bytes};
     for (uint32_t layer = 0; layer <= placer->assignment.layer_count; layer++) {
         if (tn__layer_device(&placer->constraints, &placer->assignment, layer) == device && full.layer_count++ == 0)
             full.first_layer = layer;

@@ -17,8 +17,8 @@ struct tn_context {
     void *progress_user;
     bool loaded;
     uint32_t token_count;
-    /* An entry for each place in the context, touched as it fills. With one sequence that has all the pages in order,
-     * positions, cache slots, pages and outputs are all slices of `counting`. */
+    /* An entry for each place in the context, touched as it fills. With one sequence that has all the pages in
+     * order, positions, cache slots, pages and outputs are all slices of `counting`. */
     tn_token *tokens;
     int32_t *counting, (*spans)[2];
 };

@@ -17,18 +17,21 @@ static tn_status check(const tn_context *context, const tn_token *tokens, size_t
         return TN_FAIL(error, TN_ERROR_INVALID, "logits are wanted for %zu of %zu tokens%s", output_count, count,
                        logits ? "" : ", with nowhere to write them");
     if (count > length - context->token_count)
-        return TN_FAIL(error, TN_ERROR_FULL, "%zu more tokens do not fit a context of %u that holds %u", count, length,
-                       context->token_count);
+        return TN_FAIL(error, TN_ERROR_FULL, "%zu more tokens do not fit a context of %u that holds %u", count,
+                       length, context->token_count);
     for (size_t i = 0; i < count; i++)
         if (tokens[i] < 0 || (uint32_t)tokens[i] >= size)
-            return TN_FAIL(error, TN_ERROR_INVALID, "token %zu has the id %d, but the model's ids go from 0 to %u", i, tokens[i], size - 1);
+            return TN_FAIL(error, TN_ERROR_INVALID, "token %zu has the id %d, but the model's ids go from 0 to %u",
+                           i, tokens[i], size - 1);
     return TN_OK;
 }
 
-static tn_run describe_step(const tn_context *context, uint32_t first, uint32_t end, uint32_t output_count, float *logits,
-                            step *out) {
+static tn_run describe_step(const tn_context *context, uint32_t first, uint32_t end, uint32_t output_count,
+                            float *logits, step *out) {
     uint32_t count = end - first, graph = 0;
-    *out = (step){.counts = {[TN__TOKENS] = count, [TN__OUTPUTS] = output_count, [TN__SEQUENCES] = 1,
+    *out = (step){.counts = {[TN__TOKENS] = count,
+                             [TN__OUTPUTS] = output_count,
+                             [TN__SEQUENCES] = 1,
                              [TN__PAGES] = (end - 1) / TN__PAGE_LENGTH + 1},
                   .sequence = {0, (int32_t)count, 0},
                   .data = {[TN__IN_TOKENS] = context->tokens + first,
@@ -45,8 +48,8 @@ static tn_run describe_step(const tn_context *context, uint32_t first, uint32_t 
 }
 
 /* Computes the context's tokens from `first` to `last`, with the logits of those from `first_output` on. */
-static tn_status compute(const tn_context *context, uint32_t first, uint32_t last, uint32_t first_output, float *logits,
-                         tn_error *error) {
+static tn_status compute(const tn_context *context, uint32_t first, uint32_t last, uint32_t first_output,
+                         float *logits, tn_error *error) {
     const tn__placer *placer = &context->placer;
     const uint32_t *most = placer->graphs[placer->graph_count - 1]->bounds;
     step steps[STEPS_AT_ONCE];
@@ -58,7 +61,8 @@ static tn_status compute(const tn_context *context, uint32_t first, uint32_t las
             end = last - first < most[TN__TOKENS] ? last : first + most[TN__TOKENS];
             end = end < from + most[TN__OUTPUTS] ? end : from + most[TN__OUTPUTS];
             uint32_t outputs = end > from ? end - from : 0;
-            float *rows = outputs ? logits + (size_t)(from - first_output) * context->architecture.vocabulary_size : NULL;
+            float *rows =
+                outputs ? logits + (size_t)(from - first_output) * context->architecture.vocabulary_size : NULL;
             runs[count] = describe_step(context, first, end, outputs, rows, &steps[count]);
         }
         TN_TRY(tn_plan_run(placer->plan, runs, count, error));
@@ -80,8 +84,9 @@ static tn_status recover(tn_context *context, uint32_t last, uint32_t first_outp
         return TN_OK;
     uint32_t lost = context->token_count;
     context->token_count = 0;
-    return TN_FAIL(error, TN_ERROR_DEVICE_LOST, "%s; the %u tokens of the context are lost, as it cannot be rebuilt: %s",
-                   first_cause.message, lost, cause->message);
+    return TN_FAIL(error, TN_ERROR_DEVICE_LOST,
+                   "%s; the %u tokens of the context are lost, as it cannot be rebuilt: %s", first_cause.message,
+                   lost, cause->message);
 }
 
 static bool lost_a_device(const tn_context *context) {

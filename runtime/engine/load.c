@@ -1,8 +1,8 @@
 /* Loading a context, and planning anew when a device turns out wrong, lost, or smaller than it said. */
 #include "engine/context.h"
 
-/* Running out of memory cuts a device's budget to this share of what it was asked for. After a few times it is given
- * up, as something else is wrong with it. */
+/* Running out of memory cuts a device's budget to this share of what it was asked for. After a few times it is
+ * given up, as something else is wrong with it. */
 #define SHARE_AFTER_RUNNING_OUT 0.8
 #define MOST_RETRIES 12
 
@@ -17,7 +17,8 @@ static tn_status test_devices(tn__placer *placer, outcome *out) {
     for (uint32_t g = 0; g < placer->graph_count; g++) {
         for (uint32_t n = 0; tn_plan_get_node(placer->plan, g, n, &node, NULL) == TN_OK; n++) {
             tn_device *device = placer->constraints.devices[node.device].device;
-            tn_status status = tn__self_test_node(placer->self_test, device, placer->graphs[g], n, true, &out->cause);
+            tn_status status =
+                tn__self_test_node(placer->self_test, device, placer->graphs[g], n, true, &out->cause);
             out->found_wrong |= status == TN_ERROR_UNSUPPORTED;
             if (status != TN_OK && status != TN_ERROR_UNSUPPORTED) {
                 out->device = node.device;
@@ -70,12 +71,13 @@ static bool learn(tn__placer *placer, tn_status status, const outcome *out, uint
     if (ran_out && retries[out->device]++ < MOST_RETRIES) {
         uint64_t cap = (uint64_t)(SHARE_AFTER_RUNNING_OUT * (double)placer->needs[out->device]);
         constraints->devices[out->device].cap = cap;
-        tn_registry_log(placer->registry, TN_LOG_WARNING, "%s; planning anew with %s there", out->cause.message, tn_format_size(cap).text);
+        tn_registry_log(placer->registry, TN_LOG_WARNING, "%s; planning anew with %s there", out->cause.message,
+                        tn_format_size(cap).text);
         return true;
     }
     /* A file that cannot be read, or a cancelled load, is no device's fault. */
-    if (status == TN_ERROR_IO || status == TN_ERROR_FORMAT || status == TN_ERROR_CANCELLED || out->device == constraints->cpu ||
-        constraints->device_count == 1)
+    if (status == TN_ERROR_IO || status == TN_ERROR_FORMAT || status == TN_ERROR_CANCELLED ||
+        out->device == constraints->cpu || constraints->device_count == 1)
         return false;
     drop(placer, out->device, &out->cause);
     memset(retries, 0, TN_MAX_DEVICES * sizeof *retries);

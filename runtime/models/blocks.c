@@ -55,7 +55,7 @@ static tn_value_id rotate(tn__network *network, tn_value_id x) {
     if (network->frequencies == TN_NO_VALUE && settings->status == TN_OK) {
         tn__weight weight = {
             .name = "rope.frequencies", .form = TN__IN_MEMORY, .source.mapping = rope->frequencies};
-        settings->status = tn__weights_add(network->weights, &weight, settings->error);
+        settings->status = tn__weights_add(network->weights, settings->model, &weight, settings->error);
         network->frequencies = tn_builder_declare(network->builder, TN_VALUE_WEIGHT, weight.name, TN_TYPE_F32, 0,
                                                   &(uint64_t){rope->pair_count}, 1);
     }

@@ -38,7 +38,7 @@ static tn_value_id declare(tn__network *network, tn__weight *weight, const char 
              (unsigned)rows.first);
     weight->first_row = rows.first;
     if (settings->status == TN_OK)
-        settings->status = tn__weights_add(network->weights, weight, settings->error);
+        settings->status = tn__weights_add(network->weights, settings->model, weight, settings->error);
     return tn_builder_declare(network->builder, TN_VALUE_WEIGHT, weight->name, type, 0,
                               (uint64_t[]){rows.count, width}, width ? 2 : 1);
 }

@@ -1,5 +1,6 @@
 #include "models/weights.h"
 
+#include <search.h>
 #include <stdlib.h>
 #include <tenon/half.h>
 
@@ -73,32 +74,35 @@ static void make_source(tn__weight *weight) {
         source->mapping = tensor->file->data + source->offset;
 }
 
-const tn_source *tn__weights_find(void *weights, const char *name) {
-    for (const tn__weight *weight = ((const tn__weights *)weights)->first; weight; weight = weight->next)
-        if (strcmp(weight->name, name) == 0)
-            return &weight->source;
-    return NULL;
+static int by_name(const void *a, const void *b) {
+    return strcmp(a, b);
 }
 
-tn_status tn__weights_add(tn__weights *weights, const tn__weight *weight, tn_error *error) {
+const tn_source *tn__weights_find(const tn__weights *weights, const char *name) {
+    tn__weight *const *found = tfind(name, &weights->tree, by_name);
+    return found ? &(*found)->source : NULL;
+}
+
+tn_status tn__weights_add(tn__weights *weights, const tn_model *model, const tn__weight *weight, tn_error *error) {
     if (tn__weights_find(weights, weight->name))
         return TN_OK;
-    tn__weight *copy = malloc(sizeof *copy);
-    if (!copy)
+    if (!weights->used && !(weights->used = calloc(model->tensor_count, sizeof *weights->used)))
         return TN_FAIL_MEMORY(error);
-    *copy = *weight;
+    tn__weight *copy = malloc(sizeof *copy);
+    if (!copy || !tsearch(memcpy(copy, weight, sizeof *copy), &weights->tree, by_name)) {
+        free(copy);
+        return TN_FAIL_MEMORY(error);
+    }
     make_source(copy);
-    copy->next = weights->first;
-    weights->first = copy;
+    if (weight->tensor)
+        weights->used[weight->tensor - model->tensors] = true;
     return TN_OK;
 }
 
 void tn__weights_clear(tn__weights *weights) {
-    while (weights->first) {
-        tn__weight *next = weights->first->next;
-        free(weights->first);
-        weights->first = next;
-    }
+    tdestroy(weights->tree, free);
+    free(weights->used);
+    *weights = (tn__weights){0};
 }
 
 /* Checkpoints often hold buffers that are computed here, and a second copy of tied embeddings. */
@@ -113,12 +117,8 @@ static bool is_redundant(const char *name) {
 
 uint64_t tn__weights_count_unused(const tn__weights *weights, const tn_model *model, const char **example) {
     uint64_t count = 0;
-    for (const tn__tensor *tensor = model->tensors; tensor < model->tensors + model->tensor_count; tensor++) {
-        const tn__weight *weight = weights->first;
-        while (weight && weight->tensor != tensor)
-            weight = weight->next;
-        if (!weight && !is_redundant(tensor->name) && count++ == 0)
-            *example = tensor->name;
-    }
+    for (uint64_t i = 0; i < model->tensor_count; i++)
+        if (!weights->used[i] && !is_redundant(model->tensors[i].name) && count++ == 0)
+            *example = model->tensors[i].name;
     return count;
 }

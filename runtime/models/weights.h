@@ -9,26 +9,26 @@
 /* A weight is some rows of a tensor, of a transposed one, or of a vector that is widened to F32; or it is memory.
  */
 typedef struct tn__weight {
-    char name[176];
+    char name[176]; /* first, so that a name can stand for a weight in a search */
     const tn__tensor *tensor;
     enum { TN__AS_STORED, TN__TRANSPOSED, TN__WIDENED, TN__IN_MEMORY } form;
     uint64_t first_row;
     tn_source source;
-    struct tn__weight *next;
 } tn__weight;
 
-/* Zero is the empty list. */
+/* Zero is the empty set. */
 typedef struct tn__weights {
-    tn__weight *first;
+    void *tree; /* of tsearch(), by name */
+    bool *used; /* for each tensor of the model */
 } tn__weights;
 
 /* Copies `weight` and makes its source, unless one of that name is listed. For one in memory, `source.mapping` must
  * be set, and outlive the list. */
-tn_status tn__weights_add(tn__weights *weights, const tn__weight *weight, tn_error *error);
+tn_status tn__weights_add(tn__weights *weights, const tn_model *model, const tn__weight *weight, tn_error *error);
 void tn__weights_clear(tn__weights *weights);
 
-/* A tn_source_fn, for a tn__weights. */
-const tn_source *tn__weights_find(void *weights, const char *name);
+/* NULL if there is no such weight. */
+const tn_source *tn__weights_find(const tn__weights *weights, const char *name);
 
 /* Counts the model's tensors that no weight comes from and that could matter, and gives the first. */
 uint64_t tn__weights_count_unused(const tn__weights *weights, const tn_model *model, const char **example);

@@ -43,12 +43,14 @@ static bool is_expert(const char *name) {
 
 bool tn__has_experts(const tn_graph *graph) {
     for (tn_value_id id = 0; id < graph->value_count; id++)
-        if (tn_graph_value(graph, id)->kind == TN_VALUE_WEIGHT && is_expert(graph->names + tn_graph_value(graph, id)->name))
+        if (tn_graph_value(graph, id)->kind == TN_VALUE_WEIGHT &&
+            is_expert(graph->names + tn_graph_value(graph, id)->name))
             return true;
     return false;
 }
 
-uint32_t tn__home(const tn__constraints *constraints, const tn__assignment *assignment, const char *name, tn_op op) {
+uint32_t tn__home(const tn__constraints *constraints, const tn__assignment *assignment, const char *name,
+                  tn_op op) {
     bool is_cache = strstr(name, ".cache_") != NULL;
     const tn__override *override = is_cache ? NULL : tn__find_override(constraints, name);
     if (override)
@@ -58,7 +60,8 @@ uint32_t tn__home(const tn__constraints *constraints, const tn__assignment *assi
     /* A lookup reads one row for each token, so its table would only waste a GPU's memory. */
     if (op == TN_OP_GATHER_ROWS && !is_cache)
         return constraints->cpu == TN_NO_DEVICE ? tn__layer_device(constraints, assignment, 0) : constraints->cpu;
-    /* The weights of norms and the like are tiny, and follow their neighbours wherever those are streamed or sent. */
+    /* The weights of norms and the like are tiny, and follow their neighbours wherever those are streamed or sent.
+     */
     if (!is_cache && op != TN_OP_MATMUL && op != TN_OP_ROUTED_MATMUL)
         return TN_NO_DEVICE;
     unsigned long layer = strncmp(name, "blk.", 4) == 0 ? strtoul(name + 4, NULL, 10) : assignment->layer_count;

@@ -6,7 +6,8 @@
 
 /* Layers are dealt from the end: the first device takes the output layer and the layers before it, the next device
  * the ones before those, and the CPU what is left. So a device's layers stay the same while later ones are fitted.
- * Experts are dealt from the end too: first those that go with their layer, then those that spill to each device. */
+ * Experts are dealt from the end too: first those that go with their layer, then those that spill to each device.
+ */
 typedef struct tn__assignment {
     uint32_t layer_count; /* layer number `layer_count` is the output layer */
     uint32_t context_length;

@@ -8,7 +8,8 @@
 
 #define MOST_OVERRIDES 4096
 
-static tn_status select_devices(const tn_registry *registry, const char *names, tn__constraints *self, tn_error *error) {
+static tn_status select_devices(const tn_registry *registry, const char *names, tn__constraints *self,
+                                tn_error *error) {
     tn_device *devices[TN_MAX_DEVICES];
     TN_TRY(tn_registry_select(registry, names, devices, &self->device_count, error));
     for (uint32_t i = 0; i < self->device_count; i++) {
@@ -30,8 +31,8 @@ static tn_status find_device(const tn__constraints *self, const char *flag, cons
             return TN_OK;
         tn_error_append(&known, ", ", candidate);
     }
-    return TN_FAIL(error, TN_ERROR_NOT_FOUND, "%s: there is no device \"%.*s\" among those in use: %s", flag, (int)length, name,
-                   known.message);
+    return TN_FAIL(error, TN_ERROR_NOT_FOUND, "%s: there is no device \"%.*s\" among those in use: %s", flag,
+                   (int)length, name, known.message);
 }
 
 static tn_status parse_gpu_layers(const char *text, tn__constraints *self, tn_error *error) {
@@ -42,7 +43,8 @@ static tn_status parse_gpu_layers(const char *text, tn__constraints *self, tn_er
     if (strcasecmp(text, "all") == 0)
         return TN_OK;
     if (!*text || text[strspn(text, "0123456789")])
-        return TN_FAIL(error, TN_ERROR_INVALID, "-ngl: \"%s\" is not a number of layers, \"all\" or \"auto\"", text);
+        return TN_FAIL(error, TN_ERROR_INVALID, "-ngl: \"%s\" is not a number of layers, \"all\" or \"auto\"",
+                       text);
     self->gpu_layers = strlen(text) < 10 ? (uint32_t)strtoul(text, NULL, 10) : UINT32_MAX;
     return TN_OK;
 }
@@ -81,8 +83,10 @@ static tn_status parse_shares(const char *text, bool with_cpu, tn__constraints *
         if (isnan(share) || (*at && *at != ',' && *at != '/'))
             return TN_FAIL(error, TN_ERROR_INVALID, "-ts: \"%s\" is not a list of proportions, such as 3,1", text);
         if (i >= room && share > 0)
-            return TN_FAIL(error, TN_ERROR_INVALID, "-ts: \"%s\" has more proportions than the %u device%s to share among; "
-                           "see `tenon devices`, and name the CPU in -dev to give it one", text, room, room == 1 ? "" : "s");
+            return TN_FAIL(error, TN_ERROR_INVALID,
+                           "-ts: \"%s\" has more proportions than the %u device%s to share among; "
+                           "see `tenon devices`, and name the CPU in -dev to give it one",
+                           text, room, room == 1 ? "" : "s");
         if (i < room)
             self->devices[i].share = share;
         total += share;
@@ -93,7 +97,8 @@ static tn_status parse_shares(const char *text, bool with_cpu, tn__constraints *
 
 /* A number of mebibytes, or of the unit that follows it. */
 static tn_status parse_size(const char *flag, const char *text, size_t length, uint64_t *bytes, tn_error *error) {
-    static const char *const units[] = {"B", "K", "KB", "KiB", "M", "MB", "MiB", "G", "GB", "GiB", "T", "TB", "TiB"};
+    static const char *const units[] = {"B", "K",  "KB",  "KiB", "M",  "MB", "MiB",
+                                        "G", "GB", "GiB", "T",   "TB", "TiB"};
     const char *at = text;
     double value = parse_decimal(&at);
     at += strspn(at, " ");
@@ -104,7 +109,8 @@ static tn_status parse_size(const char *flag, const char *text, size_t length, u
             power = (i + 2) / 3;
     value = ldexp(value, 10 * power);
     if (power < 0 || !(value < 0x1p62))
-        return TN_FAIL(error, TN_ERROR_INVALID, "%s: \"%.*s\" is not a size, such as 512M or 7.5G", flag, (int)length, text);
+        return TN_FAIL(error, TN_ERROR_INVALID, "%s: \"%.*s\" is not a size, such as 512M or 7.5G", flag,
+                       (int)length, text);
     *bytes = (uint64_t)value;
     return TN_OK;
 }
@@ -114,9 +120,11 @@ static tn_status parse_caps(const char *text, tn__constraints *self, tn_error *e
         size_t length = strcspn(item, ","), name_length = strcspn(item, "=,");
         uint32_t device;
         if (name_length == length)
-            return TN_FAIL(error, TN_ERROR_INVALID, "--device-memory: \"%.*s\" is not of the form DEVICE=SIZE", (int)length, item);
+            return TN_FAIL(error, TN_ERROR_INVALID, "--device-memory: \"%.*s\" is not of the form DEVICE=SIZE",
+                           (int)length, item);
         TN_TRY(find_device(self, "--device-memory", item, name_length, &device, error));
-        TN_TRY(parse_size("--device-memory", item + name_length + 1, length - name_length - 1, &self->devices[device].cap, error));
+        TN_TRY(parse_size("--device-memory", item + name_length + 1, length - name_length - 1,
+                          &self->devices[device].cap, error));
         item += length;
     }
     return TN_OK;
@@ -154,8 +162,8 @@ static tn_status add_override(const char *item, size_t pattern_length, size_t le
     if (!next->pattern) {
         PCRE2_UCHAR cause[160];
         pcre2_get_error_message(failure, cause, sizeof cause);
-        return TN_FAIL(error, TN_ERROR_INVALID, "-ot: the pattern \"%.*s\" is malformed at character %zu: %s", (int)pattern_length,
-                       item, (size_t)offset, (const char *)cause);
+        return TN_FAIL(error, TN_ERROR_INVALID, "-ot: the pattern \"%.*s\" is malformed at character %zu: %s",
+                       (int)pattern_length, item, (size_t)offset, (const char *)cause);
     }
     return find_device(self, "-ot", item + pattern_length + 1, length - pattern_length - 1, &next->device, error);
 }
@@ -178,7 +186,8 @@ static tn_status parse_overrides(const char *text, tn__constraints *self, tn_err
 tn_status tn__constraints_parse(const tn_registry *registry, const tn_context_options *options,
                                 tn__constraints *constraints, tn_error *error) {
     tn__constraints *self = constraints;
-    *self = (tn__constraints){.cpu = TN_NO_DEVICE, .cpu_expert_layers = options->cpu_expert_layers, .flags = options->flags};
+    *self = (tn__constraints){
+        .cpu = TN_NO_DEVICE, .cpu_expert_layers = options->cpu_expert_layers, .flags = options->flags};
     TN_TRY(select_devices(registry, options->devices, self, error));
     TN_TRY(parse_gpu_layers(options->gpu_layers, self, error));
     if (options->tensor_split)
@@ -190,7 +199,8 @@ tn_status tn__constraints_parse(const tn_registry *registry, const tn_context_op
     if (options->overrides)
         TN_TRY(parse_overrides(options->overrides, self, error));
     if (self->cpu == TN_NO_DEVICE && (self->cpu_expert_layers || self->flags & TN_CONTEXT_CACHE_ON_CPU))
-        return TN_FAIL(error, TN_ERROR_NOT_FOUND, "%s needs a CPU plugin, and none is loaded", self->cpu_expert_layers ? "--cpu-moe" : "-nkvo");
+        return TN_FAIL(error, TN_ERROR_NOT_FOUND, "%s needs a CPU plugin, and none is loaded",
+                       self->cpu_expert_layers ? "--cpu-moe" : "-nkvo");
     return TN_OK;
 }
 
@@ -209,7 +219,8 @@ static uint32_t renumber(uint32_t index, uint32_t dropped) {
 
 void tn__constraints_drop(tn__constraints *constraints, uint32_t device) {
     tn__constraints *self = constraints;
-    memmove(self->devices + device, self->devices + device + 1, (--self->device_count - device) * sizeof *self->devices);
+    memmove(self->devices + device, self->devices + device + 1,
+            (--self->device_count - device) * sizeof *self->devices);
     self->cpu = renumber(self->cpu, device);
     for (uint32_t i = 0; i < self->override_count; i++)
         self->overrides[i].device = renumber(self->overrides[i].device, device);
@@ -218,7 +229,8 @@ void tn__constraints_drop(tn__constraints *constraints, uint32_t device) {
 
 /* What follows an @ tells the slices of one tensor apart. */
 bool tn__override_matches(const tn__constraints *constraints, uint32_t index, const char *name) {
-    return pcre2_match(constraints->overrides[index].pattern, (PCRE2_SPTR)name, strcspn(name, "@"), 0, 0, constraints->match, NULL) >= 0;
+    return pcre2_match(constraints->overrides[index].pattern, (PCRE2_SPTR)name, strcspn(name, "@"), 0, 0,
+                       constraints->match, NULL) >= 0;
 }
 
 const tn__override *tn__find_override(const tn__constraints *constraints, const char *name) {

@@ -59,7 +59,8 @@ static tn_status gpus_fit(search *self, bool *fits) {
 }
 
 static bool host_fits(const search *self, uint64_t wanted_too) {
-    return self->constraints->cpu == TN_NO_DEVICE || tn__shortfall(self->placer, self->constraints->cpu, wanted_too) == 0;
+    return self->constraints->cpu == TN_NO_DEVICE ||
+           tn__shortfall(self->placer, self->constraints->cpu, wanted_too) == 0;
 }
 
 static tn_status probe_shares(search *self, uint32_t total, bool *fits) {
@@ -87,7 +88,8 @@ static tn_status probe_layers(search *self, uint32_t count, bool *fits) {
 /* Filling a later device can add to an earlier one's work memory, which then passes layers on. */
 static tn_status fill_in_order(search *self) {
     self->remaining = self->wanted_layers;
-    for (self->device = next_gpu(self, 0); self->device != TN_NO_DEVICE; self->device = next_gpu(self, self->device + 1)) {
+    for (self->device = next_gpu(self, 0); self->device != TN_NO_DEVICE;
+         self->device = next_gpu(self, self->device + 1)) {
         TN_TRY(take_largest(self, probe_layers, 0, self->remaining));
         self->remaining -= self->now.layers[self->device];
     }
@@ -104,7 +106,8 @@ static tn_status fill_in_order(search *self) {
 
 static tn_status fill_layers(search *self) {
     memset(self->now.layers, 0, sizeof self->now.layers);
-    TN_TRY(self->constraints->has_shares ? take_largest(self, probe_shares, 0, self->wanted_layers) : fill_in_order(self));
+    TN_TRY(self->constraints->has_shares ? take_largest(self, probe_shares, 0, self->wanted_layers)
+                                         : fill_in_order(self));
     self->fitted_layers = tn__dealt_layers(&self->now);
     return TN_OK;
 }
@@ -157,7 +160,8 @@ static tn_status fill_gpus(search *self, uint32_t context_length, uint32_t plan_
         return TN_OK;
     if (self->constraints->layers_pinned)
         return self->wanted_layers ? force_layers(self) : TN_OK;
-    return self->placer->has_experts && self->constraints->cpu != TN_NO_DEVICE ? fill_dense_then_experts(self) : TN_OK;
+    return self->placer->has_experts && self->constraints->cpu != TN_NO_DEVICE ? fill_dense_then_experts(self)
+                                                                               : TN_OK;
 }
 
 /* Streaming takes room on a GPU, and reads the file's pages beside their packed copy on the host. It is dropped if
@@ -182,12 +186,15 @@ static tn_status solve(search *self, uint32_t context_length, bool or_less) {
 static uint32_t length_of(const search *self, uint32_t steps) {
     const tn__subject *subject = &self->placer->subject;
     uint32_t length = steps * CONTEXT_STEP;
-    return length > subject->most_context ? subject->most_context : length < subject->least_context ? subject->least_context : length;
+    return length > subject->most_context    ? subject->most_context
+           : length < subject->least_context ? subject->least_context
+                                             : length;
 }
 
 /* Mapped weights need no memory of their own, but are quick only while there is room for their pages. */
 static bool is_comfortable(const search *self) {
-    return overfull_gpu(self) == TN_NO_DEVICE && host_fits(self, self->placer->mapped_bytes + self->placer->streamed_bytes);
+    return overfull_gpu(self) == TN_NO_DEVICE &&
+           host_fits(self, self->placer->mapped_bytes + self->placer->streamed_bytes);
 }
 
 static tn_status probe_whole(search *self, uint32_t steps, bool *fits) {
@@ -222,9 +229,9 @@ static tn_status choose(search *self) {
     if (fits)
         return take_largest(self, probe_whole, comfortable, most);
     TN_TRY(probe_at_all(self, comfortable, &fits));
-    return fits ? take_largest(self, probe_longer, comfortable, most) : take_largest(self, probe_at_all, 0, comfortable);
+    return fits ? take_largest(self, probe_longer, comfortable, most)
+                : take_largest(self, probe_at_all, 0, comfortable);
 }
-
 
 static tn_status check_overrides(const tn__placer *placer, tn_error *error) {
     const tn_graph *graph = placer->graphs[0];
@@ -235,8 +242,10 @@ static tn_status check_overrides(const tn__placer *placer, tn_error *error) {
                 !tn__override_matches(&placer->constraints, i, graph->names + tn_graph_value(graph, id)->name)))
             id++;
         if (id == graph->value_count)
-            return TN_FAIL(error, TN_ERROR_NOT_FOUND, "-ot: \"%s\" matches no weight; they have GGUF's names, such as "
-                           "blk.0.ffn_up.weight", placer->constraints.overrides[i].text);
+            return TN_FAIL(error, TN_ERROR_NOT_FOUND,
+                           "-ot: \"%s\" matches no weight; they have GGUF's names, such as "
+                           "blk.0.ffn_up.weight",
+                           placer->constraints.overrides[i].text);
     }
     return TN_OK;
 }
@@ -245,14 +254,18 @@ static tn_status check_required_gpu(const search *self) {
     if (!(self->constraints->flags & TN_CONTEXT_REQUIRE_GPU))
         return TN_OK;
     if (next_gpu(self, 0) == TN_NO_DEVICE)
-        return TN_FAIL(self->error, TN_ERROR_NOT_FOUND, "--require-gpu: there is no GPU to use; `tenon devices` says why");
+        return TN_FAIL(self->error, TN_ERROR_NOT_FOUND,
+                       "--require-gpu: there is no GPU to use; `tenon devices` says why");
     if (self->fitted_layers < self->wanted_layers)
-        return TN_FAIL(self->error, TN_ERROR_DEVICE_MEMORY, "--require-gpu: only %u of the %u layers fit on the GPUs; accept that "
-                       "with -ngl %u, or use a smaller -c or model", self->fitted_layers, self->wanted_layers, self->fitted_layers);
+        return TN_FAIL(self->error, TN_ERROR_DEVICE_MEMORY,
+                       "--require-gpu: only %u of the %u layers fit on the GPUs; accept that "
+                       "with -ngl %u, or use a smaller -c or model",
+                       self->fitted_layers, self->wanted_layers, self->fitted_layers);
     for (uint32_t d = next_gpu(self, 0); d != TN_NO_DEVICE; d = next_gpu(self, d + 1))
         if (self->placer->needs[d])
             return TN_OK;
-    return TN_FAIL(self->error, TN_ERROR_UNSUPPORTED, "--require-gpu: no op of the model would run on a GPU; `tenon plan` says why");
+    return TN_FAIL(self->error, TN_ERROR_UNSUPPORTED,
+                   "--require-gpu: no op of the model would run on a GPU; `tenon plan` says why");
 }
 
 tn_status tn__fit(tn__placer *placer, tn_error *error) {
@@ -260,7 +273,8 @@ tn_status tn__fit(tn__placer *placer, tn_error *error) {
     search self = {.placer = placer, .constraints = constraints, .error = error};
     uint32_t all = placer->subject.layer_count + 1;
     if (next_gpu(&self, 0) != TN_NO_DEVICE || constraints->has_shares)
-        self.wanted_layers = constraints->gpu_layers < all && constraints->cpu != TN_NO_DEVICE ? constraints->gpu_layers : all;
+        self.wanted_layers =
+            constraints->gpu_layers < all && constraints->cpu != TN_NO_DEVICE ? constraints->gpu_layers : all;
 
     tn__placer_forget(placer);
     TN_TRY(tn__read_budgets(placer, error));

@@ -59,8 +59,8 @@ tn_status tn__read_budgets(tn__placer *placer, tn_error *error);
 /* Makes `assignment` the last trial. */
 tn_status tn__try(tn__placer *placer, const tn__assignment *assignment, tn_error *error);
 
-/* By how much the last trial is over a device's budget. The CPU answers for all that uses the host's memory, and for
- * `wanted_too` bytes more. */
+/* By how much the last trial is over a device's budget. The CPU answers for all that uses the host's memory, and
+ * for `wanted_too` bytes more. */
 uint64_t tn__shortfall(const tn__placer *placer, uint32_t device, uint64_t wanted_too);
 
 /* Chooses an assignment for `subject`, or refuses with the shortfall. It says what it gave up. */

@@ -49,18 +49,20 @@ tn_status tn__refuse_shortfall(const tn__placer *placer, uint32_t device, uint32
         tn_error_append(&help, "; ", "a smaller --fit-target");
     tn_error_append(&help, "; ", "a smaller model or weight type");
 
-    return TN_FAIL(error, device == constraints->cpu ? TN_ERROR_HOST_MEMORY : TN_ERROR_DEVICE_MEMORY,
-                   "the model does not fit: %s is short of %s (it needs %s for weights, %s for a cache of %u tokens and %s "
-                   "to work in; %s); try: %s",
-                   name_of(placer, device), tn_format_size(shortfall).text, tn_format_size(usage.weight_bytes - usage.mapped_bytes).text,
-                   tn_format_size(usage.state_bytes).text, placer->assignment.context_length,
-                   tn_format_size(usage.work_bytes).text, budget.message, help.message);
+    return TN_FAIL(
+        error, device == constraints->cpu ? TN_ERROR_HOST_MEMORY : TN_ERROR_DEVICE_MEMORY,
+        "the model does not fit: %s is short of %s (it needs %s for weights, %s for a cache of %u tokens and %s "
+        "to work in; %s); try: %s",
+        name_of(placer, device), tn_format_size(shortfall).text,
+        tn_format_size(usage.weight_bytes - usage.mapped_bytes).text, tn_format_size(usage.state_bytes).text,
+        placer->assignment.context_length, tn_format_size(usage.work_bytes).text, budget.message, help.message);
 }
 
 static uint32_t experts_left_behind(const tn__placer *placer) {
     const tn__constraints *constraints = &placer->constraints;
     uint32_t count = 0;
-    for (uint32_t layer = constraints->cpu_expert_layers; placer->has_experts && layer < placer->assignment.layer_count; layer++)
+    for (uint32_t layer = constraints->cpu_expert_layers;
+         placer->has_experts && layer < placer->assignment.layer_count; layer++)
         count += tn__expert_device(constraints, &placer->assignment, layer) == constraints->cpu &&
                  tn__layer_device(constraints, &placer->assignment, layer) != constraints->cpu;
     return count;
@@ -70,7 +72,8 @@ void tn__report_fit(const tn__placer *placer) {
     const tn__constraints *constraints = &placer->constraints;
     const tn__assignment *assignment = &placer->assignment;
     const tn_registry *registry = placer->registry;
-    uint32_t all = assignment->layer_count + 1, wanted = constraints->gpu_layers < all ? constraints->gpu_layers : all;
+    uint32_t all = assignment->layer_count + 1,
+             wanted = constraints->gpu_layers < all ? constraints->gpu_layers : all;
     tn_error gpus = {""}, budgets = {""}, budget;
     for (uint32_t d = 0; d < constraints->device_count; d++) {
         describe_budget(placer, d, &budget);
@@ -81,22 +84,28 @@ void tn__report_fit(const tn__placer *placer) {
     }
 
     if (assignment->context_length < placer->subject.most_context)
-        tn_registry_log(registry, TN_LOG_WARNING, "the context is shortened from %u to %u tokens to fit (%s); -c sets it",
+        tn_registry_log(registry, TN_LOG_WARNING,
+                        "the context is shortened from %u to %u tokens to fit (%s); -c sets it",
                         placer->subject.most_context, assignment->context_length, budgets.message);
     if (*gpus.message && tn__dealt_layers(assignment) < wanted)
         tn_registry_log(registry, TN_LOG_WARNING, "%u of the %u layers run on the CPU, for want of memory (%s)",
                         all - tn__dealt_layers(assignment), all, gpus.message);
     else if (experts_left_behind(placer))
-        tn_registry_log(registry, TN_LOG_WARNING, "the experts of %u layers run on the CPU, for want of memory (%s)",
+        tn_registry_log(registry, TN_LOG_WARNING,
+                        "the experts of %u layers run on the CPU, for want of memory (%s)",
                         experts_left_behind(placer), gpus.message);
     if (!*gpus.message && constraints->layers_pinned && wanted)
-        tn_registry_log(registry, TN_LOG_WARNING, "-ngl has no effect, as no GPU is in use; `tenon devices` says why");
+        tn_registry_log(registry, TN_LOG_WARNING,
+                        "-ngl has no effect, as no GPU is in use; `tenon devices` says why");
     if (constraints->cpu_expert_layers && !placer->has_experts)
-        tn_registry_log(registry, TN_LOG_INFO, "--cpu-moe and --n-cpu-moe have no effect, as the model has no experts");
+        tn_registry_log(registry, TN_LOG_INFO,
+                        "--cpu-moe and --n-cpu-moe have no effect, as the model has no experts");
     if (assignment->plan_flags & TN_PLAN_IN_PLACE) {
         describe_budget(placer, constraints->cpu, &budget);
-        tn_registry_log(registry, TN_LOG_WARNING, "the weights do not fit in memory (%s), so %s of them are read from the file as "
-                        "they are needed, which is much slower", budget.message, tn_format_size(placer->mapped_bytes).text);
+        tn_registry_log(registry, TN_LOG_WARNING,
+                        "the weights do not fit in memory (%s), so %s of them are read from the file as "
+                        "they are needed, which is much slower",
+                        budget.message, tn_format_size(placer->mapped_bytes).text);
     }
 }
 
@@ -117,7 +126,8 @@ void tn__report_fallbacks(const tn__placer *placer) {
                 continue;
             tn_op op = tn_graph_node(placer->graphs[g], n)->op;
             uint32_t i = 0;
-            while (i < kind_count && (kinds[i].op != op || kinds[i].first.device != node.device || strcmp(kinds[i].first.reason, node.reason) != 0))
+            while (i < kind_count && (kinds[i].op != op || kinds[i].first.device != node.device ||
+                                      strcmp(kinds[i].first.reason, node.reason) != 0))
                 i++;
             if (i == kind_count && kind_count < MOST)
                 kinds[kind_count++] = (fallback){op, node, g, 0};
@@ -126,10 +136,12 @@ void tn__report_fallbacks(const tn__placer *placer) {
         }
     }
     for (uint32_t i = 0; i < kind_count; i++)
-        tn_registry_log(placer->registry, TN_LOG_WARNING, "%s falls back to %s in %u place%s (%s)", tn_op_name(kinds[i].op),
-                        name_of(placer, kinds[i].first.device), kinds[i].count, kinds[i].count == 1 ? "" : "s", kinds[i].first.reason);
+        tn_registry_log(placer->registry, TN_LOG_WARNING, "%s falls back to %s in %u place%s (%s)",
+                        tn_op_name(kinds[i].op), name_of(placer, kinds[i].first.device), kinds[i].count,
+                        kinds[i].count == 1 ? "" : "s", kinds[i].first.reason);
     if (kind_count == MOST)
-        tn_registry_log(placer->registry, TN_LOG_WARNING, "there may be more fallbacks; `tenon plan` lists them all");
+        tn_registry_log(placer->registry, TN_LOG_WARNING,
+                        "there may be more fallbacks; `tenon plan` lists them all");
 }
 
 static void write_quoted(FILE *stream, const char *text) {
@@ -162,7 +174,8 @@ char *tn__assignment_flags(const tn__placer *placer) {
         return NULL;
     /* A last resort comes last, and is not for naming. */
     uint32_t count = 0;
-    for (; count < constraints->device_count && (constraints->devices[count].is_gpu || count == constraints->cpu); count++)
+    for (; count < constraints->device_count && (constraints->devices[count].is_gpu || count == constraints->cpu);
+         count++)
         fprintf(stream, "%s%s", count ? "," : "-dev ", name_of(placer, count));
     fprintf(stream, " -c %u", assignment->context_length);
     if (count > 1)

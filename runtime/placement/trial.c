@@ -39,7 +39,8 @@ static tn_status read_budget(const tn__candidate_device *candidate, tn__budget *
     uint64_t usual = info.memory_total / 10 < USUAL_MARGIN ? info.memory_total / 10 : USUAL_MARGIN;
     uint64_t margin = candidate->margin == TN__UNSET ? usual : candidate->margin;
     uint64_t room = info.memory_free > margin ? info.memory_free - margin : 0;
-    *budget = (tn__budget){info.memory_free, margin, room < candidate->cap ? room : candidate->cap, info.flags & TN_DEVICE_HOST_MEMORY};
+    *budget = (tn__budget){info.memory_free, margin, room < candidate->cap ? room : candidate->cap,
+                           info.flags & TN_DEVICE_HOST_MEMORY};
     return TN_OK;
 }
 
@@ -114,7 +115,8 @@ tn_status tn__try(tn__placer *placer, const tn__assignment *assignment, tn_error
     if (assignment->context_length != placer->assignment.context_length || placer->graph_count == 0) {
         drop_graphs(placer);
         uint32_t count = 0;
-        TN_TRY(placer->subject.build(placer->subject.user, assignment->context_length, placer->graphs, &count, error));
+        TN_TRY(
+            placer->subject.build(placer->subject.user, assignment->context_length, placer->graphs, &count, error));
         placer->graph_count = count;
         placer->has_experts = tn__has_experts(placer->graphs[0]);
     }
@@ -141,7 +143,8 @@ uint64_t tn__shortfall(const tn__placer *placer, uint32_t device, uint64_t wante
         shared += placer->budgets[d].on_host && d != constraints->cpu ? placer->needs[d] : 0;
     if (device == constraints->cpu)
         need += shared + tn_plan_staging_bytes(placer->plan) + wanted_too;
-    else if (need && placer->budgets[device].on_host && constraints->cpu != TN_NO_DEVICE && shared > placer->budgets[constraints->cpu].bytes)
+    else if (need && placer->budgets[device].on_host && constraints->cpu != TN_NO_DEVICE &&
+             shared > placer->budgets[constraints->cpu].bytes)
         over = shared - placer->budgets[constraints->cpu].bytes;
     return need > placer->budgets[device].bytes + over ? need - placer->budgets[device].bytes : over;
 }

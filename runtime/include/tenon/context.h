@@ -43,9 +43,9 @@ typedef struct tn_context_options {
     void *trace_user;
 } tn_context_options;
 
-/* Checks the model against its family, and fits it to the devices or refuses with the shortfall. It reads no weights,
- * and takes no device memory. What the fit gives up goes to the registry's log. The registry and the model must
- * outlive the context. `options` may be NULL. */
+/* Checks the model against its family, and fits it to the devices or refuses with the shortfall. It reads no
+ * weights, and takes no device memory. What the fit gives up goes to the registry's log. The registry and the model
+ * must outlive the context. `options` may be NULL. */
 TN_EXPORT tn_status tn_context_create(const tn_registry *registry, const tn_model *model,
                                       const tn_context_options *options, tn_context **context, tn_error *error);
 TN_EXPORT void tn_context_destroy(tn_context *context);
@@ -54,11 +54,12 @@ TN_EXPORT void tn_context_destroy(tn_context *context);
  * anew if a device is wrong, lost or out of memory, which may shorten a context whose length was left open. */
 TN_EXPORT tn_status tn_context_load(tn_context *context, tn_error *error);
 
-/* Appends any number of tokens, and writes the logits of the last `output_count` of them, a row each. If a device is
- * lost, it plans anew on the others, computes the tokens that it held again, and goes on. If that fails, the status
- * is TN_ERROR_DEVICE_LOST and the context is empty. Any other failure leaves it with the tokens that it had. */
-TN_EXPORT tn_status tn_context_decode(tn_context *context, const tn_token *tokens, size_t count, size_t output_count,
-                                      float *logits, tn_error *error);
+/* Appends any number of tokens, and writes the logits of the last `output_count` of them, a row each. If a device
+ * is lost, it plans anew on the others, computes the tokens that it held again, and goes on. If that fails, the
+ * status is TN_ERROR_DEVICE_LOST and the context is empty. Any other failure leaves it with the tokens that it had.
+ */
+TN_EXPORT tn_status tn_context_decode(tn_context *context, const tn_token *tokens, size_t count,
+                                      size_t output_count, float *logits, tn_error *error);
 
 /* Forgets all but the first `count` tokens. */
 TN_EXPORT void tn_context_truncate(tn_context *context, uint32_t count);
@@ -74,8 +75,8 @@ typedef struct tn_context_info {
     uint32_t token_count; /* held now */
     const tn_plan *plan;  /* NULL after a load that failed; its graphs are for ever larger steps */
     const char *flags;    /* that give the same placement, quoted for a shell */
-    /* The work in matrix products: multiply-adds for each token, more for each token whose logits are wanted, and the
-     * bytes of weights that a step reads. */
+    /* The work in matrix products: multiply-adds for each token, more for each token whose logits are wanted, and
+     * the bytes of weights that a step reads. */
     uint64_t products_per_token;
     uint64_t products_per_output;
     uint64_t bytes_per_step;
