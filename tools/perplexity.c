@@ -57,7 +57,7 @@ tn_status perplexity_command(job *self, tn_error *error) {
     if (chunk_count == 0)
         return TN_FAIL(error, TN_ERROR_INVALID,
                        "%s: it has %zu tokens, and one chunk takes %zu; use a longer text or a smaller -c",
-                       given->file, self->token_count, length);
+                       strcmp(given->file, "-") == 0 ? "standard input" : given->file, self->token_count, length);
     if (given->chunks > 0 && (size_t)given->chunks < chunk_count)
         chunk_count = (size_t)given->chunks;
     TN_TRY(load_context(self, error));

@@ -72,9 +72,25 @@ static void divide_by_tensor(tn__settings *settings, tn__rope *rope) {
     }
 }
 
-void tn__read_rope(tn__settings *settings, tn__architecture *architecture) {
-    enum { DEFAULT, NONE, LINEAR, YARN, LLAMA3 };
+enum { UNNAMED = -1, DEFAULT, NONE, LINEAR, YARN, LLAMA3 };
+
+/* A config.json that states half of a scaling is refused, as any guess would change the logits unnoticed. */
+static int read_scaling_kind(tn__settings *settings) {
     static const char *const kinds[] = {"default", "none", "linear", "yarn", "llama3", NULL};
+    int kind = tn__choice(settings, "rope.scaling.type", SCALING("rope_type") "|" SCALING("type"), kinds, UNNAMED);
+    if (settings->model->gguf)
+        return kind == UNNAMED ? LINEAR : kind;
+    const char *key = tn__has(settings, NULL, "rope_scaling") ? "rope_scaling" : "rope_parameters";
+    bool has_factor = tn__has(settings, NULL, SCALING("factor"));
+    bool malformed = tn__has(settings, NULL, key) && !json_is_object(json_object_get(settings->model->config, key));
+    if (kind == UNNAMED && (has_factor || malformed))
+        tn__refuse(settings, TN_ERROR_FORMAT, "config.json lacks %s.rope_type", key);
+    if ((kind == LINEAR || kind == LLAMA3) && !has_factor)
+        tn__refuse(settings, TN_ERROR_FORMAT, "config.json lacks %s.factor", key);
+    return kind;
+}
+
+void tn__read_rope(tn__settings *settings, tn__architecture *architecture) {
     tn__rope *rope = &architecture->rope;
     uint32_t turned =
         tn__count(settings, "rope.dimension_count", NULL, architecture->key_size, architecture->key_size);
@@ -89,8 +105,7 @@ void tn__read_rope(tn__settings *settings, tn__architecture *architecture) {
     for (uint32_t i = 0; i < rope->pair_count; i++)
         rope->frequencies[i] = (float)pow(base, -(double)i / rope->pair_count);
 
-    int kind = tn__choice(settings, "rope.scaling.type", SCALING("rope_type") "|" SCALING("type"), kinds,
-                          settings->model->gguf ? LINEAR : NONE);
+    int kind = read_scaling_kind(settings);
     double context =
         tn__real(settings, "rope.scaling.original_context_length", SCALING("original_max_position_embeddings"), 0);
     context = context > 0 ? context : architecture->trained_context;
