@@ -1,0 +1,62 @@
+"""The tiny models that have golden logits, and the part of the logits that is recorded."""
+
+import functools
+import json
+from pathlib import Path
+
+import numpy as np
+
+from support.tiny_models import gpt2, llama, random_tokens
+
+GOLDEN = Path(__file__).with_name("golden.json")
+
+# Attention on the CPU merges chunks of 256 positions.
+TOKENS = random_tokens(320)
+POSITIONS = [1, 100, 256, 319]
+COLUMNS = slice(None, None, 13)
+
+# With heads of 16 and a base of 1000, each scaling leaves some pairs alone, slows some fully, and blends the rest.
+LINEAR = {"rope_type": "linear", "factor": 4.0}
+LLAMA3 = {
+    "rope_type": "llama3", "factor": 4.0, "original_max_position_embeddings": 128, "low_freq_factor": 2.0,
+    "high_freq_factor": 6.0,
+}  # fmt: skip
+YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 128}
+TUNED_YARN = YARN | {"beta_fast": 4.0, "beta_slow": 0.25, "attention_factor": 0.9}
+
+# Name: (family, the settings that set the case apart).
+CASES = {
+    "llama": (llama, {}),
+    "llama-ungrouped": (llama, {"num_key_value_heads": 4}),
+    "llama-one-cache-head": (llama, {"num_key_value_heads": 1}),
+    "llama-tied": (llama, {"tie_word_embeddings": True}),
+    "llama-biased": (llama, {"attention_bias": True, "mlp_bias": True}),
+    "llama-head-size": (llama, {"head_dim": 40}),
+    "llama-odd-widths": (llama, {"hidden_size": 60, "intermediate_size": 77, "num_attention_heads": 6}),
+    "llama-linear": (llama, {"rope_scaling": LINEAR}),
+    "llama-llama3": (llama, {"rope_scaling": LLAMA3}),
+    "llama-yarn": (llama, {"rope_scaling": YARN}),
+    "llama-yarn-tuned": (llama, {"rope_scaling": TUNED_YARN}),
+    "llama-yarn-untruncated": (llama, {"rope_scaling": YARN | {"truncate": False}}),
+    "llama-yarn-mscale": (llama, {"rope_scaling": YARN | {"mscale": 0.5, "mscale_all_dim": 1.5}}),
+    "gpt2": (gpt2, {}),
+    "gpt2-untied": (gpt2, {"tie_word_embeddings": False, "n_inner": 80}),
+    "gpt2-unscaled": (gpt2, {"scale_attn_weights": False, "n_head": 16}),
+    "gpt2-scaled-by-layer": (gpt2, {"scale_attn_by_inverse_layer_idx": True}),
+}
+# A GGUF has no keys for these.
+FOLDER_ONLY = {"llama-yarn-untruncated", "llama-yarn-mscale", "gpt2-unscaled", "gpt2-scaled-by-layer"}
+
+
+def make(case, **changes):
+    family, settings = CASES[case]
+    return family(**settings | changes)
+
+
+def recorded_part(logits):
+    return logits[POSITIONS, COLUMNS]
+
+
+@functools.cache
+def golden(name):
+    return np.array(json.loads(GOLDEN.read_text())[name])

@@ -1,0 +1,156 @@
+"""The logits of tiny models, against those recorded from `transformers`."""
+
+import numpy as np
+import pytest
+
+from runtime.models.cases import CASES, FOLDER_ONLY, POSITIONS, TOKENS, golden, make, recorded_part
+from runtime.models.golden import logits_by_transformers
+from runtime.models.harness import ALL_PLUGINS, TOLERANCES, distance, logits, replay
+from support.tiny_models import FLOATS
+
+FAMILIES = ["llama", "gpt2"]
+SCALED = ["llama-linear", "llama-llama3", "llama-yarn"]
+
+
+def error(path, case, plugin="cpu-baseline", **options):
+    return distance(recorded_part(logits(path, TOKENS, plugin, **options)), golden(case))
+
+
+def respelled(case):
+    """As transformers 5 saves it: the base and the scaling together under rope_parameters."""
+    model = make(case)
+    scaling = model.config.pop("rope_scaling", {"rope_type": "default"})
+    model.config["rope_parameters"] = scaling | {"rope_theta": model.config.pop("rope_theta")}
+    return model
+
+
+@pytest.mark.parametrize("plugin", ALL_PLUGINS)
+@pytest.mark.parametrize("case", CASES)
+def test_a_folder_gives_the_golden_logits(tmp_path, case, plugin):
+    assert error(make(case).write_folder(tmp_path), case, plugin) < TOLERANCES["f32"]
+
+
+@pytest.mark.parametrize("plugin", ALL_PLUGINS)
+@pytest.mark.parametrize("case", [case for case in CASES if case not in FOLDER_ONLY])
+def test_a_gguf_gives_the_golden_logits(tmp_path, case, plugin):
+    assert error(make(case).write_gguf(tmp_path / "model.gguf"), case, plugin) < TOLERANCES["f32"]
+
+
+@pytest.mark.parametrize("plugin", ALL_PLUGINS)
+@pytest.mark.parametrize("kind", FLOATS)
+@pytest.mark.parametrize("case", ["llama-biased", "llama-odd-widths", "gpt2"])
+def test_shards_and_parts_of_each_float_type_give_the_golden_logits(tmp_path, case, kind, plugin):
+    model = make(case)
+    for path in model.write_folder(tmp_path, kind, shards=3), model.write_gguf(tmp_path / "m.gguf", kind, parts=3):
+        assert error(path, case, plugin) < TOLERANCES["f32"], path
+
+
+@pytest.mark.parametrize("plugin", ALL_PLUGINS)
+@pytest.mark.parametrize(
+    ("keys", "values", "coarsest"),
+    [("f16", "f16", "f16"), ("bf16", "bf16", "bf16"), ("f32", "f16", "f16"), ("bf16", "f32", "bf16")],
+)
+@pytest.mark.parametrize("case", ["llama", "llama-odd-widths", "gpt2"])
+def test_a_16_bit_cache_costs_a_little_accuracy(tmp_path, case, keys, values, coarsest, plugin):
+    found = error(make(case).write_folder(tmp_path), case, plugin, keys=keys, values=values)
+    assert TOLERANCES[coarsest] / 100 < found < TOLERANCES[coarsest]
+
+
+@pytest.mark.parametrize("plugin", ALL_PLUGINS)
+@pytest.mark.parametrize("case", FAMILIES)
+def test_single_tokens_after_a_prompt_without_logits_give_the_golden_logits(tmp_path, case, plugin):
+    calls = []
+    for held, position in zip([0, *POSITIONS], POSITIONS, strict=False):
+        calls += [(held, TOKENS[held:position], 0), (position, [TOKENS[position]], 1)]
+    path = make(case).write_folder(tmp_path)
+    rows = np.zeros((len(TOKENS), make(case).config["vocab_size"]))
+    rows[POSITIONS] = replay(path, calls, plugin)
+    assert distance(recorded_part(rows), golden(case)) < TOLERANCES["f32"]
+
+
+@pytest.mark.parametrize("case", ["llama", *SCALED, "llama-yarn-tuned"])
+def test_rope_parameters_means_what_rope_scaling_does(tmp_path, case):
+    assert error(respelled(case).write_folder(tmp_path), case) < TOLERANCES["f32"]
+
+
+@pytest.mark.parametrize("case", SCALED)
+def test_type_means_what_rope_type_does(tmp_path, case):
+    scaling = {
+        "type" if key == "rope_type" else key: value for key, value in CASES[case][1]["rope_scaling"].items()
+    }
+    assert error(make(case, rope_scaling=scaling).write_folder(tmp_path), case) < TOLERANCES["f32"]
+
+
+def test_an_old_gguf_gives_its_linear_scaling_as_scale_linear(tmp_path):
+    path = make("llama").write_gguf(tmp_path / "model.gguf", metadata={"llama.rope.scale_linear": 4.0})
+    assert error(path, "llama-linear") < TOLERANCES["f32"]
+
+
+@pytest.mark.parametrize("case", ["gpt2", "gpt2-untied"])
+def test_gpt2_needs_no_prefix_and_ignores_its_saved_masks(tmp_path, case):
+    model = make(case, prefix="")
+    model.tensors["h.0.attn.bias"] = np.tri(8, dtype=np.float32).reshape(1, 1, 8, 8)
+    assert error(model.write_folder(tmp_path), case) < TOLERANCES["f32"]
+
+
+# What follows shows that the golden logits can tell a broken feature from a working one.
+
+
+@pytest.mark.parametrize(
+    ("case", "setting"),
+    [
+        *[(case, "rope_scaling") for case in SCALED],
+        ("llama", "rope_theta"),
+        ("llama", "rms_norm_eps"),
+        ("llama-llama3", "rope_scaling.low_freq_factor"),
+        ("llama-llama3", "rope_scaling.high_freq_factor"),
+        ("llama-yarn", "rope_scaling.original_max_position_embeddings"),
+        ("llama-yarn-tuned", "rope_scaling.beta_fast"),
+        ("llama-yarn-tuned", "rope_scaling.beta_slow"),
+        ("llama-yarn-tuned", "rope_scaling.attention_factor"),
+        ("llama-yarn-untruncated", "rope_scaling.truncate"),
+        ("llama-yarn-mscale", "rope_scaling.mscale"),
+        ("gpt2", "layer_norm_epsilon"),
+        ("gpt2-untied", "tie_word_embeddings"),
+        ("gpt2-unscaled", "scale_attn_weights"),
+        ("gpt2-scaled-by-layer", "scale_attn_by_inverse_layer_idx"),
+    ],
+)
+def test_leaving_out_a_setting_misses_the_golden_logits(tmp_path, case, setting):
+    model = make(case)
+    outer, _, inner = setting.partition(".")
+    value = model.config.pop(outer)
+    if inner:
+        model.config[outer] = {key: value[key] for key in value if key != inner}
+    assert error(model.write_folder(tmp_path), case) > 10 * TOLERANCES["f32"]
+
+
+@pytest.mark.parametrize("case", ["llama-biased", "gpt2"])
+def test_the_default_value_of_any_bias_or_norm_misses_the_golden_logits(tmp_path, case):
+    tensors = make(case).tensors
+    for name in [name for name, values in tensors.items() if values.ndim == 1 and ".0." not in name]:
+        model = make(case)
+        model.tensors[name] = np.full_like(tensors[name], name.endswith("weight"))
+        assert error(model.write_folder(tmp_path), case) > 10 * TOLERANCES["f32"], name
+
+
+def test_a_gguf_with_the_query_and_key_rows_of_a_folder_misses_the_golden_logits(tmp_path):
+    model = make("llama")
+    for name, values in model.tensors.items():
+        if "q_proj" in name or "k_proj" in name:
+            model.tensors[name] = values.reshape(-1, 8, 2, 64).swapaxes(1, 2).reshape(values.shape)
+    assert error(model.write_gguf(tmp_path / "model.gguf"), "llama") > 10 * TOLERANCES["bf16"]
+
+
+@pytest.mark.oracle
+@pytest.mark.parametrize("case", CASES)
+def test_transformers_gives_the_golden_logits_and_all_the_others(tmp_path, case):
+    expected = logits_by_transformers(make(case))
+    assert distance(recorded_part(expected), golden(case)) < TOLERANCES["f32"]
+    assert distance(logits(make(case).write_folder(tmp_path), TOKENS), expected) < TOLERANCES["f32"]
+
+
+@pytest.mark.oracle
+@pytest.mark.parametrize("case", ["llama", *SCALED])
+def test_transformers_reads_rope_parameters_alike(case):
+    assert distance(recorded_part(logits_by_transformers(respelled(case))), golden(case)) < TOLERANCES["f32"]

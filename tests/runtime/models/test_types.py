@@ -1,0 +1,72 @@
+"""Weights of each type: what they decode to, and that how tokens are batched changes no bit of the logits."""
+
+import functools
+
+import numpy as np
+import pytest
+
+from runtime.models.cases import TOKENS, golden, make
+from runtime.models.golden import digest, sample_blocks
+from runtime.models.harness import CPU_PLUGINS, TOLERANCES, distance, logits, replay
+from support import program, run
+from support.model_files import GGUF_TYPES
+from support.tiny_models import BLOCKS, FLOATS, WIDE_GPT2, WIDE_LLAMA
+
+SHORT = TOKENS[:37]
+
+
+@pytest.fixture(scope="module")
+def wide(tmp_path_factory):
+    """The GGUF of a family in a type."""
+    folder = tmp_path_factory.mktemp("wide")
+    models = {"llama": make("llama-biased", **WIDE_LLAMA), "gpt2": make("gpt2", **WIDE_GPT2)}
+    return functools.cache(lambda family, kind: models[family].write_gguf(folder / f"{family}-{kind}.gguf", kind))
+
+
+def assert_same_bits(found, expected, note):
+    assert np.isfinite(expected).all()
+    rows = np.flatnonzero((found.view(np.uint32) != expected.view(np.uint32)).any(axis=1))
+    assert rows.tolist() == [], note
+
+
+@pytest.mark.parametrize("kind", ["F16", "BF16", *BLOCKS])
+def test_a_type_decodes_to_the_bits_that_the_gguf_package_gives(kind):
+    lines = run(program("decode-blocks"), GGUF_TYPES[kind], stdin=sample_blocks(kind)).stdout.split()
+    assert digest([float.fromhex(line) for line in lines]) == golden(kind)
+
+
+@pytest.mark.parametrize("plugin", CPU_PLUGINS)
+@pytest.mark.parametrize("kind", [*FLOATS, *BLOCKS])
+@pytest.mark.parametrize("family", ["llama", "gpt2"])
+def test_a_model_in_a_type_agrees_with_the_reference(wide, family, kind, plugin):
+    path = wide(family, kind)
+    found = distance(logits(path, SHORT[:20], plugin), logits(path, SHORT[:20], "reference"))
+    assert found < TOLERANCES["blocks" if kind in BLOCKS else "f32"]
+
+
+@pytest.mark.parametrize("plugin", CPU_PLUGINS)
+@pytest.mark.parametrize("kind", [*FLOATS, *BLOCKS])
+def test_no_bit_depends_on_steps_threads_or_truncation_in_any_type(wide, kind, plugin):
+    path = wide("llama", kind)
+    expected = logits(path, SHORT, plugin, keys="f16")
+    for step, threads in [(1, 1), (2, 2), (3, 1), (5, 3), (16, 1), (17, 2), (512, 7)]:
+        found = logits(path, SHORT, plugin, keys="f16", step=step, threads=threads)
+        assert_same_bits(found, expected, f"{step} tokens a step on {threads} threads")
+    calls = [(0, SHORT[:11] + TOKENS[100:130], 0), (11, SHORT[11:], len(SHORT) - 11)]
+    assert_same_bits(replay(path, calls, plugin, keys="f16"), expected[11:], "after truncation")
+
+
+@pytest.mark.parametrize("plugin", CPU_PLUGINS)
+@pytest.mark.parametrize("cache", ["f32", "f16", "bf16"])
+@pytest.mark.parametrize("case", ["llama-head-size", "llama-odd-widths", "gpt2"])
+def test_no_bit_depends_on_steps_threads_or_truncation_in_a_long_context(tmp_path, case, cache, plugin):
+    path = make(case).write_folder(tmp_path)
+    expected = logits(path, TOKENS, plugin, keys=cache)
+    for step, threads in [(1, 1), (2, 1), (3, 1), (5, 1), (16, 2), (17, 3), (512, 7)]:
+        found = logits(path, TOKENS, plugin, keys=cache, step=step, threads=threads)
+        assert_same_bits(found, expected, f"{step} tokens a step on {threads} threads")
+
+    # Single tokens on many threads divide the cache among them, and the stale entries past a cut must stay unread.
+    calls = [(0, TOKENS[:254] + TOKENS[:100], 0), *[(i, [TOKENS[i]], 1) for i in range(254, 260)]]
+    calls += [(260, TOKENS[260:], 60)]
+    assert_same_bits(replay(path, calls, plugin, keys=cache, threads=7), expected[254:], "after truncation")
