@@ -2,8 +2,8 @@ import json
 
 import numpy as np
 import pytest
-
 from runtime.models.harness import logits
+
 from support import refusal, tenon
 from support.tiny_models import BOS, gpt2, llama, random_bytes
 

@@ -5,8 +5,8 @@ import re
 
 import numpy as np
 import pytest
-
 from runtime.models.harness import replay
+
 from support import BUILD, refusal, run, tenon
 from support.tiny_models import BOS, EOS, VOCABULARY_SIZE, gpt2, llama, token_bytes
 

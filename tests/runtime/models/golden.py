@@ -9,8 +9,8 @@ import tempfile
 from typing import Any
 
 import numpy as np
-
 from runtime.models.cases import CASES, GOLDEN, TOKENS, make, recorded_part
+
 from support.tiny_models import BLOCKS, random_blocks, random_bytes
 
 

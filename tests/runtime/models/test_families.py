@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-
 from runtime.models.cases import CASES, FOLDER_ONLY, POSITIONS, TOKENS, golden, make, recorded_part
 from runtime.models.golden import logits_by_transformers
 from runtime.models.harness import ALL_PLUGINS, TOLERANCES, distance, logits, replay
+
 from support.tiny_models import FLOATS
 
 FAMILIES = ["llama", "gpt2"]

@@ -1,5 +1,6 @@
 """Real models, against `transformers` and llama.cpp. Run with -rP to see the figures."""
 
+import copy
 import json
 import re
 import shutil
@@ -7,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 from runtime.models.harness import CPU_PLUGINS, replay
+
 from support import llama_cpp, run, tenon
 from support.model_files import write_safetensors
 from support.tiny_models import Model
@@ -85,7 +86,8 @@ def test_f32_logits_are_within_a_thousandth_of_transformers(real, text, plugin):
     import torch
 
     tokens = real.tokenizer(text.read_text()[:4000]).input_ids[:320]
-    expected = real.network(torch.tensor([tokens])).logits[0].numpy()
+    # The same weights, computed in F64: in F32, transformers' own error on this text passes 1e-3 with GPT-2.
+    expected = copy.deepcopy(real.network).double()(torch.tensor([tokens])).logits[0].numpy()
     calls = [(0, tokens[:316], 316)] + [(i, [tokens[i]], 1) for i in range(316, 320)]
     for path in [real.folder, real.gguf, real.published] if plugin == "cpu-avx2" else [real.folder]:
         error = np.abs(replay(path, calls, plugin) - expected).max()

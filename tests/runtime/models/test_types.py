@@ -4,10 +4,10 @@ import functools
 
 import numpy as np
 import pytest
-
 from runtime.models.cases import TOKENS, golden, make
 from runtime.models.golden import digest, sample_blocks
 from runtime.models.harness import CPU_PLUGINS, TOLERANCES, distance, logits, replay
+
 from support import program, run
 from support.model_files import GGUF_TYPES
 from support.tiny_models import BLOCKS, FLOATS, WIDE_GPT2, WIDE_LLAMA
