@@ -28,6 +28,7 @@ typedef struct tn__copy {
     uint32_t resident, device;
     tn__array uses; /* of tn_use */
     uint64_t layout, bytes;
+    bool mapped;
     tn_resident *handle;
 } tn__copy;
 

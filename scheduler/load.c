@@ -2,6 +2,7 @@
 #include "scheduler/internal.h"
 
 static tn_status create_buffer(tn__station *station, uint64_t bytes, tn_buffer **buffer, tn_error *error) {
+    station->usage.requested_bytes += bytes;
     return bytes ? tn__blame(station, tn__call_create_buffer(&station->link, bytes, buffer, error)) : TN_OK;
 }
 
@@ -41,6 +42,7 @@ static tn_status pack(const tn_plan *plan, tn__copy *copy, tn_error *error) {
     value.layout = copy->layout;
     if (value.kind == TN_VALUE_WEIGHT && !resident->source)
         return TN_FAIL(error, TN_ERROR_NOT_FOUND, "there is no source for the weight %s", resident->name);
+    station->usage.requested_bytes += copy->mapped ? 0 : copy->bytes;
     tn_status status = tn__call_pack(&station->link, &value, resident->source, &copy->handle, error);
     if (status != TN_OK)
         tn_error_prefix(error, resident->name);

@@ -94,7 +94,8 @@ static tn_status lay_out(tn_plan *plan, tn__copy *copy, tn_error *error) {
                                 &copy->bytes, error));
     *(resident->value->kind == TN_VALUE_WEIGHT ? &station->usage.weight_bytes : &station->usage.state_bytes) +=
         copy->bytes;
-    if (can_map && copy->layout == 0)
+    copy->mapped = can_map && copy->layout == 0;
+    if (copy->mapped)
         station->usage.mapped_bytes += copy->bytes;
     return TN_OK;
 }

@@ -5,7 +5,13 @@
 #include <unistd.h>
 
 static tn_log_level shown_level = TN_LOG_INFO;
-static bool bar_is_open; /* guarded by the lock of stderr */
+static bool bar_is_open, line_is_open; /* guarded by the lock of stderr */
+
+void note_open_line(bool open) {
+    flockfile(stderr);
+    line_is_open = open;
+    funlockfile(stderr);
+}
 
 void set_log_level(tn_log_level level) {
     shown_level = level;
@@ -32,10 +38,12 @@ void print_safely(FILE *stream, const char *text, size_t length, size_t width) {
         fputc(' ', stream);
 }
 
-static void erase_bar(void) {
+static void start_line(void) {
     if (bar_is_open)
         fputs("\r\033[K", stderr);
-    bar_is_open = false;
+    if (line_is_open)
+        fputc('\n', stderr);
+    bar_is_open = line_is_open = false;
 }
 
 void log_line(void *user, tn_log_level level, const char *line) {
@@ -43,7 +51,7 @@ void log_line(void *user, tn_log_level level, const char *line) {
     if (level > shown_level)
         return;
     flockfile(stderr);
-    erase_bar();
+    start_line();
     fprintf(stderr, "tenon: %s", level == LOG_ERROR ? "error: " : level == TN_LOG_WARNING ? "warning: " : "");
     print_safely(stderr, line, strlen(line), 0);
     fputc('\n', stderr);
@@ -79,7 +87,7 @@ static void draw_bar(const char *what, uint64_t done, uint64_t total, const char
     while ((what[skipped] & 0xc0) == 0x80)
         skipped++;
     flockfile(stderr);
-    erase_bar();
+    start_line();
     print_safely(stderr, what + skipped, length - skipped, 0);
     fputs(" [", stderr);
     for (int i = 0; i < WIDTH; i++)
@@ -108,7 +116,7 @@ int32_t show_progress(void *user, const char *what, uint64_t done, uint64_t tota
     bool terminal = isatty(STDERR_FILENO), ends = total && done >= total;
     if (ends && terminal) {
         flockfile(stderr);
-        erase_bar();
+        start_line();
         fflush(stderr);
         funlockfile(stderr);
         return 0;

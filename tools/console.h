@@ -3,6 +3,7 @@
 #define TENON_TOOLS_CONSOLE_H
 
 #include <jansson.h>
+#include <stdbool.h>
 #include <tenon/status.h>
 
 /* The level of a message that ends the command; it is always shown. */
@@ -10,6 +11,9 @@
 
 void set_log_level(tn_log_level level);
 TN_PRINTF(2) void say(tn_log_level level, const char *format, ...);
+
+/* Tells whether the result so far ends in the middle of a line, so that a message can begin a new one. */
+void note_open_line(bool open);
 
 /* A tn_log_fn and a tn_progress_fn. */
 void log_line(void *user, tn_log_level level, const char *line);

@@ -77,14 +77,29 @@ static json_t *describe_split(const tn_plan *plan, uint32_t graph, uint32_t *nex
                      "arriving_bytes", (json_int_t)first.arriving_bytes);
 }
 
+/* Nodes that fall back alike are counted in one entry. */
 static json_t *list_fallbacks(const tn_plan *plan, uint32_t graph) {
-    json_t *fallbacks = json_array();
+    json_t *fallbacks = json_array(), *counts = json_array();
     tn_plan_node node = {.size = sizeof node};
-    for (uint32_t n = 0; tn_plan_get_node(plan, graph, n, &node, NULL) == TN_OK; n++)
-        if (node.cause == TN_CAUSE_FALLBACK)
-            json_push(&fallbacks, json_pack("{si so ss ss so}", "node", n, "device", device_name(plan, node.device),
-                                            "op", tn_op_name(tn_graph_node(tn_plan_graph(plan, graph), n)->op),
-                                            "subject", node.subject, "reason", json_text(node.reason)));
+    for (uint32_t n = 0; tn_plan_get_node(plan, graph, n, &node, NULL) == TN_OK; n++) {
+        if (node.cause != TN_CAUSE_FALLBACK)
+            continue;
+        json_t *kind = json_pack("{so ss so}", "device", device_name(plan, node.device), "op",
+                                 tn_op_name(tn_graph_node(tn_plan_graph(plan, graph), n)->op), "reason",
+                                 json_text(node.reason));
+        size_t i = 0;
+        while (i < json_array_size(fallbacks) && !json_equal(json_array_get(fallbacks, i), kind))
+            i++;
+        if (i == json_array_size(fallbacks)) {
+            json_push(&fallbacks, json_incref(kind));
+            json_push(&counts, json_integer(0));
+        }
+        json_integer_set(json_array_get(counts, i), json_integer_value(json_array_get(counts, i)) + 1);
+        json_decref(kind);
+    }
+    for (size_t i = 0; i < json_array_size(fallbacks); i++)
+        json_object_set(json_array_get(fallbacks, i), "nodes", json_array_get(counts, i));
+    json_decref(counts);
     return fallbacks;
 }
 

@@ -113,13 +113,9 @@ static void print_step(const json_t *step, const char *title, bool whole) {
                text(item, "subject"));
         print_line(text(item, "reason"));
     }
-    if (json_array_size(fallbacks))
-        puts("These ops fall back:");
     json_array_foreach(fallbacks, i, item) {
-        if (!is_shown(i, json_array_size(fallbacks), whole))
-            break;
-        printf("  %-10s %s%s%s: ", text(item, "device"), text(item, "op"), *text(item, "subject") ? " " : "",
-               text(item, "subject"));
+        printf("  %s falls back to %s in %lld place%s: ", text(item, "op"), text(item, "device"),
+               number(item, "nodes"), number(item, "nodes") == 1 ? "" : "s");
         print_line(text(item, "reason"));
     }
 }

@@ -114,6 +114,7 @@ static tn_status write_text(reply *out, const char *bytes, size_t count, bool la
     if (length == 0)
         return TN_OK;
     out->line_is_open = text[length - 1] != '\n';
+    note_open_line(out->line_is_open);
     if (fwrite(text, 1, length, stdout) != length || fflush(stdout) != 0)
         return TN_FAIL(error, TN_ERROR_IO, "cannot write the result: %m");
     return TN_OK;
@@ -160,8 +161,10 @@ static tn_status answer(job *self, reply *out, tn_error *error) {
     bool full = false;
     tn_status status = generate(self, out, &steps, &full, error);
     /* The line is ended for whoever is watching, but a file or pipe gets the model's text alone. */
-    if (out->line_is_open && (isatty(STDOUT_FILENO) || !given->quiet || status != TN_OK))
-        fputc('\n', isatty(STDOUT_FILENO) ? stdout : stderr);
+    if (out->line_is_open && isatty(STDOUT_FILENO)) {
+        putchar('\n');
+        note_open_line(false);
+    }
     TN_TRY(status);
     if (full)
         say(TN_LOG_WARNING, "the reply is cut short: the context of %u tokens is full",

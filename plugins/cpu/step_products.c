@@ -27,12 +27,15 @@ static size_t prepared_token_bytes(const tn_graph *graph, const tn__step *step) 
 
 static work_plan plan_work(const tn_graph *graph, const tn__step *step) {
     const tn_value *tokens = tn_graph_value(graph, step->tokens);
-    size_t results_bytes = tokens->dims[0] * TN__PANEL_ROWS * sizeof(float), kernel_bytes = 0;
+    size_t results_bytes = tokens->dims[0] * TN__PANEL_ROWS * sizeof(float), kernel_bytes = 0, few_tokens = 0;
     for (uint32_t i = 0; i < step->product_count; i++) {
         const tn__matmul_kernel *kernel = tn__kernel_for(weight_of(graph, step->products[i]));
         size_t bytes = kernel->work_bytes + kernel->work_bytes_per_element * tokens->dims[1];
         kernel_bytes = bytes > kernel_bytes ? bytes : kernel_bytes;
+        few_tokens = kernel->few_tokens > few_tokens ? kernel->few_tokens : few_tokens;
     }
+    if (tokens->dims[0] < few_tokens * TN__MAX_STREAMS)
+        results_bytes = few_tokens * TN__MAX_STREAMS * TN__PANEL_ROWS * sizeof(float);
     work_plan plan = {.results = {0, results_bytes}, .row = 2 * results_bytes};
     plan.tokens = plan.row + tn_round_up(tokens->dims[1] * sizeof(float), ALIGNMENT);
     plan.kernel = plan.tokens + tn_round_up(FEW_TOKENS * prepared_token_bytes(graph, step), ALIGNMENT);
@@ -98,21 +101,41 @@ static factor describe(const tn__task *task, const tn_node *node, tn__product co
                     .row_bytes = tn_type_bytes(weight->type, weight->dims[1])};
 }
 
-static float *multiply_panel(factor *self, size_t row) {
+static size_t rows_from(const factor *self, size_t row) {
+    return self->row_count - row < TN__PANEL_ROWS ? self->row_count - row : TN__PANEL_ROWS;
+}
+
+/* Multiplies the panels at `row` and at every `row_stride` rows after it. */
+static float *multiply_panels(factor *self, size_t row, size_t row_stride) {
     tn__product *product = &self->product;
     product->panel = self->weights + row * self->row_bytes;
-    product->row_count = self->row_count - row < TN__PANEL_ROWS ? self->row_count - row : TN__PANEL_ROWS;
+    product->panel_count = (self->row_count - row + row_stride - 1) / row_stride;
+    product->panel_stride = row_stride * self->row_bytes;
+    product->row_count = rows_from(self, row);
     self->kernel->multiply(product);
-    for (size_t t = 0; self->bias && t < product->token_count; t++) {
-        float *results = product->results + t * TN__PANEL_ROWS;
-        tn__add(results, self->bias + row, results, product->row_count);
-    }
+    for (float *results = product->results; self->bias && row < self->row_count; row += row_stride)
+        for (size_t t = 0; t < product->token_count; t++, results += TN__PANEL_ROWS)
+            tn__add(results, self->bias + row, results, rows_from(self, row));
     return product->results;
 }
 
-/* Runs panels `first` to `end` of one product, or of the two that the last node joins. */
-static void run_panels(const tn__task *task, const work_plan *plan, const tn__product *common, const tn_node *node,
-                       size_t first, size_t end) {
+static void store_panel(const factor *self, const float *results, size_t row, const float *residual, float *to) {
+    size_t count = rows_from(self, row);
+    for (size_t t = 0, at = row; t < self->product.token_count;
+         t++, at += self->row_count, results += TN__PANEL_ROWS) {
+        if (residual)
+            tn__add(results, residual + at, to + at, count);
+        else if (count == TN__PANEL_ROWS)
+            memcpy(to + at, results, TN__PANEL_ROWS * sizeof *to);
+        else
+            memcpy(to + at, results, count * sizeof *to);
+    }
+}
+
+/* Runs items `first` to `end` of the `item_count` of one product, or of the two that the last node joins. Item i is
+ * panels i, i + item_count, i + 2 item_count..., so consecutive items go on with the same streams. */
+static void run_items(const tn__task *task, const work_plan *plan, const tn__product *common, const tn_node *node,
+                      size_t first, size_t end, size_t item_count) {
     const tn_graph *graph = task->graph;
     const tn__step *step = task->step;
     const tn_node *last = step->last, *partner = NULL;
@@ -129,23 +152,31 @@ static void run_panels(const tn__task *task, const work_plan *plan, const tn__pr
     factor leading = describe(task, node, *common, task->work + plan->results[0]);
     factor second = describe(task, partner ? partner : node, *common, task->work + plan->results[1]);
     float *to = tn__result(task, last ? last : node);
+    size_t row_stride = item_count * TN__PANEL_ROWS, panel_results = common->token_count * TN__PANEL_ROWS;
 
     for (size_t row = first * TN__PANEL_ROWS; row < end * TN__PANEL_ROWS; row += TN__PANEL_ROWS) {
-        float *results = multiply_panel(&leading, row);
+        float *results = multiply_panels(&leading, row, row_stride);
         if (activates)
-            tn__activate(activation, results, partner ? multiply_panel(&second, row) : NULL, results,
-                         common->token_count * TN__PANEL_ROWS);
-        size_t count = leading.product.row_count;
-        for (size_t t = 0, at = row; t < common->token_count;
-             t++, at += leading.row_count, results += TN__PANEL_ROWS) {
-            if (residual)
-                tn__add(results, residual + at, to + at, count);
-            else if (count == TN__PANEL_ROWS)
-                memcpy(to + at, results, TN__PANEL_ROWS * sizeof *to);
-            else
-                memcpy(to + at, results, count * sizeof *to);
-        }
+            tn__activate(activation, results, partner ? multiply_panels(&second, row, row_stride) : NULL, results,
+                         leading.product.panel_count * panel_results);
+        for (size_t p = 0; p < leading.product.panel_count; p++)
+            store_panel(&leading, results + p * panel_results, row + p * row_stride, residual, to);
     }
+}
+
+/* As many as the kernels take, and as leave each thread a few items. */
+static size_t choose_stream_count(const tn__task *task, size_t token_count) {
+    size_t row_count = 0;
+    for (uint32_t i = 0; i < task->step->product_count; i++) {
+        const tn_value *weight = weight_of(task->graph, task->step->products[i]);
+        if (token_count > tn__kernel_for(weight)->few_tokens)
+            return 1;
+        row_count += i && task->step->last ? 0 : weight->dims[0];
+    }
+    size_t count = row_count / TN__PANEL_ROWS / (4 * task->thread_count);
+    if (getenv("XS"))
+        return atoi(getenv("XS"));
+    return count < 1 ? 1 : count < TN__MAX_STREAMS ? count : TN__MAX_STREAMS;
 }
 
 void tn__run_products(const tn__task *task) {
@@ -158,17 +189,19 @@ void tn__run_products(const tn__task *task) {
     common.tokens = prepare(task, &plan, common.token_count);
     common.work = task->work + plan.kernel;
 
-    /* The panels of all products are numbered in one run. */
+    /* The items of all products are numbered in one run. */
     uint32_t count = step->last ? 1 : step->product_count;
-    uint64_t starts[TN__MAX_PRODUCTS + 1] = {0};
+    uint64_t starts[TN__MAX_PRODUCTS + 1] = {0},
+                                       item_rows = TN__PANEL_ROWS * choose_stream_count(task, common.token_count);
     for (uint32_t i = 0; i < count; i++)
         starts[i + 1] =
-            starts[i] + (weight_of(task->graph, step->products[i])->dims[0] + TN__PANEL_ROWS - 1) / TN__PANEL_ROWS;
+            starts[i] + (weight_of(task->graph, step->products[i])->dims[0] + item_rows - 1) / item_rows;
     for (uint64_t first, end; tn__pool_take(task->pool, starts[count], UINT64_MAX, &first, &end);) {
         for (uint32_t i = 0; i < count; i++) {
             uint64_t from = first > starts[i] ? first : starts[i], to = end < starts[i + 1] ? end : starts[i + 1];
             if (from < to)
-                run_panels(task, &plan, &common, step->products[i], from - starts[i], to - starts[i]);
+                run_items(task, &plan, &common, step->products[i], from - starts[i], to - starts[i],
+                          starts[i + 1] - starts[i]);
         }
     }
 }

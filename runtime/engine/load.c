@@ -1,13 +1,14 @@
 /* Loading a context, and planning anew when a device turns out wrong, lost, or smaller than it said. */
 #include "engine/context.h"
 
-/* Running out of memory cuts a device's budget to this share of what it was asked for. After a few times it is
- * given up, as something else is wrong with it. */
-#define SHARE_AFTER_RUNNING_OUT 0.8
+/* Running out of memory cuts a device's budget to this share of what it had been asked for by then. After a few
+ * times it is given up, as something else is wrong with it. */
+#define SHARE_AFTER_RUNNING_OUT 0.85
 #define MOST_RETRIES 12
 
 typedef struct outcome {
     uint32_t device; /* that failed, or TN_NO_DEVICE */
+    uint64_t asked;  /* of it, until it failed; 0 if that was in the self-test */
     bool found_wrong;
     tn_error cause;
 } outcome;
@@ -38,7 +39,7 @@ static tn_status attempt(tn_context *context, outcome *out) {
     tn_plan_usage usage = {.size = sizeof usage};
     for (uint32_t d = 0; tn_plan_get_usage(placer->plan, d, &usage, NULL) == TN_OK; d++)
         if (usage.failure != TN_OK)
-            out->device = d;
+            *out = (outcome){d, usage.requested_bytes, false, out->cause};
     return status;
 }
 
@@ -68,8 +69,8 @@ static bool learn(tn__placer *placer, tn_status status, const outcome *out, uint
     if (out->device == TN_NO_DEVICE)
         return out->found_wrong;
     bool ran_out = status == TN_ERROR_DEVICE_MEMORY || status == TN_ERROR_HOST_MEMORY;
-    if (ran_out && retries[out->device]++ < MOST_RETRIES) {
-        uint64_t cap = (uint64_t)(SHARE_AFTER_RUNNING_OUT * (double)placer->needs[out->device]);
+    if (ran_out && out->asked && retries[out->device]++ < MOST_RETRIES) {
+        uint64_t cap = (uint64_t)(SHARE_AFTER_RUNNING_OUT * (double)out->asked);
         constraints->devices[out->device].cap = cap;
         tn_registry_log(placer->registry, TN_LOG_WARNING, "%s; planning anew with %s there", out->cause.message,
                         tn_format_size(cap).text);

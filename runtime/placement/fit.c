@@ -164,19 +164,34 @@ static tn_status fill_gpus(search *self, uint32_t context_length, uint32_t plan_
                                                                                : TN_OK;
 }
 
-/* Streaming takes room on a GPU, and reads the file's pages beside their packed copy on the host. It is dropped if
- * either does not fit. Without `or_less`, nothing is given up, and only `complete` is of interest. */
+/* Dense layers and layers of experts that are on the GPUs, or dealt to them. */
+static uint32_t units_placed(const search *self) {
+    uint32_t units = self->fitted_layers + (self->placer->has_experts ? self->now.following_experts : 0);
+    for (uint32_t d = 0; d < self->constraints->device_count; d++)
+        units += self->now.spilled_experts[d];
+    return units;
+}
+
+/* Streaming speeds up prompts, but takes room on a GPU from the layers that speed up replies, and on the host it
+ * reads the file's pages beside their packed copy. It may cost a tenth of what is on the GPUs, or one layer. */
+static tn_status weigh_streaming(search *self, bool or_less) {
+    search streaming = *self;
+    bool fits;
+    TN_TRY(gpus_fit(&streaming, &fits));
+    fits &= host_fits(self, self->placer->streamed_bytes) || !host_fits(self, 0);
+    TN_TRY(fill_gpus(self, self->now.context_length, 0, or_less));
+    uint32_t without = units_placed(self), allowance = without / 10 + (without < 10);
+    if (fits && (streaming.complete || (!self->complete && units_placed(&streaming) + allowance >= without)))
+        *self = streaming;
+    return TN_OK;
+}
+
+/* Without `or_less`, nothing is given up, and only `complete` is of interest. */
 static tn_status solve(search *self, uint32_t context_length, bool or_less) {
-    bool fits = false;
-    if (!(self->constraints->flags & TN_CONTEXT_NO_STREAMING)) {
-        TN_TRY(fill_gpus(self, context_length, TN_PLAN_STREAM, or_less));
-        TN_TRY(gpus_fit(self, &fits));
-        fits &= self->complete || (or_less && self->fitted_layers);
-        fits &= host_fits(self, self->placer->streamed_bytes) || !host_fits(self, 0);
-        fits |= self->placer->streamed_bytes == 0;
-    }
-    if (!fits)
-        TN_TRY(fill_gpus(self, context_length, 0, or_less));
+    bool streams = !(self->constraints->flags & TN_CONTEXT_NO_STREAMING) && next_gpu(self, 0) != TN_NO_DEVICE;
+    TN_TRY(fill_gpus(self, context_length, streams ? TN_PLAN_STREAM : 0, or_less));
+    if (streams && (!self->complete || !host_fits(self, self->placer->streamed_bytes)))
+        TN_TRY(weigh_streaming(self, or_less));
     TN_TRY(tn__try(self->placer, &self->now, self->error));
     if (or_less && !host_fits(self, 0))
         self->now.plan_flags |= TN_PLAN_IN_PLACE;

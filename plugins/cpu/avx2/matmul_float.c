@@ -43,13 +43,36 @@ static void multiply_widened(const uint8_t *weights, size_t length, const float 
     }
 }
 
+/* One token. The panels take turns, and give the multiplier enough separate sums to keep it busy. */
+TEMPLATE void multiply_panels(tn_type type, size_t panel_count, const uint8_t *weights, size_t stride,
+                              size_t length, const float *x, vec (*results)[2]) {
+    vec sums[TN__MAX_STREAMS][2] = {{{0}}};
+    for (size_t k = 0; k < length; k++, weights += TN__PANEL_ROWS * element_bytes(type)) {
+        UNROLL for (size_t p = 0; p < panel_count; p++) {
+            __builtin_prefetch(weights + p * stride + PREFETCH_BYTES / 2);
+            sums[p][0] = vec_fma(vec_load_as(type, weights + p * stride, 0), vec_all(x[k]), sums[p][0]);
+            sums[p][1] = vec_fma(vec_load_as(type, weights + p * stride, LANES), vec_all(x[k]), sums[p][1]);
+        }
+    }
+    UNROLL for (size_t p = 0; p < panel_count; p++) {
+        results[p][0] += sums[p][0];
+        results[p][1] += sums[p][1];
+    }
+}
+
 TEMPLATE void multiply(tn_type type, const tn__product *product) {
     const size_t depth = product->depth, token_count = product->token_count;
-    vec(*results)[2] = memset(product->results, 0, token_count * sizeof *results);
+    vec(*results)[2] = memset(product->results, 0, product->panel_count * token_count * sizeof *results);
     for (size_t slice = 0; slice < depth; slice += FLOAT_SLICE) {
         size_t length = depth - slice < FLOAT_SLICE ? depth - slice : FLOAT_SLICE;
         const uint8_t *weights = product->panel + slice * TN__PANEL_ROWS * element_bytes(type);
         const float *x = (const float *)product->tokens + slice;
+        UNROLL for (size_t count = 2; count <= TN__MAX_STREAMS; count++) {
+            if (count == product->panel_count)
+                multiply_panels(type, count, weights, product->panel_stride, length, x, results);
+        }
+        if (product->panel_count > 1)
+            continue;
         if (token_count <= TILE) {
             multiply_group(type, true, token_count, weights, length, x, depth, results);
             continue;
@@ -65,6 +88,7 @@ TEMPLATE void multiply(tn_type type, const tn__product *product) {
         multiply(TN_TYPE_##name, product);                                                                         \
     }                                                                                                              \
     const tn__matmul_kernel tn__matmul_##name = {.work_bytes = sizeof(float) * FLOAT_SLICE * TN__PANEL_ROWS,       \
+                                                 .few_tokens = 1,                                                  \
                                                  .multiply = multiply_##name,                                      \
                                                  .pack = tn__pack_##name,                                          \
                                                  .unpack_row = tn__unpack_row_##name};

@@ -6,7 +6,7 @@
  * which the integer sums are exact and the float operations come in one order. */
 #include "avx2/fields.h"
 
-enum { PREFETCH_BYTES = 2048, LINE = 64 };
+enum { PREFETCH_BYTES = 1024, LINE = 64 };
 
 /* A spread run is its weights [part][step][side], then these; the scale only in the last run of a block. */
 typedef struct run_factors {
@@ -110,19 +110,9 @@ TEMPLATE void add_run(tn_type type, bool spread, int tokens, const uint8_t *bloc
     }
 }
 
-TEMPLATE void multiply_block(tn_type type, bool spread, int tokens, const uint8_t *block, const tn__quants *x,
-                             vec (*results)[2]) {
-    __m256i totals[GROUP][2] = {{{0}}};
-    if (spread) {
-        _Pragma("GCC unroll 1") for (int run = 0; run < run_count(type); run++)
-            add_run(type, true, tokens, block, run, x, totals);
-    } else {
-        UNROLL for (int run = 0; run < run_count(type); run++) {
-            prefetch_run(type, block, run, PREFETCH_BYTES);
-            add_run(type, false, tokens, block, run, x, totals);
-        }
-    }
-
+/* Scales a block's sums, and adds them to the results. */
+TEMPLATE void finish_block(tn_type type, bool spread, int tokens, const uint8_t *block, const tn__quants *x,
+                           __m256i totals[GROUP][2], vec (*results)[2]) {
     vec sums[GROUP][2];
     UNROLL for (int side = 0; side < 2; side++) {
         vec scale = spread ? factors_of(type, block, run_count(type) - 1)->scale[side] : read_half(block, 0, side);
@@ -142,26 +132,42 @@ TEMPLATE void multiply_block(tn_type type, bool spread, int tokens, const uint8_
         sums[t][side];
 }
 
-TEMPLATE void multiply_tile(tn_type type, bool spread, int tokens, const uint8_t *blocks, size_t length,
-                            const tn__quants *x, vec (*results)[2]) {
-    const size_t runs = (size_t)run_count(type);
-    for (size_t i = 0; i < length / 32 / runs; i++) {
-        multiply_block(type, spread, tokens, blocks, x, results);
-        blocks += spread ? runs * spread_run_bytes(type) : packed_block_bytes(type);
-        x += runs * (size_t)tokens;
+TEMPLATE void multiply_spread(tn_type type, int tokens, const uint8_t *block, size_t length, const tn__quants *x,
+                              vec (*results)[2]) {
+    const int runs = run_count(type);
+    for (const tn__quants *end = x + length / 32 * (size_t)tokens; x < end; x += runs * tokens) {
+        __m256i totals[GROUP][2] = {{{0}}};
+        ROLLED for (int run = 0; run < runs; run++) add_run(type, true, tokens, block, run, x, totals);
+        finish_block(type, true, tokens, block, x, totals, results);
+        block += (size_t)runs * spread_run_bytes(type);
     }
 }
 
-TEMPLATE void multiply_group(tn_type type, bool spread, size_t tokens, const uint8_t *blocks, size_t length,
-                             const tn__quants *x, vec (*results)[2]) {
-    if (tokens >= 4)
-        multiply_tile(type, spread, 4, blocks, length, x, results);
-    else if (tokens == 3)
-        multiply_tile(type, spread, 3, blocks, length, x, results);
-    else if (tokens == 2)
-        multiply_tile(type, spread, 2, blocks, length, x, results);
-    else
-        multiply_tile(type, spread, 1, blocks, length, x, results);
+/* The panels take turns, a run at a time. */
+TEMPLATE void multiply_directly(tn_type type, int tokens, const tn__product *product) {
+    const int runs = run_count(type);
+    const size_t panel_count = product->panel_count, stride = product->panel_stride;
+    const uint8_t *blocks = product->panel;
+    const tn__quants *x = product->tokens;
+    vec(*results)[2] = (vec(*)[2])product->results;
+    for (const tn__quants *end = x + product->depth / 32 * (size_t)tokens; x < end; x += runs * tokens) {
+        __m256i totals[TN__MAX_STREAMS][GROUP][2];
+        UNROLL for (int run = 0; run < runs; run++) {
+            ROLLED for (size_t p = 0; p < panel_count; p++) {
+                const uint8_t *block = blocks + p * stride;
+                __m256i sums[GROUP][2] = {{{0}}};
+                if (run > 0)
+                    memcpy(sums, totals[p], (size_t)tokens * sizeof *sums);
+                prefetch_run(type, block, run, PREFETCH_BYTES);
+                add_run(type, false, tokens, block, run, x, sums);
+                if (run < runs - 1)
+                    memcpy(totals[p], sums, (size_t)tokens * sizeof *sums);
+                else
+                    finish_block(type, false, tokens, block, x, sums, results + p * (size_t)tokens);
+            }
+        }
+        blocks += packed_block_bytes(type);
+    }
 }
 
 TEMPLATE void multiply(tn_type type, const tn__product *product) {
@@ -169,17 +175,21 @@ TEMPLATE void multiply(tn_type type, const tn__product *product) {
     const uint8_t *block = product->panel;
     const tn__quants *x = product->tokens;
     uint8_t *spread = product->work;
-    vec(*results)[2] = memset(product->results, 0, token_count * sizeof *results);
-    if (token_count <= GROUP) {
-        multiply_group(type, false, token_count, block, depth, x, results);
-        return;
+    vec(*results)[2] = memset(product->results, 0, product->panel_count * token_count * sizeof *results);
+    UNROLL for (int tokens = 1; tokens <= GROUP; tokens++) {
+        if (token_count == (size_t)tokens)
+            multiply_directly(type, tokens, product);
     }
-    for (size_t slice = 0; slice < depth; slice += SLICE) {
-        size_t length = depth - slice < SLICE ? depth - slice : SLICE;
+    for (size_t slice = 0; slice < depth && token_count > GROUP; slice += SLICE) {
+        size_t length = depth - slice < SLICE ? depth - slice : SLICE, t = 0;
         for (size_t run = 0; run < length / 32; run += runs, block += packed_block_bytes(type))
             spread_block(type, block, spread + run * spread_run_bytes(type));
-        for (size_t t = 0; t < token_count; t += GROUP)
-            multiply_group(type, true, token_count - t, spread, length, x + t * (length / 32), results + t);
+        for (; t + GROUP <= token_count; t += GROUP)
+            multiply_spread(type, GROUP, spread, length, x + t * (length / 32), results + t);
+        UNROLL for (int tokens = 1; tokens < GROUP; tokens++) {
+            if (token_count - t == (size_t)tokens)
+                multiply_spread(type, tokens, spread, length, x + t * (length / 32), results + t);
+        }
         x += token_count * (length / 32);
     }
 }
@@ -192,6 +202,7 @@ TEMPLATE void multiply(tn_type type, const tn__product *product) {
     }                                                                                                              \
     const tn__matmul_kernel tn__matmul_##name = {.form = &tn__blocks_of_##block_length,                            \
                                                  .work_bytes = SPREAD_BYTES,                                       \
+                                                 .few_tokens = GROUP,                                              \
                                                  .multiply = multiply_##name,                                      \
                                                  .pack = tn__pack_##name,                                          \
                                                  .unpack_row = tn__unpack_row_##name};

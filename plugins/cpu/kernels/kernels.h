@@ -28,14 +28,19 @@ void tn__rotate(const float *x, const float *turns, size_t pair_count, bool halv
 
 #define TN__PANEL_ROWS 16
 
+/* With few tokens the speed is that of memory, and a core gets more from it by reading several distant panels in
+ * step than by reading one after another. */
+#define TN__MAX_STREAMS 4
+
 typedef struct tn__product {
     tn_type type;
     const uint8_t *panel;
-    size_t row_count; /* under 16 only in the last panel; a packed one is filled up with zeros */
+    size_t panel_count, panel_stride; /* in bytes */
+    size_t row_count;                 /* under 16 only in the last panel; a packed one is filled up with zeros */
     size_t depth;
     const void *tokens; /* from the kernel's `prepare`, or F32 rows if it has none */
     size_t token_count;
-    float *results; /* [token_count][16], aligned to 64 bytes */
+    float *results; /* [panel_count][token_count][16], aligned to 64 bytes */
     void *work;     /* aligned to 64 bytes */
 } tn__product;
 
@@ -48,6 +53,7 @@ typedef struct tn__token_form {
 typedef struct tn__matmul_kernel {
     const tn__token_form *form; /* NULL for F32 rows */
     size_t work_bytes, work_bytes_per_element;
+    size_t few_tokens; /* up to this many, it takes several panels at once */
     void (*multiply)(const tn__product *product);
     /* From 16 rows to a panel of as many bytes, and one row back. NULL if the kernel reads rows as they are. */
     void (*pack)(const uint8_t *rows, size_t depth, uint8_t *panel);

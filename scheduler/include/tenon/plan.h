@@ -90,10 +90,11 @@ typedef struct tn_plan_usage {
     /* What loading requests of the plugin, to the byte. */
     uint64_t weight_bytes;
     uint64_t state_bytes;
-    uint64_t work_bytes;     /* scratch, inputs and outputs */
-    uint64_t mapped_bytes;   /* those of `weight_bytes` that stay in their file, and take no memory of their own */
-    uint64_t streamed_bytes; /* weights that are uploaded to it in each run of the graph that streams most */
-    uint32_t node_count;     /* over all graphs */
+    uint64_t work_bytes;      /* scratch, inputs and outputs */
+    uint64_t mapped_bytes;    /* those of `weight_bytes` that stay in their file, and take no memory of their own */
+    uint64_t streamed_bytes;  /* weights that are uploaded to it in each run of the graph that streams most */
+    uint64_t requested_bytes; /* so far, not counting mapped weights but counting a request that failed */
+    uint32_t node_count;      /* over all graphs */
 } tn_plan_usage;
 
 TN_EXPORT tn_status tn_plan_get_usage(const tn_plan *plan, uint32_t device, tn_plan_usage *usage, tn_error *error);
