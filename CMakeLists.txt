@@ -11,6 +11,7 @@ add_subdirectory(plugins)
 add_subdirectory(runtime)
 add_subdirectory(tools)
 add_subdirectory(examples)
+include(cmake/TenonInstall.cmake)
 
 if(TENON_TESTS)
     enable_testing()

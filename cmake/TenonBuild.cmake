@@ -19,7 +19,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 
-add_compile_definitions(_GNU_SOURCE TN_VERSION="${PROJECT_VERSION}")
+add_compile_definitions(_GNU_SOURCE TN_VERSION="${Tenon_VERSION}")
 # Results must not depend on where the compiler chooses to fuse a multiply and an add.
 add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -ffp-contract=off -fno-math-errno)
 if(TENON_WERROR)

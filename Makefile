@@ -1,0 +1,54 @@
+# Short names for the usual jobs. CMake does the building; docs/development.md describes each target.
+MODEL = HuggingFaceTB/SmolLM2-135M-Instruct
+PROMPT = Explain in three sentences why the sky is blue.
+CMAKE_FLAGS =
+
+# The user's text reaches the shell through the environment, and make expands nothing in it.
+override MODEL := $(value MODEL)
+override PROMPT := $(value PROMPT)
+export MODEL PROMPT
+MAKEOVERRIDES =
+
+SANITIZED = -DTENON_TESTS=ON -DTENON_WERROR=ON -DCMAKE_BUILD_TYPE=RelWithDebInfo $(CMAKE_FLAGS)
+
+.PHONY: build setup run test lint test-sanitize test-oracle test-full clean
+.NOTPARALLEL:
+
+build:
+	@scripts/build.sh build $(CMAKE_FLAGS)
+
+setup:
+	@scripts/packages.sh build
+
+run: setup build
+	@scripts/answer.sh "$$MODEL" "$$PROMPT"
+
+test:
+	@scripts/packages.sh build test
+	@scripts/build.sh build -DTENON_TESTS=ON $(CMAKE_FLAGS)
+	@scripts/test.sh build
+
+lint:
+	@scripts/packages.sh build test lint
+	@scripts/build.sh --configure-only build -DTENON_TESTS=ON $(CMAKE_FLAGS)
+	@scripts/lint.sh build
+
+test-sanitize:
+	@scripts/packages.sh build test
+	@scripts/build.sh build-asan $(SANITIZED) -DTENON_SANITIZE=address,undefined
+	@scripts/test.sh build-asan
+	@scripts/build.sh build-tsan $(SANITIZED) -DTENON_SANITIZE=thread
+	@scripts/test.sh build-tsan threads
+
+test-oracle:
+	@scripts/packages.sh build test $(if $(ORACLE_PYTHON),,venv)
+	@scripts/build.sh build -DTENON_TESTS=ON $(CMAKE_FLAGS)
+	@scripts/test.sh build oracle
+
+test-full:
+	@scripts/packages.sh build test lint portability
+	@$(MAKE) --no-print-directory CMAKE_FLAGS='$(CMAKE_FLAGS)' test lint test-sanitize test-oracle
+	@scripts/test.sh build conformance
+
+clean:
+	rm -rf build build-asan build-tsan
