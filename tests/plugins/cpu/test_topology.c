@@ -1,0 +1,191 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <ftw.h>
+#include <limits.h>
+#include <sched.h>
+#include <sys/stat.h>
+
+#include "topology.h"
+
+static int make_root(void **state) {
+    const char *folder = getenv("TMPDIR");
+    char *root;
+    if (asprintf(&root, "%s/tenon-root-XXXXXX", folder ? folder : "/tmp") < 0)
+        return -1;
+    *state = root;
+    return mkdtemp(root) ? 0 : -1;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk) {
+    (void)status, (void)kind, (void)walk;
+    return remove(path);
+}
+
+static int remove_root(void **state) {
+    int failure = nftw(*state, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    free(*state);
+    return failure;
+}
+
+static void put(const char *root, const char *name, const char *text) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", root, name);
+    for (char *slash = path + strlen(root) + 1; (slash = strchr(slash, '/')); *slash++ = '/') {
+        *slash = '\0';
+        mkdir(path, 0700);
+    }
+    FILE *file = fopen(path, "w");
+    assert_non_null(file);
+    fputs(text, file);
+    assert_int_equal(fclose(file), 0);
+}
+
+#define assert_quota(root, cores) assert_int_equal((int)(1000 * tn__cgroup_quota(root)), (int)(1000 * (cores)))
+
+static void without_cgroups_there_is_no_quota(void **state) {
+    assert_quota(*state, 0);
+}
+
+static void v2_divides_the_quota_by_the_period(void **state) {
+    put(*state, "proc/self/cgroup", "0::/job\n");
+    put(*state, "sys/fs/cgroup/job/cpu.max", "125000 50000\n");
+    assert_quota(*state, 2.5);
+}
+
+static void v2_max_is_no_quota(void **state) {
+    put(*state, "proc/self/cgroup", "0::/job\n");
+    put(*state, "sys/fs/cgroup/job/cpu.max", "max 100000\n");
+    assert_quota(*state, 0);
+}
+
+static void the_tightest_ancestor_counts_and_no_sibling_does(void **state) {
+    put(*state, "proc/self/cgroup", "0::/a/b/c\n");
+    put(*state, "sys/fs/cgroup/a/cpu.max", "800000 100000\n");
+    put(*state, "sys/fs/cgroup/a/b/cpu.max", "300000 100000\n");
+    put(*state, "sys/fs/cgroup/a/b/c/cpu.max", "400000 100000\n");
+    put(*state, "sys/fs/cgroup/a/b/d/cpu.max", "100000 100000\n");
+    assert_quota(*state, 3);
+}
+
+static void a_container_finds_its_quota_at_the_top_of_the_mount(void **state) {
+    put(*state, "proc/self/cgroup", "0::/system.slice/docker-1f.scope\n");
+    put(*state, "sys/fs/cgroup/cpu.max", "50000 100000\n");
+    assert_quota(*state, 0.5);
+}
+
+static void v1_reads_the_cpu_controller_and_not_cpuset(void **state) {
+    put(*state, "proc/self/cgroup", "5:cpuset:/other\n4:cpuacct,cpu:/job\n0::/\n");
+    put(*state, "sys/fs/cgroup/cpu/job/cpu.cfs_quota_us", "600000\n");
+    put(*state, "sys/fs/cgroup/cpu/job/cpu.cfs_period_us", "100000\n");
+    put(*state, "sys/fs/cgroup/cpu/other/cpu.cfs_quota_us", "100000\n");
+    put(*state, "sys/fs/cgroup/cpu/other/cpu.cfs_period_us", "100000\n");
+    assert_quota(*state, 6);
+}
+
+static void v1_minus_one_is_no_quota(void **state) {
+    put(*state, "proc/self/cgroup", "4:cpu,cpuacct:/\n");
+    put(*state, "sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
+    put(*state, "sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
+    assert_quota(*state, 0);
+}
+
+static void damaged_lines_and_files_are_passed_over(void **state) {
+    put(*state, "proc/self/cgroup", "\nnonsense\n7:cpu\n0::/a/b/c");
+    put(*state, "sys/fs/cgroup/a/b/c/cpu.max", "");
+    put(*state, "sys/fs/cgroup/a/b/cpu.max", "100000 0\n");
+    put(*state, "sys/fs/cgroup/a/cpu.max", "200000 100000\n");
+    assert_quota(*state, 2);
+}
+
+static void assert_synthetic(const char *machine, uint32_t cores, uint32_t processors) {
+    tn__topology topology;
+    setenv("HWLOC_SYNTHETIC", machine, 1);
+    tn_status status = tn__topology_load(&topology, NULL);
+    unsetenv("HWLOC_SYNTHETIC");
+    assert_int_equal(status, TN_OK);
+    assert_int_equal(topology.core_count, cores);
+    assert_int_equal(topology.processor_count, processors);
+    /* The test's own cgroup applies to a made-up machine too. */
+    double quota = tn__cgroup_quota("");
+    if (quota == 0 || quota >= cores)
+        assert_int_equal(topology.thread_count, cores);
+    else
+        assert_in_range(topology.thread_count, 1, quota < 1 ? 1 : (uint32_t)quota);
+    tn__topology_release(&topology);
+}
+
+static void hardware_threads_of_one_core_count_once(void **state) {
+    (void)state;
+    assert_synthetic("package:1 core:1 pu:4", 1, 4);
+    assert_synthetic("package:2 numa:2 l3:2 core:6 pu:2", 48, 96);
+}
+
+static void without_cores_each_processor_is_one(void **state) {
+    (void)state;
+    assert_synthetic("package:2 pu:3", 6, 6);
+}
+
+static cpu_set_t current_mask(void) {
+    cpu_set_t mask;
+    assert_int_equal(sched_getaffinity(0, sizeof mask, &mask), 0);
+    return mask;
+}
+
+static void the_affinity_mask_bounds_the_threads_and_their_places(void **state) {
+    (void)state;
+    cpu_set_t before = current_mask(), one;
+    int last = CPU_SETSIZE - 1;
+    while (!CPU_ISSET(last, &before))
+        last--;
+    CPU_ZERO(&one);
+    CPU_SET(last, &one);
+    assert_int_equal(sched_setaffinity(0, sizeof one, &one), 0);
+    tn__topology topology;
+    tn_status status = tn__topology_load(&topology, NULL);
+    sched_setaffinity(0, sizeof before, &before);
+    assert_int_equal(status, TN_OK);
+    assert_int_equal(topology.processor_count, 1);
+    assert_int_equal(topology.thread_count, 1);
+
+    tn__topology_pin(&topology, 0);
+    cpu_set_t pinned = current_mask();
+    sched_setaffinity(0, sizeof before, &before);
+    assert_true(CPU_EQUAL(&pinned, &one));
+    tn__topology_release(&topology);
+}
+
+static void loading_and_pinning_past_the_last_core_leave_the_mask_alone(void **state) {
+    (void)state;
+    cpu_set_t before = current_mask();
+    tn__topology topology;
+    assert_int_equal(tn__topology_load(&topology, NULL), TN_OK);
+    tn__topology_pin(&topology, topology.core_count);
+    cpu_set_t after = current_mask();
+    assert_true(CPU_EQUAL(&before, &after));
+    assert_int_equal(topology.processor_count, CPU_COUNT(&before));
+    tn__topology_release(&topology);
+}
+
+#define in_fake_root(test) cmocka_unit_test_setup_teardown(test, make_root, remove_root)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        in_fake_root(without_cgroups_there_is_no_quota),
+        in_fake_root(v2_divides_the_quota_by_the_period),
+        in_fake_root(v2_max_is_no_quota),
+        in_fake_root(the_tightest_ancestor_counts_and_no_sibling_does),
+        in_fake_root(a_container_finds_its_quota_at_the_top_of_the_mount),
+        in_fake_root(v1_reads_the_cpu_controller_and_not_cpuset),
+        in_fake_root(v1_minus_one_is_no_quota),
+        in_fake_root(damaged_lines_and_files_are_passed_over),
+        cmocka_unit_test(hardware_threads_of_one_core_count_once),
+        cmocka_unit_test(without_cores_each_processor_is_one),
+        cmocka_unit_test(the_affinity_mask_bounds_the_threads_and_their_places),
+        cmocka_unit_test(loading_and_pinning_past_the_last_core_leave_the_mask_alone),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,118 @@
+"""An installed Tenon, moved after installing, and projects that are built against it outside the tree."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support import BUILD, ROOT, run
+from support.toolchain import PUBLIC_HEADERS, setting, tool
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("install")
+    run("cmake", "--install", BUILD, "--prefix", folder / "first", env={"DESTDIR": None})
+    return (folder / "first").rename(folder / "moved here")
+
+
+def build_outside(source, prefix, *options):
+    """Builds and returns the build folder, beside `source`."""
+    folder = source.with_name(f"{source.name}-build")
+    settings = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DCMAKE_C_COMPILER={setting('CMAKE_C_COMPILER')}", *options]
+    if sanitizers := setting("TENON_SANITIZE"):
+        settings += [f"-DTENON_SANITIZE={sanitizers}", f"-DCMAKE_C_FLAGS=-fsanitize={sanitizers}"]
+    run("cmake", "-S", source, "-B", folder, *settings)
+    run("cmake", "--build", folder, "--parallel", 2)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def tutorial(prefix, tmp_path_factory):
+    """The tutorial plugin, installed in a copy of the prefix that has then been moved again."""
+    folder = tmp_path_factory.mktemp("tutorial")
+    shutil.copytree(prefix, folder / "first", symlinks=True)
+    source = shutil.copytree(ROOT / "examples/plugin", folder / "source")
+    library_folder = setting("CMAKE_INSTALL_LIBDIR")
+    built = build_outside(
+        source, folder / "first", "-DCMAKE_BUILD_TYPE=Release", f"-DCMAKE_INSTALL_LIBDIR={library_folder}"
+    )
+    run("cmake", "--install", built, "--prefix", folder / "first", env={"DESTDIR": None})
+    moved = (folder / "first").rename(folder / "second")
+    return moved / "bin/tenon", moved / library_folder / "tenon/libtenon-tutorial.so"
+
+
+@pytest.fixture(scope="module")
+def model(prefix):
+    path = prefix.with_name("tiny.gguf")
+    run(prefix / "bin/tenon", "bench", "--shape", "tiny", "--type", "F32", "--save", path)
+    return path
+
+
+def test_the_command_finds_the_plugins_of_its_own_prefix(prefix):
+    found = json.loads(run(prefix / "bin/tenon", "devices", "--json").stdout)
+    assert "CPU" in [device["name"] for device in found["devices"]]
+    assert all(Path(plugin["path"]).is_relative_to(prefix.resolve()) for plugin in found["plugins"])
+    assert {plugin["status"] for plugin in found["plugins"]} <= {"loaded", "outranked", "unavailable"}
+
+
+def test_nothing_installed_points_back_to_the_tree(prefix):
+    for path in prefix.rglob("*"):
+        if path.suffix == ".cmake":
+            assert f"{ROOT}/" not in path.read_text(), path
+        elif path.is_file() and path.read_bytes().startswith(b"\x7fELF"):
+            lines = run(tool("readelf"), "--dynamic", path).stdout.splitlines()
+            folders = [each for line in lines if "PATH)" in line for each in line.split("[")[1][:-1].split(":")]
+            assert all(folder.startswith("$ORIGIN") for folder in folders), path
+
+
+def test_just_the_public_headers_are_installed(prefix):
+    assert {os.path.relpath(path, prefix / "include") for path in prefix.rglob("*.h")} == set(PUBLIC_HEADERS)
+
+
+def test_a_program_builds_against_the_package_and_runs_a_model(prefix, model, tmp_path):
+    source = tmp_path / "source"
+    source.mkdir()
+    shutil.copy(ROOT / "examples/complete.c", source)
+    (source / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.20)\nproject(User C)\nfind_package(Tenon 0.1 REQUIRED)\n"
+        "add_executable(complete complete.c)\n"
+        "target_link_libraries(complete PRIVATE Tenon::runtime Tenon::core Tenon::abi)\n"
+    )
+    assert run(build_outside(source, prefix) / "complete", model, "a few words").stdout.strip()
+
+
+@pytest.mark.parametrize(("name", "device"), [("reference", "Reference"), ("cpu", "CPU")])
+def test_a_plugin_of_the_tree_builds_alone(prefix, tmp_path, name, device):
+    if setting("TENON_SANITIZE"):
+        pytest.skip("it would compile the plugin again, and runs with the plain build")
+    source = shutil.copytree(ROOT / "plugins" / name, tmp_path / name)
+    # The kernels take long to optimise, and here they need only link.
+    (tmp_path / "unoptimised").write_text('#!/bin/sh\nexec "$@" -O0\n')
+    launcher = f"-DCMAKE_C_COMPILER_LAUNCHER=sh;{tmp_path / 'unoptimised'}"
+    plugins = build_outside(source, prefix, launcher) / "lib/tenon"
+    found = json.loads(run(prefix / "bin/tenon", "devices", "--json", "--plugin-dir", plugins).stdout)
+    assert [each["name"] for each in found["devices"]] == [device]
+
+
+def test_the_tutorial_plugin_is_under_300_lines():
+    assert sum(len(path.read_text().splitlines()) for path in (ROOT / "examples/plugin").glob("*.*")) < 300
+
+
+def test_the_tutorial_plugin_takes_the_weights_of_an_f32_model(tutorial):
+    command, _ = tutorial
+    short = ["-p", 5, "-n", 2, "-r", 1, "-o", "json"]
+    results = json.loads(
+        run(command, "bench", "--shape", "tiny", "--type", "F32", "-dev", "Tutorial0", *short).stdout
+    )
+    assert [(result["device"], result["plugin"]) for result in results] == [("Tutorial0", "tutorial")] * 2
+
+
+def test_the_tutorial_plugin_and_the_cpu_together_agree_with_the_reference(tutorial, model):
+    command, _ = tutorial
+    scoring = [command, "perplexity", "-m", model, "-f", ROOT / "LICENSE", "-c", 16, "--chunks", 1, "--json"]
+    split, reference = (run(*scoring, "-dev", device) for device in ["Tutorial0", "Reference"])
+    assert "Tutorial0" in split.stderr and "CPU" in split.stderr
+    assert json.loads(split.stdout)["perplexity"] == pytest.approx(json.loads(reference.stdout)["perplexity"], 1e-3)
