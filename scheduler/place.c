@@ -244,6 +244,20 @@ static double seconds_on(const tn_plan *plan, const tn_graph *graph, uint32_t in
     return seconds;
 }
 
+static uint32_t cheapest(const tn_plan *plan, const tn_graph *graph, uint32_t index, const flow *flows,
+                         uint64_t candidates) {
+    uint32_t best = candidates ? (uint32_t)__builtin_ctzll(candidates) : 0;
+    double least = INFINITY;
+    for (uint32_t d = 0; d < plan->device_count && candidates & (candidates - 1); d++) {
+        double seconds = candidates & bit(d) ? seconds_on(plan, graph, index, flows, d) : INFINITY;
+        if (seconds < least) {
+            least = seconds;
+            best = d;
+        }
+    }
+    return best;
+}
+
 /* Only neighbours are candidates: a third device would add two cuts for one small node. */
 static tn_status place_cheapest(const tn_plan *plan, const tn__route *route, uint32_t index, const flow *flows,
                                 tn_error *error) {
@@ -255,18 +269,9 @@ static tn_status place_cheapest(const tn_plan *plan, const tn__route *route, uin
     for (uint32_t i = 0; i < node->input_count; i++)
         if (tn_node_operand(graph, node, i) != TN_NO_VALUE)
             neighbours |= bit(flows[tn_node_operand(graph, node, i)].maker);
-    if (neighbours & ~refused)
-        neighbours &= ~refused;
-
-    uint32_t best = neighbours ? (uint32_t)__builtin_ctzll(neighbours) : 0;
-    double least = INFINITY;
-    for (uint32_t d = 0; d < plan->device_count && neighbours & (neighbours - 1); d++) {
-        double seconds = neighbours & bit(d) ? seconds_on(plan, graph, index, flows, d) : INFINITY;
-        if (seconds < least) {
-            least = seconds;
-            best = d;
-        }
-    }
+    uint32_t best = cheapest(plan, graph, index, flows, neighbours);
+    if (refused & bit(best) && neighbours & ~refused)
+        refused = ~bit(cheapest(plan, graph, index, flows, neighbours & ~refused));
     return settle(plan, route, index, best, refused, TN_CAUSE_CHEAPEST, error);
 }
 

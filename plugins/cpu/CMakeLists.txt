@@ -18,7 +18,7 @@ function(tenon_cpu_variant name rank)
     cmake_parse_arguments(variant "" "" "FLAGS;KERNELS" ${ARGN})
     add_library(tenon-kernels-${name} OBJECT
         kernels/attention.c kernels/limits.c kernels/matmul_plain.c kernels/rows.c ${variant_KERNELS})
-    target_compile_options(tenon-kernels-${name} PRIVATE ${variant_FLAGS} -O3 -fno-lto)
+    target_compile_options(tenon-kernels-${name} PRIVATE ${variant_FLAGS} $<IF:$<BOOL:${TENON_SANITIZE}>,-O2,-O3> -fno-lto)
     target_link_libraries(tenon-kernels-${name} PRIVATE tenon-cpu-common)
 
     tenon_add_plugin(cpu-${name} plugin.c ${name}/variant.c)

@@ -4,9 +4,16 @@
 #include <stdlib.h>
 #include <tenon/half.h>
 
+static tn_status read_file(const tn__weight *weight, uint64_t offset, uint64_t count, void *to, tn_error *error) {
+    tn_status status = tn__file_read(weight->tensor->file, offset, count, to, error);
+    if (status != TN_OK)
+        *weight->read_failed = true;
+    return status;
+}
+
 static tn_status read_stored(void *user, uint64_t offset, uint64_t count, void *to, tn_error *error) {
     const tn__weight *weight = user;
-    return tn__file_read(weight->tensor->file, weight->source.offset + offset, count, to, error);
+    return read_file(weight, weight->source.offset + offset, count, to, error);
 }
 
 static tn_status read_memory(void *user, uint64_t offset, uint64_t count, void *to, tn_error *error) {

@@ -2,6 +2,7 @@
 #ifndef TENON_MODELS_WEIGHTS_H
 #define TENON_MODELS_WEIGHTS_H
 
+#include <stdatomic.h>
 #include <tenon/plugin.h>
 
 #include "formats/model.h"
@@ -14,12 +15,14 @@ typedef struct tn__weight {
     enum { TN__AS_STORED, TN__TRANSPOSED, TN__WIDENED, TN__IN_MEMORY } form;
     uint64_t first_row;
     tn_source source;
+    atomic_bool *read_failed;
 } tn__weight;
 
 /* Zero is the empty set. */
 typedef struct tn__weights {
-    void *tree; /* of tsearch(), by name */
-    bool *used; /* for each tensor of the model */
+    void *tree;              /* of tsearch(), by name */
+    bool *used;              /* for each tensor of the model */
+    atomic_bool read_failed; /* tells the fault of a file from that of the plugin that was reading it */
 } tn__weights;
 
 /* Copies `weight` and makes its source, unless one of that name is listed. For one in memory, `source.mapping` must

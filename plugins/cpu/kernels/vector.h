@@ -12,9 +12,15 @@
 #define LANES 4
 #endif
 
-/* For templates: a function whose constant arguments must fold away. */
+/* For templates: functions whose constant arguments must fold away. With a sanitizer's checks in every copy they
+ * would take many minutes to compile, so there they stay functions. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || !defined(__OPTIMIZE__)
+#define TEMPLATE static inline
+#define UNROLL
+#else
 #define TEMPLATE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")
+#endif
 #define ROLLED _Pragma("GCC unroll 1")
 
 typedef float vec __attribute__((vector_size(4 * LANES)));

@@ -8,6 +8,7 @@
 #include <limits.h>
 #include <sched.h>
 #include <sys/stat.h>
+#include <tenon/sdk/cgroup.h>
 
 #include "topology.h"
 
@@ -44,7 +45,7 @@ static void put(const char *root, const char *name, const char *text) {
     assert_int_equal(fclose(file), 0);
 }
 
-#define assert_quota(root, cores) assert_int_equal((int)(1000 * tn__cgroup_quota(root)), (int)(1000 * (cores)))
+#define assert_quota(root, cores) assert_int_equal((int)(1000 * tn_cgroup_cores(root)), (int)(1000 * (cores)))
 
 static void without_cgroups_there_is_no_quota(void **state) {
     assert_quota(*state, 0);
@@ -101,6 +102,36 @@ static void damaged_lines_and_files_are_passed_over(void **state) {
     assert_quota(*state, 2);
 }
 
+static void assert_memory(const char *root, uint64_t expected_total, uint64_t expected_free) {
+    uint64_t total = 100000, free_bytes = 90000;
+    tn_cgroup_limit_memory(root, &total, &free_bytes);
+    assert_int_equal(total, expected_total);
+    assert_int_equal(free_bytes, expected_free);
+}
+
+static void v2_memory_is_the_tightest_limit_and_cached_files_count_as_room(void **state) {
+    put(*state, "proc/self/cgroup", "0::/a/b\n");
+    put(*state, "sys/fs/cgroup/a/b/memory.max", "max\n");
+    assert_memory(*state, 100000, 90000);
+    put(*state, "sys/fs/cgroup/a/memory.max", "8000\n");
+    put(*state, "sys/fs/cgroup/a/memory.current", "7000\n");
+    put(*state, "sys/fs/cgroup/a/memory.stat", "anon 4000\nfile 3000\ninactive_file 2000\nactive_file 500\n");
+    assert_memory(*state, 8000, 3500);
+    put(*state, "sys/fs/cgroup/a/b/memory.high", "2000\n");
+    put(*state, "sys/fs/cgroup/a/b/memory.current", "2500\n");
+    assert_memory(*state, 2000, 0);
+}
+
+static void v1_memory_has_a_huge_number_for_no_limit(void **state) {
+    put(*state, "proc/self/cgroup", "6:memory:/job\n");
+    put(*state, "sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712\n");
+    assert_memory(*state, 100000, 90000);
+    put(*state, "sys/fs/cgroup/memory/job/memory.limit_in_bytes", "6000\n");
+    put(*state, "sys/fs/cgroup/memory/job/memory.usage_in_bytes", "5000\n");
+    put(*state, "sys/fs/cgroup/memory/job/memory.stat", "inactive_file 1\ntotal_inactive_file 700\n");
+    assert_memory(*state, 6000, 1700);
+}
+
 static void assert_synthetic(const char *machine, uint32_t cores, uint32_t processors) {
     tn__topology topology;
     setenv("HWLOC_SYNTHETIC", machine, 1);
@@ -110,7 +141,7 @@ static void assert_synthetic(const char *machine, uint32_t cores, uint32_t proce
     assert_int_equal(topology.core_count, cores);
     assert_int_equal(topology.processor_count, processors);
     /* The test's own cgroup applies to a made-up machine too. */
-    double quota = tn__cgroup_quota("");
+    double quota = tn_cgroup_cores("");
     if (quota == 0 || quota >= cores)
         assert_int_equal(topology.thread_count, cores);
     else
@@ -182,6 +213,8 @@ int main(void) {
         in_fake_root(v1_reads_the_cpu_controller_and_not_cpuset),
         in_fake_root(v1_minus_one_is_no_quota),
         in_fake_root(damaged_lines_and_files_are_passed_over),
+        in_fake_root(v2_memory_is_the_tightest_limit_and_cached_files_count_as_room),
+        in_fake_root(v1_memory_has_a_huge_number_for_no_limit),
         cmocka_unit_test(hardware_threads_of_one_core_count_once),
         cmocka_unit_test(without_cores_each_processor_is_one),
         cmocka_unit_test(the_affinity_mask_bounds_the_threads_and_their_places),
