@@ -35,10 +35,11 @@ static tn_status attempt(tn_context *context, outcome *out) {
     TN_TRY(test_devices(placer, out));
     if (out->found_wrong)
         return TN_ERROR_UNSUPPORTED;
+    context->weights.read_failed = false;
     tn_status status = tn_plan_load(placer->plan, context->progress, context->progress_user, &out->cause);
     tn_plan_usage usage = {.size = sizeof usage};
     for (uint32_t d = 0; tn_plan_get_usage(placer->plan, d, &usage, NULL) == TN_OK; d++)
-        if (usage.failure != TN_OK)
+        if (usage.failure != TN_OK && !context->weights.read_failed)
             *out = (outcome){d, usage.requested_bytes, false, out->cause};
     return status;
 }
@@ -76,9 +77,7 @@ static bool learn(tn__placer *placer, tn_status status, const outcome *out, uint
                         tn_format_size(cap).text);
         return true;
     }
-    /* A file that cannot be read, or a cancelled load, is no device's fault. */
-    if (status == TN_ERROR_IO || status == TN_ERROR_FORMAT || status == TN_ERROR_CANCELLED ||
-        out->device == constraints->cpu || constraints->device_count == 1)
+    if (out->device == constraints->cpu || constraints->device_count == 1)
         return false;
     drop(placer, out->device, &out->cause);
     memset(retries, 0, TN_MAX_DEVICES * sizeof *retries);

@@ -26,8 +26,7 @@ static tn_status read_widened(void *user, uint64_t offset, uint64_t count, void 
     const tn__weight *weight = user;
     const tn__tensor *tensor = weight->tensor;
     uint8_t *bytes = to;
-    TN_TRY(
-        tn__file_read(tensor->file, tensor->offset + 2 * weight->first_row + offset / 2, count / 2, bytes, error));
+    TN_TRY(read_file(weight, tensor->offset + 2 * weight->first_row + offset / 2, count / 2, bytes, error));
     for (size_t i = count / 4; i-- > 0;) {
         uint16_t half;
         memcpy(&half, bytes + 2 * i, sizeof half);
@@ -100,6 +99,7 @@ tn_status tn__weights_add(tn__weights *weights, const tn_model *model, const tn_
         free(copy);
         return TN_FAIL_MEMORY(error);
     }
+    copy->read_failed = &weights->read_failed;
     make_source(copy);
     if (weight->tensor)
         weights->used[weight->tensor - model->tensors] = true;

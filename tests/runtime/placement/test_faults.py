@@ -116,6 +116,13 @@ def test_a_device_that_has_less_than_it_says_still_gets_what_fits(machine):
     assert short.devices.sessions()[-1]["weight_bytes"] > 250 * 1024
 
 
+def test_a_device_that_fails_after_its_self_test_is_left_behind(machine, right_text):
+    machine("").run(*SMALL)
+    result = machine("fail=bind:2").run(*SMALL)
+    assert result.stdout == right_text
+    assert "going on without Mock0 (Mock0: `bind`" in result.stderr
+
+
 def test_the_trace_has_a_track_for_each_device_and_a_run_for_each_part(machine, tmp_path):
     path = tmp_path / "out" / "trace.json"
     path.parent.mkdir()

@@ -93,7 +93,7 @@ def test_ngl_and_ts_deal_the_layers(machine, flags, expected):
 
 
 def test_the_fit_works_around_ts(machine):
-    layers = machine("", "memory=330K").layers(*SMALL, "-ts", "1,1", "-fitt", 0, "--no-op-offload")
+    layers = machine("", "memory=390K").layers(*SMALL, "-ts", "1,1", "-fitt", 0, "--no-op-offload")
     assert layers == {"Mock0": 3, "Mock1": 2, "CPU": 2}
 
 
@@ -110,7 +110,7 @@ def test_ot_moves_what_it_matches_and_the_first_pattern_wins(machine):
 
 
 def test_the_fit_uses_the_room_that_ot_frees(machine):
-    small = machine("memory=500K")
+    small = machine("memory=600K")
     assert small.layers(*SMALL)["Mock0"] < 7
     assert small.layers(*SMALL, "-ot", "ffn_(up|gate|down)=CPU", "--no-op-offload")["Mock0"] == 7
 
