@@ -55,12 +55,6 @@ static tn_status allocate(tn_session *session, object_kind kind, uint64_t bytes,
     return TN_OK;
 }
 
-static bool is_usable_in_place(const tn_value *value, const tn_source *source) {
-    tn_type_info type = tn_type_describe(value->type);
-    return value->layout == 0 && source && source->mapping &&
-           (type.block_length > 1 || (uintptr_t)source->mapping % type.block_bytes == 0);
-}
-
 tn_status mock_pack(tn_session *session, const tn_value *value, const tn_source *source, tn_resident **resident,
                     tn_error *error) {
     if (value->kind != (source ? TN_VALUE_WEIGHT : TN_VALUE_STATE))
@@ -68,7 +62,7 @@ tn_status mock_pack(tn_session *session, const tn_value *value, const tn_source 
     TN_TRY(check_layout(session, value, error));
     uint64_t bytes = resident_bytes(value, value->layout);
     object *made;
-    if (is_usable_in_place(value, source)) {
+    if (value->layout == 0 && tn_source_maps(source, value->type)) {
         if (!(made = malloc(sizeof *made)))
             return TN_FAIL_MEMORY(error);
         *made = (object){.kind = RESIDENT, .data = (uint8_t *)source->mapping, .bytes = bytes};

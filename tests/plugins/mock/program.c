@@ -79,7 +79,8 @@ static tn_status bind_value(tn_session *session, const tn_value *value, const tn
 static tn_status check_overlaps(tn_session *session, const object *instance, tn_error *error) {
     for (uint32_t i = 0; i <= instance->graph->value_count; i++) {
         const span *range = &instance->spans[i];
-        for (uint32_t j = 0; range->written && j <= instance->graph->value_count; j++)
+        bool is_output = range->written && range->object->kind == BUFFER;
+        for (uint32_t j = 0; is_output && j <= instance->graph->value_count; j++)
             if (i != j && collide(range, &instance->spans[j]))
                 return breach(session, error, "what an instance writes overlaps another of its bindings");
     }

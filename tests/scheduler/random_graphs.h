@@ -1,0 +1,9 @@
+#ifndef TENON_TESTS_RANDOM_GRAPHS_H
+#define TENON_TESTS_RANDOM_GRAPHS_H
+
+#include "rig.h"
+
+/* Adds graphs of any ops that share some weights and states, with homes among the first `device_count` devices. */
+void add_random_graphs(rig *self, uint64_t seed, uint32_t device_count);
+
+#endif
