@@ -17,3 +17,8 @@ foreach(name Mock Decoy)
     target_link_options(tenon-${family} PRIVATE LINKER:--exclude-libs,ALL)
     set_target_properties(tenon-${family} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/plugins)
 endforeach()
+
+tenon_test(test_mock test_mock.c Tenon::core m ${CMAKE_DL_LIBS})
+target_compile_definitions(test_mock PRIVATE MOCK="$<TARGET_FILE:tenon-mock>")
+add_dependencies(test_mock tenon-mock)
+set_tests_properties(test_mock PROPERTIES LABELS threads)
