@@ -1,5 +1,3 @@
-pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
-
 add_library(scheduler-rig STATIC random_graphs.c rig.c)
 target_link_libraries(scheduler-rig PUBLIC Tenon::core Tenon::sdk PkgConfig::CMOCKA PkgConfig::JANSSON m)
 target_compile_definitions(scheduler-rig PRIVATE

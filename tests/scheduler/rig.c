@@ -304,7 +304,7 @@ tn_status run_jobs(const rig *self, const job *jobs, uint32_t count, tn_error *e
 
 bool same_data(const job *a, const job *b) {
     for (uint32_t i = 0; i < a->port_count; i++)
-        if (a->data[i] && memcmp(a->data[i], b->data[i], tn_value_bytes(a->ports[i], a->counts)) != 0)
+        if (a->data[i] && b->data[i] && memcmp(a->data[i], b->data[i], tn_value_bytes(a->ports[i], a->counts)) != 0)
             return false;
     return true;
 }

@@ -113,6 +113,7 @@ typedef struct job {
 /* Equal arguments give equal jobs. */
 void make_job(job *made, const rig *self, uint32_t graph, uint32_t token_count, uint64_t seed);
 tn_status run_jobs(const rig *self, const job *jobs, uint32_t count, tn_error *error);
+/* Outputs that either did not fetch are passed over. */
 bool same_data(const job *a, const job *b);
 void free_job(job *gone);
 

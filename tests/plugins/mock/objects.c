@@ -7,6 +7,9 @@
 /* No address has these bits, so following a handle crashes. */
 #define FIRST_HANDLE 0x6d6f000000000000u
 
+/* As many as always fit the list whole. */
+enum { LISTED_BREACHES = 5 };
+
 static const char *const kind_names[] = {"buffer", "resident", "program", "instance"};
 
 void enter(tn_session *session) {
@@ -46,7 +49,7 @@ tn_status breach(tn_session *session, tn_error *error, const char *format, ...) 
     vsnprintf(rule, sizeof rule, format, arguments);
     va_end(arguments);
     snprintf(line, sizeof line, "\"%s\"", rule);
-    if (session->breach_count++ < sizeof session->breaches.message / sizeof line)
+    if (session->breach_count++ < LISTED_BREACHES)
         tn_error_append(&session->breaches, ", ", line);
     snprintf(line, sizeof line, "breach: %s", rule);
     const tn_host *host = session->driver->host;
