@@ -101,6 +101,24 @@ static void unread_inputs_and_unwanted_outputs_stay_where_they_are(void **state)
     end(self, registry);
 }
 
+/* Streamed parts are submitted together, so the host stages the second one's input while the first one's is still
+ * to be uploaded. */
+static void staging_is_not_reused_before_a_late_upload_has_read_it(void **state) {
+    (void)state;
+    tn_registry *registry = start_devices("delay=2000", "class=cpu,compute=1e6", true);
+    rig *self = create_rig();
+    use_devices(self, registry, "Mock0 Decoy0");
+    tn_builder *builder = begin_graph(4096);
+    tn_value_id x = INPUT(builder, "x", F32, TOKENS, 0, 32), streamed = WEIGHT(builder, "w@1", 32, 32);
+    x = NODE(builder, MATMUL, NODE(builder, MATMUL, x, WEIGHT(builder, "computed@1", 32, 32)), streamed);
+    tn_builder_output(builder, NODE(builder, MATMUL, x, streamed, INPUT(builder, "bias", F32, 0, 32)));
+    add_graph(self, builder);
+    self->options.flags = TN_PLAN_STREAM;
+    run_batch(self, registry, 3, 4);
+    assert_int_equal(reported("Mock0", "runs"), 2 * 4);
+    end(self, registry);
+}
+
 /* The runs that meet fail unless all of them are under way at one time. */
 static void the_runs_of_a_batch_overlap_across_devices(void **state) {
     (void)state;
@@ -157,6 +175,7 @@ int main(void) {
         cmocka_unit_test(devices_of_one_driver_copy_a_value_once_and_spare_the_host),
         cmocka_unit_test(the_small_values_of_a_part_travel_together),
         cmocka_unit_test(unread_inputs_and_unwanted_outputs_stay_where_they_are),
+        cmocka_unit_test(staging_is_not_reused_before_a_late_upload_has_read_it),
         cmocka_unit_test(the_runs_of_a_batch_overlap_across_devices),
         cmocka_unit_test(the_trace_holds_each_piece_of_work_in_order),
     };
