@@ -29,3 +29,15 @@ if(TENON_SANITIZE)
     add_compile_options(-fsanitize=${TENON_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g)
     add_link_options(-fsanitize=${TENON_SANITIZE})
 endif()
+
+# For files of unrolled vector code, which take many minutes to compile with UBSan, with AddressSanitizer's checks
+# inline, or with their arrays of registers kept in memory. Each load and store is still checked.
+function(tenon_unrolled_sources)
+    if(TENON_SANITIZE AND ARGN)
+        set(options -g1 -fno-sanitize=undefined)
+        if(TENON_SANITIZE MATCHES "address" AND CMAKE_C_COMPILER_ID STREQUAL "GNU")
+            list(APPEND options -fno-sanitize-address-use-after-scope --param=asan-instrumentation-with-call-threshold=0)
+        endif()
+        set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS ${options})
+    endif()
+endfunction()

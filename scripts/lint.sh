@@ -13,7 +13,7 @@ format_c() {
 }
 
 tidy_c() {
-    # Without carets, clang does not report how many warnings of system headers it hid.
+    # Without carets, clang does not count the warnings that it hid in system headers.
     sources -name '*.c' | xargs -n 1 -P "${JOBS:-$(nproc)}" \
         "$(llvm_tool clang-tidy)" -p "$1" --quiet --extra-arg=-fno-caret-diagnostics
 }

@@ -19,6 +19,7 @@ function(tenon_cpu_variant name rank)
     add_library(tenon-kernels-${name} OBJECT
         kernels/attention.c kernels/limits.c kernels/matmul_plain.c kernels/rows.c ${variant_KERNELS})
     target_compile_options(tenon-kernels-${name} PRIVATE ${variant_FLAGS} -O3 -fno-lto)
+    tenon_unrolled_sources(${variant_KERNELS})
     target_link_libraries(tenon-kernels-${name} PRIVATE tenon-cpu-common)
 
     tenon_add_plugin(cpu-${name} plugin.c ${name}/variant.c)

@@ -89,10 +89,7 @@ def test_a_plugin_of_the_tree_builds_alone(prefix, tmp_path, name, device):
     if setting("TENON_SANITIZE"):
         pytest.skip("it would compile the plugin again, and runs with the plain build")
     source = shutil.copytree(ROOT / "plugins" / name, tmp_path / name)
-    # The kernels take long to optimise, and here they need only link.
-    (tmp_path / "unoptimised").write_text('#!/bin/sh\nexec "$@" -O0\n')
-    launcher = f"-DCMAKE_C_COMPILER_LAUNCHER=sh;{tmp_path / 'unoptimised'}"
-    plugins = build_outside(source, prefix, launcher) / "lib/tenon"
+    plugins = build_outside(source, prefix) / "lib/tenon"
     found = json.loads(run(prefix / "bin/tenon", "devices", "--json", "--plugin-dir", plugins).stdout)
     assert [each["name"] for each in found["devices"]] == [device]
 
@@ -116,3 +113,8 @@ def test_the_tutorial_plugin_and_the_cpu_together_agree_with_the_reference(tutor
     split, reference = (run(*scoring, "-dev", device) for device in ["Tutorial0", "Reference"])
     assert "Tutorial0" in split.stderr and "CPU" in split.stderr
     assert json.loads(split.stdout)["perplexity"] == pytest.approx(json.loads(reference.stdout)["perplexity"], 1e-3)
+
+
+def test_the_tutorial_plugin_passes_the_conformance_suite(tutorial):
+    command, plugin = tutorial
+    assert "Tutorial0" in run(command, "check", plugin).stdout
