@@ -89,7 +89,10 @@ def test_a_plugin_of_the_tree_builds_alone(prefix, tmp_path, name, device):
     if setting("TENON_SANITIZE"):
         pytest.skip("it would compile the plugin again, and runs with the plain build")
     source = shutil.copytree(ROOT / "plugins" / name, tmp_path / name)
-    plugins = build_outside(source, prefix) / "lib/tenon"
+    # The kernels take long to optimise, and here they need only link.
+    (tmp_path / "unoptimised").write_text('#!/bin/sh\nexec "$@" -O0\n')
+    launcher = f"-DCMAKE_C_COMPILER_LAUNCHER=sh;{tmp_path / 'unoptimised'}"
+    plugins = build_outside(source, prefix, launcher) / "lib/tenon"
     found = json.loads(run(prefix / "bin/tenon", "devices", "--json", "--plugin-dir", plugins).stdout)
     assert [each["name"] for each in found["devices"]] == [device]
 
