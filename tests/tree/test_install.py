@@ -116,3 +116,8 @@ def test_the_tutorial_plugin_and_the_cpu_together_agree_with_the_reference(tutor
     split, reference = (run(*scoring, "-dev", device) for device in ["Tutorial0", "Reference"])
     assert "Tutorial0" in split.stderr and "CPU" in split.stderr
     assert json.loads(split.stdout)["perplexity"] == pytest.approx(json.loads(reference.stdout)["perplexity"], 1e-3)
+
+
+def test_the_tutorial_plugin_passes_the_conformance_suite(tutorial):
+    command, plugin = tutorial
+    assert "Tutorial0" in run(command, "check", plugin).stdout
