@@ -12,13 +12,18 @@ add_library(tenon-cpu-common STATIC
 target_include_directories(tenon-cpu-common PUBLIC .)
 target_link_libraries(tenon-cpu-common PUBLIC Tenon::sdk PkgConfig::HWLOC Threads::Threads m)
 
+set(kernel_optimisation -O3)
+if(TENON_SANITIZE)
+    set(kernel_optimisation -O2)
+endif()
+
 # Only the kernels get the variant's FLAGS. They stay out of link-time optimisation, so that none of their
 # instructions can reach the code that runs before the processor has been checked.
 function(tenon_cpu_variant name rank)
     cmake_parse_arguments(variant "" "" "FLAGS;KERNELS" ${ARGN})
     add_library(tenon-kernels-${name} OBJECT
         kernels/attention.c kernels/limits.c kernels/matmul_plain.c kernels/rows.c ${variant_KERNELS})
-    target_compile_options(tenon-kernels-${name} PRIVATE ${variant_FLAGS} $<IF:$<BOOL:${TENON_SANITIZE}>,-O2,-O3> -fno-lto)
+    target_compile_options(tenon-kernels-${name} PRIVATE ${variant_FLAGS} ${kernel_optimisation} -fno-lto)
     target_link_libraries(tenon-kernels-${name} PRIVATE tenon-cpu-common)
 
     tenon_add_plugin(cpu-${name} plugin.c ${name}/variant.c)

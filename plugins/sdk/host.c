@@ -20,6 +20,8 @@ static void *allocate(uint64_t bytes, bool dense) {
         void *block = NULL;
         return posix_memalign(&block, TN_BUFFER_ALIGNMENT, bytes ? bytes : 1) == 0 ? memset(block, 0, bytes) : NULL;
     }
+    if (bytes > SIZE_MAX / 2)
+        return NULL;
     /* Huge pages need an aligned start: map more, and give back both ends. The tail stays in small pages. */
     bytes = tn_round_up(bytes, (uint64_t)sysconf(_SC_PAGESIZE));
     size_t slack = dense && bytes >= HUGE_PAGE ? HUGE_PAGE : 0;

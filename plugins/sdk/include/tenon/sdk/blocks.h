@@ -4,6 +4,10 @@
 
 #include <tenon/types.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 /* `count` elements, a whole number of blocks. The typed side needs no alignment. */
 typedef void (*tn_decode_fn)(const void *from, float *to, size_t count);
 typedef void (*tn_encode_fn)(const float *from, void *to, size_t count);
@@ -11,5 +15,9 @@ typedef void (*tn_encode_fn)(const float *from, void *to, size_t count);
 /* NULL if the type has none. */
 tn_decode_fn tn_decoder(tn_type type);
 tn_encode_fn tn_encoder(tn_type type);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

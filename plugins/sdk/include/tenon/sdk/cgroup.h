@@ -5,6 +5,10 @@
 
 #include <stdint.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 /* The tightest CPU quota, in cores; 0 if there is none. */
 double tn_cgroup_cores(const char *root);
 
@@ -14,5 +18,9 @@ void tn_cgroup_limit_memory(const char *root, uint64_t *total_bytes, uint64_t *f
 
 /* The number after `key` on the first line of a file that begins with it; 0 if there is none. */
 double tn_read_figure(const char *folder, const char *name, const char *key);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

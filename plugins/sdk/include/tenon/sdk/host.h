@@ -6,6 +6,10 @@
 #include <stdbool.h>
 #include <tenon/sdk/scratch.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 struct tn_buffer {
     uint8_t *data;
     uint64_t bytes;
@@ -44,5 +48,9 @@ void tn_host_resolve(const tn_graph *graph, const tn_binding *bindings, const tn
 /* Checks the sequences, pages and spans of an ATTENTION node, so that it reads nothing outside its cache. */
 tn_status tn_host_check_attention(const tn_graph *graph, const tn_node *node, void *const *addresses,
                                   const uint32_t *counts, tn_error *error);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

@@ -6,6 +6,10 @@
 #include <tenon/graph.h>
 #include <tenon/status.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 /* An op as a plugin knows it. */
 typedef struct tn_known_op {
     tn_op op;
@@ -39,5 +43,9 @@ static inline const tn_value *tn_input_value(const tn_graph *graph, const tn_nod
 static inline const tn_value *tn_result_value(const tn_graph *graph, const tn_node *node, uint32_t index) {
     return tn_graph_value(graph, tn_node_result(graph, node, index));
 }
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif
