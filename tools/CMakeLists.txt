@@ -1,5 +1,9 @@
 add_executable(tenon-command
     bench.c
+    check.c
+    check_child.c
+    check_report.c
+    check_task.c
     console.c
     devices.c
     idle_gpus.c

@@ -9,6 +9,8 @@
 
 /* The status of a wrong call, which makes the command exit with 2 where any other failure gives 1. */
 #define WRONG_CALL (-1)
+/* A failure that the results already tell of, and that needs no message. */
+#define REPORTED_FAILURE (-2)
 
 typedef struct job {
     options options;
@@ -59,6 +61,7 @@ tn_status tokenize_text(job *self, uint32_t flags, tn_error *error);
 void close_job(job *self);
 
 tn_status bench_command(job *self, tn_error *error);
+tn_status check_command(job *self, tn_error *error);
 tn_status devices_command(job *self, tn_error *error);
 tn_status inspect_command(job *self, tn_error *error);
 tn_status perplexity_command(job *self, tn_error *error);

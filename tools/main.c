@@ -13,6 +13,8 @@ static const struct command {
     {"run", RUN, run_command, "-m MODEL (-p TEXT | -f FILE)", "Continue a prompt"},
     {"pull", PULL, pull_command, "OWNER/REPO[:QUANT]", "Download a model from Hugging Face, and print its path"},
     {"devices", DEVICES, devices_command, "", "List the devices, and the verdict on each plugin"},
+    {"check", CHECK, check_command, "[PLUGIN]",
+     "Compare devices with the reference, and check the rules of the ABI"},
     {"inspect", INSPECT, inspect_command, "-m MODEL", "Show a model's metadata and tensors"},
     {"tokenize", TOKENIZE, tokenize_command, "-m MODEL (-p TEXT | -f FILE)", "Turn text into token ids"},
     {"perplexity", PERPLEXITY, perplexity_command, "-m MODEL -f FILE", "Measure how well a model predicts a text"},
@@ -61,7 +63,7 @@ static int dispatch(int count, char **arguments) {
         close_job(&self);
         if (status == WRONG_CALL)
             say(LOG_ERROR, "%s; see `tenon %s --help`", error.message, name);
-        else if (status != TN_OK)
+        else if (status != TN_OK && status != REPORTED_FAILURE)
             say(LOG_ERROR, "%s", error.message);
         return status == TN_OK ? 0 : status == WRONG_CALL ? 2 : 1;
     }

@@ -91,6 +91,8 @@ const option option_table[] = {
      "a seeded subset that still covers every op and type"},
     {"--filter", "TEXT", CHECK, TEXT, AT(filter), NULL, 0, 0,
      "only the cases whose name holds this text"},
+    {"--timeout", "SECONDS", CHECK, INTEGER, AT(time_limit), "60", 1, 86400,
+     "a case that takes longer has hung"},
 
     {"-s, --seed", "N", RUN, INTEGER, AT(seed), "-1", -1, 9007199254740992.0,
      "of the sampler; -1 is a random one"},

@@ -39,6 +39,7 @@ typedef struct options {
     const char *shape, *type, *save, *format;
     const char *cpu_variant, *trace, *filter;
     text_list plugin_folders, plugins, disabled_plugins, stops, biases;
+    int64_t time_limit;
     bool list_devices, perf, matrix, quick;
     integer_list prompt_counts, generated_counts, depths, thread_counts;
     int64_t predict, context_length, batch, step_tokens, threads, seed, top_k, penalty_window, chunks, repetitions;

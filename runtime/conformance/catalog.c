@@ -17,7 +17,12 @@
 #define EXPERTS(count, chosen) .expert_count = (count), .chosen_count = (chosen)
 #define LAYER .value_type = TN_TYPE_F16, .width = 256, HEADS(2, 2, 64), .page_length = 32
 
-#define DELIVERED(label, each, delivery, ...) {label, each, delivery, {__VA_ARGS__}}
+#define DELIVERED(label, each, delivery, ...)                                                                      \
+    {                                                                                                              \
+        label, each, delivery, {                                                                                   \
+            __VA_ARGS__                                                                                            \
+        }                                                                                                          \
+    }
 #define ROW(label, each, ...) DELIVERED(label, each, TN__PACKED, __VA_ARGS__)
 
 /* clang-format off */

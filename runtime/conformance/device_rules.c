@@ -18,7 +18,8 @@ static tn_status description(const tn__target *target, tn_error *error) {
     REQUIRE(IS_TERMINATED(info->name) && IS_TERMINATED(info->description) && IS_TERMINATED(info->pci_address) &&
                 IS_TERMINATED(info->driver),
             "a string of tn_device_info has no terminator");
-    REQUIRE(*info->name && !strpbrk(info->name, ", ="), "the name of a device must be one word that flags can hold");
+    REQUIRE(*info->name && !strpbrk(info->name, ", ="),
+            "the name of a device must be one word that flags can hold");
     REQUIRE(info->device_class >= TN_DEVICE_DISCRETE && info->device_class <= TN_DEVICE_SOFTWARE,
             "the device's class is %u", info->device_class);
     REQUIRE(info->memory_free <= info->memory_total, "more memory is free than the device has");
@@ -37,12 +38,13 @@ static tn_status sized_info(const tn__target *target, tn_error *error) {
         } room;
         memset(&room, UNTOUCHED, sizeof room);
         room.info.size = sizes[i];
-        TN_TRY(tn__called("describe", target->table.describe(target->driver, target->device, &room.info, error), error));
+        TN_TRY(tn__called("describe", target->table.describe(target->driver, target->device, &room.info, error),
+                          error));
         for (size_t at = sizes[i]; at < sizeof room; at++)
-            REQUIRE(room.bytes[at] == UNTOUCHED, "`describe` wrote byte %zu of a tn_device_info of %u; use tn_copy_sized()",
-                    at, sizes[i]);
-        REQUIRE(room.info.size == sizes[i], "`describe` changed the size of a tn_device_info from %u to %u", sizes[i],
-                room.info.size);
+            REQUIRE(room.bytes[at] == UNTOUCHED,
+                    "`describe` wrote byte %zu of a tn_device_info of %u; use tn_copy_sized()", at, sizes[i]);
+        REQUIRE(room.info.size == sizes[i], "`describe` changed the size of a tn_device_info from %u to %u",
+                sizes[i], room.info.size);
         REQUIRE(sizes[i] < sizeof(tn_device_info) || room.bytes[sizes[i] - 1] == 0,
                 "`describe` did not zero the fields that it does not know; use tn_copy_sized()");
     }
@@ -58,8 +60,8 @@ static tn_status absurd_buffer(const tn__target *target, tn_error *error) {
         tn_status status = target->table.create_buffer(target->session, sizes[i], &buffer, &reason);
         /* A buffer that was granted is left alone: destroying it would free memory that it never had. */
         REQUIRE(status == TN_ERROR_DEVICE_MEMORY || status == TN_ERROR_HOST_MEMORY,
-                "`create_buffer` gave status %d for %" PRIu64 " bytes; it must say that it is out of memory", status,
-                sizes[i]);
+                "`create_buffer` gave status %d for %" PRIu64 " bytes; it must say that it is out of memory",
+                status, sizes[i]);
         REQUIRE(*reason.message, "`create_buffer` failed without a message");
     }
     return TN_OK;
@@ -68,7 +70,8 @@ static tn_status absurd_buffer(const tn__target *target, tn_error *error) {
 static tn_status unknown_extension(const tn__target *target, tn_error *error) {
     const void *(*extension)(const char *, uint32_t) = target->table.extension;
     REQUIRE(!extension || !extension("tenon.no-such-extension", 1), "`extension` gave a table for an unknown name");
-    REQUIRE(!extension || !extension(TN_EXTENSION_LIMITS, UINT32_MAX), "`extension` gave a table for an unknown revision");
+    REQUIRE(!extension || !extension(TN_EXTENSION_LIMITS, UINT32_MAX),
+            "`extension` gave a table for an unknown revision");
     return TN_OK;
 }
 
@@ -98,8 +101,8 @@ static tn_status download_and_compare(transfer *self, tn_buffer *from, uint32_t 
     TN_TRY(TN__SUBMIT(self->target, &self->queue, download, self->received, from, offset, bytes));
     TN_TRY(tn__queue_finish(self->target, &self->queue, TN_OK, error));
     for (uint32_t i = 0; i < bytes; i++)
-        REQUIRE(self->received[i] == self->expected[offset + i], "byte %u of a buffer: got %u, expected %u", offset + i,
-                self->received[i], self->expected[offset + i]);
+        REQUIRE(self->received[i] == self->expected[offset + i], "byte %u of a buffer: got %u, expected %u",
+                offset + i, self->received[i], self->expected[offset + i]);
     return TN_OK;
 }
 
@@ -151,7 +154,8 @@ static tn_status try_copy(transfer *self, tn_error *error) {
     return download_and_compare(self, self->buffers[1], to, error);
 }
 
-static tn_status with_buffers(const tn__target *target, tn_status (*work)(transfer *, tn_error *), tn_error *error) {
+static tn_status with_buffers(const tn__target *target, tn_status (*work)(transfer *, tn_error *),
+                              tn_error *error) {
     transfer self = {.target = target};
     tn_status status = TN_OK;
     size_t count = 0;

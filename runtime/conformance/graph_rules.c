@@ -84,7 +84,8 @@ static tn_status unknown_choice(tn__rig *rig, tn_error *error) {
     for (size_t i = 0; i < sizeof choices / sizeof *choices; i++) {
         tn_error text;
         tn_error_set(&text, "%s %" PRId64, tn_attribute_name(key), choices[i]);
-        TN_TRY(decline_attribute(rig, (tn_attribute){.key = key, .value.integer = choices[i]}, text.message, error));
+        TN_TRY(
+            decline_attribute(rig, (tn_attribute){.key = key, .value.integer = choices[i]}, text.message, error));
     }
     return TN_OK;
 }
@@ -113,8 +114,9 @@ static tn_status same_plans(tn__rig *first, tn__rig *second, tn_error *error) {
             return TN_FAIL(error, TN_ERROR_INVALID, "`lay_out` gave two answers for %s",
                            first->graph.names + tn__rig_value(first, id)->name);
     if (first->scratch_bytes != second->scratch_bytes)
-        return TN_FAIL(error, TN_ERROR_INVALID, "`compile` asked for %" PRIu64 " bytes of scratch, then for %" PRIu64,
-                       first->scratch_bytes, second->scratch_bytes);
+        return TN_FAIL(error, TN_ERROR_INVALID,
+                       "`compile` asked for %" PRIu64 " bytes of scratch, then for %" PRIu64, first->scratch_bytes,
+                       second->scratch_bytes);
     return TN_OK;
 }
 
@@ -145,8 +147,8 @@ static tn_status failing_source(tn__rig *rig, tn_error *error) {
         if (status == TN_OK)
             rig->target->table.destroy_resident(rig->target->session, resident);
         if (status != TN_ERROR_IO)
-            return TN_FAIL(error, TN_ERROR_INVALID, "`pack` gave status %d, and its source had failed with %d", status,
-                           TN_ERROR_IO);
+            return TN_FAIL(error, TN_ERROR_INVALID, "`pack` gave status %d, and its source had failed with %d",
+                           status, TN_ERROR_IO);
     }
     return TN_OK;
 }
@@ -161,6 +163,7 @@ const tn__rule tn__graph_rules[] = {
     {"unknown-flag", .of_op = unknown_flag},
     {"new-field", .of_op = new_field},
     {"repeatable-plan", .of_op = repeatable_plan},
-    {"failing-source", .of_op = failing_source, .ops = OP(GATHER_ROWS) | OP(MATMUL) | OP(RMS_NORM) | OP(ROUTED_MATMUL)},
+    {"failing-source", .of_op = failing_source,
+     .ops = OP(GATHER_ROWS) | OP(MATMUL) | OP(RMS_NORM) | OP(ROUTED_MATMUL)},
     {0},
 };

@@ -168,15 +168,16 @@ static tn_status compare(const tn_check *check, tn__trial *trial, tn__rig *rig, 
     if (status == TN_OK)
         status = tn__rig_load(&model, error);
     if (status == TN_OK)
-        status = tn__trial_compare(trial, (tn__runner){rig, tn__rig_run}, (tn__runner){&model, tn__rig_run}, &same, error);
+        status = tn__trial_compare(trial, (tn__runner){rig, tn__rig_run}, (tn__runner){&model, tn__rig_run}, &same,
+                                   error);
     tn__rig_destroy(&model);
     return status == TN_OK && !same ? TN_ERROR_INVALID : status;
 }
 
 static tn_status run_rig(const tn_check *check, const entry *item, tn__trial *trial, tn__rig *rig,
                          tn_check_result *result, tn_error *error) {
-    tn_status status =
-        check->suite == TN_CHECK_SUPPORT ? tn__rig_ask(rig, tn__rig_subject(rig), error) : tn__rig_ask_all(rig, error);
+    tn_status status = check->suite == TN_CHECK_SUPPORT ? tn__rig_ask(rig, tn__rig_subject(rig), error)
+                                                        : tn__rig_ask_all(rig, error);
     result->declined = status == TN_ERROR_UNSUPPORTED;
     if (result->declined)
         result->reason = *error;
@@ -207,7 +208,8 @@ static tn_status run_row(const tn_check *check, const entry *item, tn_type type,
 }
 
 /* At every type that the device takes, since each may have code of its own. */
-static tn_status run_rule_of_op(const tn_check *check, const entry *item, tn_check_result *result, tn_error *error) {
+static tn_status run_rule_of_op(const tn_check *check, const entry *item, tn_check_result *result,
+                                tn_error *error) {
     bool any = false;
     for (size_t i = 0; i < (item->row->each ? TYPE_COUNT : 1); i++) {
         bool taken;

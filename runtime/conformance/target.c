@@ -64,7 +64,8 @@ tn_status tn__target_open(tn__target *target, tn_error *error) {
         tn_session_options known;
         uint64_t later[2];
     } options = {.known.size = sizeof options};
-    TN_TRY(tn__called("open", target->table.open(target->driver, target->device, &options.known, &target->session, error),
+    TN_TRY(tn__called("open",
+                      target->table.open(target->driver, target->device, &options.known, &target->session, error),
                       error));
     target->open = true;
     return TN_OK;

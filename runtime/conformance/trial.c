@@ -15,12 +15,14 @@ tn_value_id tn__declare(tn__trial *trial, tn_value_kind kind, tn_type type, uint
     return id;
 }
 
-/* A result may be off by what its inputs are, and by what its own op adds. */
+/* A result may be off by what its inputs are, and by what its own op adds. That doubles for an input that was
+ * computed, whose largest elements stand out twice as far as in the even data that the limits are set for. */
 static void add_up_tolerances(tn__trial *trial) {
     const tn_graph *graph = trial->graph;
     for (uint32_t n = 0; n < graph->node_count; n++) {
         const tn_node *node = tn_graph_node(graph, n);
-        tn__pattern pattern = trial->slots[tn_node_input(graph, node, 0)].content.pattern;
+        tn_value_id first = tn_node_input(graph, node, 0);
+        tn__pattern pattern = trial->slots[first].content.pattern;
         double inherited = 0, own = 0;
         for (uint32_t i = 0; i < tn_node_operand_count(node); i++) {
             tn_value_id id = tn_node_operand(graph, node, i);
@@ -29,6 +31,7 @@ static void add_up_tolerances(tn__trial *trial) {
             inherited += i < node->input_count ? trial->slots[id].tolerance : 0;
             own = fmax(own, tn__tolerance(node->op, tn_graph_value(graph, id)->type, pattern));
         }
+        own *= tn_graph_value(graph, first)->kind != TN_VALUE_INPUT ? 2 : 1;
         for (uint32_t i = 0; i < node->result_count; i++)
             trial->slots[tn_node_result(graph, node, i)].tolerance = inherited + own;
     }
