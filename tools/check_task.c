@@ -6,6 +6,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <tenon/conformance.h>
+#include <unistd.h>
 
 #include "check.h"
 
@@ -144,7 +145,8 @@ static json_t *result_json(const char *name, tn_status status, const tn_check_re
                      result->operations / result->seconds);
 }
 
-/* After a lost device it stops short of the end, and the parent starts another child. */
+/* A failure may have lost the device or damaged memory, for which later cases are not to blame. So the child stops
+ * there, and the parent starts another. */
 static tn_status answer_cases(tn_check *check, uint32_t index, tn_error *error) {
     for (const char *name; (name = tn_check_name(check, index)); index++) {
         TN_TRY(answer(json_pack("{ss}", "begin", name), error));
@@ -152,8 +154,8 @@ static tn_status answer_cases(tn_check *check, uint32_t index, tn_error *error) 
         tn_error failure;
         tn_status status = tn_check_run(check, index, &result, &failure);
         TN_TRY(answer(result_json(name, status, &result, &failure), error));
-        if (status == TN_ERROR_DEVICE_LOST)
-            return TN_OK;
+        if (status != TN_OK)
+            _exit(0);
     }
     return answer(json_pack("{sb}", "end", true), error);
 }

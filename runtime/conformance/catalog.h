@@ -14,6 +14,13 @@ typedef struct tn__row {
     tn__case spec;
 } tn__row;
 
+static inline tn__case tn__row_case(const tn__row *row, tn_type type) {
+    tn__case spec = row->spec;
+    spec.type = row->each & TN__EACH_TYPE ? type : spec.type;
+    spec.value_type = row->each & TN__EACH_VALUE_TYPE ? type : spec.value_type;
+    return spec;
+}
+
 /* The rows of an op are together. Its first has the round shapes of a model: it stands for the op in the support
  * matrix and in the ABI's rules, and is always among the quick cases. */
 extern const tn__row tn__checked_rows[];

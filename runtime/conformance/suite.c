@@ -25,20 +25,13 @@ struct tn_check {
     uint32_t count;
 };
 
-static tn__case case_of(const tn__row *row, tn_type type) {
-    tn__case spec = row->spec;
-    spec.type = row->each & TN__EACH_TYPE ? type : spec.type;
-    spec.value_type = row->each & TN__EACH_VALUE_TYPE ? type : spec.value_type;
-    return spec;
-}
-
 static bool is_first_of_op(const tn__row *row) {
     return row->spec.op && (row == tn__checked_rows || row[-1].spec.op != row->spec.op);
 }
 
 /* Whether the row's shapes are whole blocks of the type, and if there is a target, whether it takes the graph. */
 static tn_status can_build(const tn__target *target, const tn__row *row, tn_type type, bool *can, tn_error *error) {
-    tn__case spec = case_of(row, type);
+    tn__case spec = tn__row_case(row, type);
     tn__trial trial;
     tn_status status = tn__trial_build(&trial, &spec, error);
     if (status == TN_OK && target) {
@@ -194,7 +187,7 @@ static tn_status run_rig(const tn_check *check, const entry *item, tn__trial *tr
 
 static tn_status run_row(const tn_check *check, const entry *item, tn_type type, tn__delivery delivery,
                          tn_check_result *result, tn_error *error) {
-    tn__case spec = case_of(item->row, type);
+    tn__case spec = tn__row_case(item->row, type);
     tn__trial trial;
     tn_status status = tn__trial_build(&trial, &spec, error);
     if (status == TN_OK) {

@@ -82,11 +82,13 @@ tn_order *tn__queue_order(tn__queue *queue) {
     return &queue->order;
 }
 
-tn_status tn__queue_accept(tn__queue *queue, tn_status status, tn_error *error) {
+tn_status tn__queue_accept(const tn__target *target, tn__queue *queue, tn_status status, tn_error *error) {
     if (status != TN_OK)
         return status;
     if (queue->order.ticket == UNSET)
         return TN_FAIL(error, TN_ERROR_INVALID, "it took work, and did not set the ticket");
+    if (queue->order.ticket && !target->table.wait)
+        return TN_FAIL(error, TN_ERROR_INVALID, "it gave a ticket that is not 0, and has no `wait`");
     queue->last = queue->order.ticket;
     return TN_OK;
 }
@@ -94,8 +96,6 @@ tn_status tn__queue_accept(tn__queue *queue, tn_status status, tn_error *error) 
 tn_status tn__queue_finish(const tn__target *target, const tn__queue *queue, tn_status status, tn_error *error) {
     if (queue->last == 0)
         return status;
-    if (!target->table.wait)
-        return TN_FAIL(error, TN_ERROR_INVALID, "it gave a ticket that is not 0, and has no `wait`");
     if (status == TN_OK)
         return TN__CALL(target, wait, queue->last, TN_FOREVER);
     target->table.wait(target->session, queue->last, TN_FOREVER, NULL);

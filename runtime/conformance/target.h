@@ -36,9 +36,9 @@ typedef struct tn__queue {
 } tn__queue;
 
 tn_order *tn__queue_order(tn__queue *queue);
-tn_status tn__queue_accept(tn__queue *queue, tn_status status, tn_error *error);
+tn_status tn__queue_accept(const tn__target *target, tn__queue *queue, tn_status status, tn_error *error);
 #define TN__SUBMIT(target, queue, function, ...)                                                                   \
-    tn__queue_accept(queue, TN__CALL(target, function, __VA_ARGS__, tn__queue_order(queue)), error)
+    tn__queue_accept(target, queue, TN__CALL(target, function, __VA_ARGS__, tn__queue_order(queue)), error)
 
 /* Waits for the work, after a failure to submit too, since it may hold host memory. Gives the first failure. */
 tn_status tn__queue_finish(const tn__target *target, const tn__queue *queue, tn_status status, tn_error *error);

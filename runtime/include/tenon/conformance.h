@@ -46,7 +46,7 @@ typedef struct tn_check_result {
 } tn_check_result;
 
 /* TN_OK if the case passed or was declined. Any other status is a failure of the case, and the message says what
- * went wrong and where. After TN_ERROR_DEVICE_LOST, make a new check for the remaining cases. */
+ * went wrong and where. The plugin may then be damaged, so run the remaining cases in a new process. */
 TN_EXPORT tn_status tn_check_run(tn_check *check, uint32_t index, tn_check_result *result, tn_error *error);
 
 #ifdef __cplusplus

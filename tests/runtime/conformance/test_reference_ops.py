@@ -1,0 +1,189 @@
+"""The reference plugin, on the conformance suite's own cases, against numpy written from the text of ops.h."""
+
+import io
+import json
+
+import numpy as np
+import pytest
+
+from support import PLUGINS, program, run
+
+FLOAT_TYPES = {"F32": 0, "F16": 1, "BF16": 30}
+BLOCK_TYPES = ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q4_K", "Q5_K", "Q6_K"]
+TYPED_OPS = ["GATHER_ROWS", "SCATTER_ROWS", "MATMUL", "ATTENTION", "ROUTED_MATMUL"]
+PLAIN_OPS = ["ADD", "MUL", "RMS_NORM", "LAYER_NORM", "ACTIVATE", "ROPE", "ROUTE", "CAUSAL_CONV"]
+
+
+def decode(data, kind):
+    if kind == "BF16":
+        return (np.frombuffer(data, "<u2").astype("<u4") << 16).view("<f4").astype(float)
+    if kind in BLOCK_TYPES:
+        import gguf
+
+        return gguf.dequantize(np.frombuffer(data, np.uint8), gguf.GGMLQuantizationType[kind]).astype(float)
+    array = np.frombuffer(data, {"F32": "<f4", "F16": "<f2", "I32": "<i4"}[kind])
+    return array.astype(int if kind == "I32" else float)
+
+
+def rounded(x, kind):
+    if kind == "BF16":
+        fraction, exponent = np.frexp(x)
+        return np.ldexp(np.round(fraction * 256) / 256, exponent)
+    return x.astype(np.float16 if kind == "F16" else np.float32).astype(float)
+
+
+def as_rows(table):
+    return table.reshape(-1, table.shape[2] * table.shape[3]) if table.ndim == 4 else table
+
+
+def softmax(x):
+    shares = np.exp(x - x.max(-1, keepdims=True))
+    return shares / shares.sum(-1, keepdims=True)
+
+
+def gather_rows(table, ids):
+    rows = as_rows(table)
+    inside = (ids >= 0) & (ids < len(rows))
+    result = np.zeros((*ids.shape, *rows.shape[1:]))
+    result[inside] = rows[ids[inside]]
+    return result
+
+
+def scatter_rows(x, ids, state, state_type):
+    inside = (ids >= 0) & (ids < len(as_rows(state)))
+    assert len(set(ids[inside])) == inside.sum()
+    as_rows(state)[ids[inside]] = rounded(x[inside], state_type)
+    return ()
+
+
+def rms_norm(x, weight, bias=0, *, epsilon, centred=False):
+    groups = x.reshape(-1, len(weight))
+    if centred:
+        groups = groups - groups.mean(1, keepdims=True)
+    return (groups / np.sqrt((groups**2).mean(1, keepdims=True) + epsilon) * weight + bias).reshape(x.shape)
+
+
+def activate(x, factor=1, *, activation=0):
+    if activation == 0:
+        return x / (1 + np.exp(-x)) * factor
+    return x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))) * factor
+
+
+def rope(x, positions, frequencies, *, head_size, pairing=0, scale=1):
+    heads = x.reshape(len(x), x.shape[1] // head_size, head_size).copy()
+    pairs = np.arange(len(frequencies))
+    first, second = (pairs, pairs + len(pairs)) if pairing else (2 * pairs, 2 * pairs + 1)
+    angles = positions.astype(np.float32)[:, None, None] * frequencies.astype(np.float32)
+    turned = (heads[..., first] + 1j * heads[..., second]) * np.exp(1j * angles.astype(float)) * scale
+    heads[..., first], heads[..., second] = turned.real, turned.imag
+    return heads.reshape(x.shape)
+
+
+def attention(q, keys, values, sequences, pages, spans, *, scale=None):
+    _, length, cache_heads, size = keys.shape
+    result = np.full((len(q), q.shape[1] // size * values.shape[3]), np.nan)
+    for first, count, first_page in sequences:
+        for token in range(first, first + count):
+            entries = np.arange(*spans[token])
+            places = pages[first_page + entries // length], entries % length
+            scores = np.einsum("ghd,egd->ghe", q[token].reshape(cache_heads, -1, size), keys[places])
+            result[token] = np.einsum(
+                "ghe,egd->ghd", softmax(scores * (scale or size**-0.5)), values[places]
+            ).ravel()
+    return result
+
+
+def route(scores, *, count):
+    experts = np.argsort(-scores, axis=1, kind="stable")[:, :count]
+    return experts, softmax(np.take_along_axis(scores, experts, 1))
+
+
+def routed_matmul(x, weights, experts):
+    _, height, depth = weights.shape
+    rows = x.reshape(len(x), x.shape[1] // depth, depth, 1)
+    return (gather_rows(weights, experts) @ rows).reshape(len(x), experts.shape[1] * height)
+
+
+def causal_conv(x, weight, sequences, state, state_type):
+    assert state_type == "F32"
+    result, before = np.full_like(x, np.nan), state.copy()
+    for first, count, source, destination in sequences:
+        inputs = np.concatenate([before[source] * (source >= 0), x[first : first + count]])
+        for time in range(count):
+            result[first + time] = (inputs[time : time + weight.shape[1]] * weight.T).sum(0)
+        state[destination] = inputs[count:]
+    return result
+
+
+OPS = {
+    "GATHER_ROWS": gather_rows,
+    "SCATTER_ROWS": scatter_rows,
+    "MATMUL": lambda x, weight, bias=0: x @ weight.T + bias,
+    "ADD": np.add,
+    "MUL": np.multiply,
+    "RMS_NORM": rms_norm,
+    "LAYER_NORM": lambda *inputs, epsilon: rms_norm(*inputs, epsilon=epsilon, centred=True),
+    "ACTIVATE": activate,
+    "ROPE": rope,
+    "ATTENTION": attention,
+    "ROUTE": route,
+    "ROUTED_MATMUL": routed_matmul,
+    "CAUSAL_CONV": causal_conv,
+}
+
+
+def read_values(stream, graph, kind):
+    found = {}
+    for index, value in enumerate(graph["values"]):
+        if value["kind"] == kind:
+            data = stream.read(int.from_bytes(stream.read(8), "little"))
+            found[index] = decode(data, value["type"]).reshape(-1, *value["dims"][1:])
+    return found
+
+
+def evaluate(graph, arrays):
+    for node in graph["nodes"]:
+        inputs = [arrays[index] for index in node["operands"][: node["input_count"]]]
+        results = node["operands"][node["input_count"] :]
+        if graph["values"][results[-1]]["kind"] == "state":
+            inputs += [arrays[results[-1]], graph["values"][results[-1]]["type"]]
+        made = OPS[node["op"]](*inputs, **{key.lower(): value for key, value in node["attributes"].items()})
+        for position, array in enumerate(made if isinstance(made, tuple) else [made]):
+            arrays[results[position]] = rounded(array, "F32") if array.dtype == float else array
+
+
+def compare_with_numpy(folder, op, type_number):
+    path = folder / "values"
+    lines = run(program("reference_dump"), PLUGINS / "libtenon-reference.so", op, type_number, path).stdout
+    stream = io.BytesIO(path.read_bytes())
+    assert lines
+    for graph in map(json.loads, lines.splitlines()):
+        arrays = {i: np.zeros(value["dims"]) for i, value in enumerate(graph["values"]) if value["kind"] == "state"}
+        arrays |= read_values(stream, graph, "weight")
+        for step in range(graph["steps"]):
+            arrays |= read_values(stream, graph, "input")
+            evaluate(graph, arrays)
+            for index, got in read_values(stream, graph, "output").items():
+                place = f"{graph['label']}, step {step}"
+                np.testing.assert_allclose(got, arrays[index], rtol=2e-6, atol=2e-6, equal_nan=False, err_msg=place)
+    assert stream.read() == b""
+
+
+@pytest.mark.parametrize("op", [*PLAIN_OPS, "chain"])
+def test_ops_on_f32_do_what_the_header_says(tmp_path, op):
+    compare_with_numpy(tmp_path, op, FLOAT_TYPES["F32"])
+
+
+@pytest.mark.parametrize("kind", FLOAT_TYPES)
+@pytest.mark.parametrize("op", TYPED_OPS)
+def test_ops_on_each_float_type_do_what_the_header_says(tmp_path, op, kind):
+    compare_with_numpy(tmp_path, op, FLOAT_TYPES[kind])
+
+
+@pytest.mark.oracle
+@pytest.mark.parametrize("kind", BLOCK_TYPES)
+@pytest.mark.parametrize("op", ["GATHER_ROWS", "MATMUL", "ROUTED_MATMUL"])
+def test_blocks_mean_what_the_gguf_package_says(tmp_path, op, kind):
+    import gguf
+
+    compare_with_numpy(tmp_path, op, int(gguf.GGMLQuantizationType[kind]))
