@@ -1,11 +1,17 @@
 #include "console.h"
 
-#include <tenon/sampler.h>
+#include <tenon/tenon.h>
 #include <time.h>
 #include <unistd.h>
 
 static tn_log_level shown_level = TN_LOG_INFO;
-static bool bar_is_open; /* guarded by the lock of stderr */
+static bool bar_is_open, line_is_open; /* guarded by the lock of stderr */
+
+void note_open_line(bool open) {
+    flockfile(stderr);
+    line_is_open = open;
+    funlockfile(stderr);
+}
 
 void set_log_level(tn_log_level level) {
     shown_level = level;
@@ -32,10 +38,12 @@ void print_safely(FILE *stream, const char *text, size_t length, size_t width) {
         fputc(' ', stream);
 }
 
-static void erase_bar(void) {
+static void start_line(void) {
     if (bar_is_open)
         fputs("\r\033[K", stderr);
-    bar_is_open = false;
+    if (line_is_open)
+        fputc('\n', stderr);
+    bar_is_open = line_is_open = false;
 }
 
 void log_line(void *user, tn_log_level level, const char *line) {
@@ -43,7 +51,7 @@ void log_line(void *user, tn_log_level level, const char *line) {
     if (level > shown_level)
         return;
     flockfile(stderr);
-    erase_bar();
+    start_line();
     fprintf(stderr, "tenon: %s", level == LOG_ERROR ? "error: " : level == TN_LOG_WARNING ? "warning: " : "");
     print_safely(stderr, line, strlen(line), 0);
     fputc('\n', stderr);
@@ -60,15 +68,17 @@ void say(tn_log_level level, const char *format, ...) {
     log_line(NULL, level, line);
 }
 
-size_text format_size(uint64_t bytes) {
-    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
-    size_text size;
-    double value = (double)bytes;
-    int unit = 0;
-    for (; value >= 1024 && unit < 4; unit++)
-        value /= 1024;
-    snprintf(size.text, sizeof size.text, "%.*f %s", unit ? 1 : 0, value, units[unit]);
-    return size;
+layers_text format_layers(uint32_t first, uint32_t count, uint32_t layer_count) {
+    layers_text layers = {""};
+    bool with_output = count && first + count > layer_count;
+    count -= with_output;
+    int length =
+        count ? snprintf(layers.text, sizeof layers.text, count == 1 ? "%u" : "%u-%u", first, first + count - 1)
+              : 0;
+    if (with_output || !count)
+        snprintf(layers.text + length, sizeof layers.text - (size_t)length, "%s%s", count ? ", " : "",
+                 with_output ? "output" : "none");
+    return layers;
 }
 
 static void draw_bar(const char *what, uint64_t done, uint64_t total, const char *figures) {
@@ -77,7 +87,7 @@ static void draw_bar(const char *what, uint64_t done, uint64_t total, const char
     while ((what[skipped] & 0xc0) == 0x80)
         skipped++;
     flockfile(stderr);
-    erase_bar();
+    start_line();
     print_safely(stderr, what + skipped, length - skipped, 0);
     fputs(" [", stderr);
     for (int i = 0; i < WIDTH; i++)
@@ -106,7 +116,7 @@ int32_t show_progress(void *user, const char *what, uint64_t done, uint64_t tota
     bool terminal = isatty(STDERR_FILENO), ends = total && done >= total;
     if (ends && terminal) {
         flockfile(stderr);
-        erase_bar();
+        start_line();
         fflush(stderr);
         funlockfile(stderr);
         return 0;
@@ -114,9 +124,9 @@ int32_t show_progress(void *user, const char *what, uint64_t done, uint64_t tota
     if (shown_level < TN_LOG_INFO || (ends ? task.shown == task.began : now - task.shown < (terminal ? 0.1 : 3)))
         return 0;
     char figures[96];
-    snprintf(figures, sizeof figures, "%s of %s, %s/s", format_size(done).text,
-             total ? format_size(total).text : "?",
-             format_size((uint64_t)((double)(done - task.first) / (now - task.began))).text);
+    snprintf(figures, sizeof figures, "%s of %s, %s/s", tn_format_size(done).text,
+             total ? tn_format_size(total).text : "?",
+             tn_format_size((uint64_t)((double)(done - task.first) / (now - task.began))).text);
     if (terminal)
         draw_bar(what, done, total, figures);
     else

@@ -15,6 +15,8 @@ static const struct command {
     {"devices", DEVICES, devices_command, "", "List the devices, and the verdict on each plugin"},
     {"check", CHECK, check_command, "[PLUGIN]",
      "Compare devices with the reference, and check the rules of the ABI"},
+    {"plan", PLAN, plan_command, "(-m MODEL | --shape NAME)",
+     "Show where a model would run, and why, without loading it"},
     {"inspect", INSPECT, inspect_command, "-m MODEL", "Show a model's metadata and tensors"},
     {"tokenize", TOKENIZE, tokenize_command, "-m MODEL (-p TEXT | -f FILE)", "Turn text into token ids"},
     {"perplexity", PERPLEXITY, perplexity_command, "-m MODEL -f FILE", "Measure how well a model predicts a text"},
@@ -41,7 +43,9 @@ static tn_status run(const struct command *command, int count, char **arguments,
         return TN_OK;
     }
     set_log_level(self->options.verbose ? TN_LOG_DEBUG : self->options.quiet ? TN_LOG_WARNING : TN_LOG_INFO);
-    return command->run(self, error);
+    tn_status status = self->options.list_devices ? devices_command(self, error) : command->run(self, error);
+    tn_status traced = close_trace(self, status == TN_OK ? error : NULL);
+    return status == TN_OK ? traced : status;
 }
 
 static int dispatch(int count, char **arguments) {

@@ -103,7 +103,7 @@ static tn_status prepare_prompt(job *self, tn_error *error) {
     if (self->token_count > self->info.context_length)
         return TN_FAIL(error, TN_ERROR_FULL, "the prompt has %zu tokens, but the context holds %u; shorten it%s",
                        self->token_count, self->info.context_length,
-                       self->options.context_length == self->info.context_length ? ", or raise -c" : "");
+                       self->options.context_length == self->info.context_length ? ", or raise -c" : ", or set -c");
     return TN_OK;
 }
 
@@ -114,6 +114,7 @@ static tn_status write_text(reply *out, const char *bytes, size_t count, bool la
     if (length == 0)
         return TN_OK;
     out->line_is_open = text[length - 1] != '\n';
+    note_open_line(out->line_is_open);
     if (fwrite(text, 1, length, stdout) != length || fflush(stdout) != 0)
         return TN_FAIL(error, TN_ERROR_IO, "cannot write the result: %m");
     return TN_OK;
@@ -133,10 +134,11 @@ static tn_status generate(job *self, reply *out, size_t *steps, bool *full, tn_e
         TN_TRY(write_text(out, bytes, length, false, error));
         if (++written == self->options.predict || tn_text_stream_stopped(out->stream))
             break;
-        *full = self->token_count + *steps == self->info.context_length;
+        tn_status status = tn_context_decode(self->context, &token, 1, 1, self->logits, error);
+        *full = status == TN_ERROR_FULL;
         if (*full)
             break;
-        TN_TRY(tn_context_decode(self->context, &token, 1, 1, self->logits, error));
+        TN_TRY(status);
         ++*steps;
     }
     return write_text(out, "", 0, true, error);
@@ -159,11 +161,14 @@ static tn_status answer(job *self, reply *out, tn_error *error) {
     bool full = false;
     tn_status status = generate(self, out, &steps, &full, error);
     /* The line is ended for whoever is watching, but a file or pipe gets the model's text alone. */
-    if (out->line_is_open && (isatty(STDOUT_FILENO) || !given->quiet || status != TN_OK))
-        fputc('\n', isatty(STDOUT_FILENO) ? stdout : stderr);
+    if (out->line_is_open && isatty(STDOUT_FILENO)) {
+        putchar('\n');
+        note_open_line(false);
+    }
     TN_TRY(status);
     if (full)
-        say(TN_LOG_WARNING, "the reply is cut short: the context of %u tokens is full", self->info.context_length);
+        say(TN_LOG_WARNING, "the reply is cut short: the context of %u tokens is full",
+            (uint32_t)(self->token_count + steps));
     tn_error summary;
     tn_error_set(&summary, "prompt: %zu tokens at %.1f/s", self->token_count,
                  (double)self->token_count / (prompted - began));
