@@ -34,8 +34,8 @@ json_t *next_answer(child *self);
 /* Ends the child if need be. True if it had exited with 0; `fate` says what became of it. */
 bool finish_child(child *self, tn_error *fate);
 
-/* The child's side. */
-tn_status do_task(job *self, const char *task, tn_error *error);
+/* The child's side. `text` is the task. */
+tn_status do_task(job *self, const char *text, tn_error *error);
 
 /* The string at `key`, or "". */
 const char *text_at(const json_t *object, const char *key);
