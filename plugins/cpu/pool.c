@@ -5,8 +5,9 @@
 #include <stdalign.h>
 #include <time.h>
 
-/* Long enough to span the sampling between two decode steps, and short enough that an idle pool soon sleeps. */
-#define SPIN_SECONDS 500e-6
+/* Long enough for the usual wait at a barrier. Any longer, and a thread that shares its core would hold up the very
+ * thread that it waits for. */
+#define SPIN_SECONDS 100e-6
 
 typedef struct worker {
     tn__pool *pool;
