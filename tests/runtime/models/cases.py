@@ -3,6 +3,7 @@
 import functools
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -48,15 +49,15 @@ CASES = {
 FOLDER_ONLY = {"llama-yarn-untruncated", "llama-yarn-mscale", "gpt2-unscaled", "gpt2-scaled-by-layer"}
 
 
-def make(case, **changes):
+def make(case: str, **changes: Any) -> Any:
     family, settings = CASES[case]
     return family(**settings | changes)
 
 
-def recorded_part(logits):
+def recorded_part(logits: Any) -> Any:
     return logits[POSITIONS, COLUMNS]
 
 
 @functools.cache
-def golden(name):
+def golden(name: str) -> Any:
     return np.array(json.loads(GOLDEN.read_text())[name])

@@ -39,9 +39,10 @@ def logits_by_transformers(model: Any) -> Any:
     from transformers import AutoModelForCausalLM
 
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():
-        network, report = AutoModelForCausalLM.from_pretrained(
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
             model.write_folder(folder), dtype=torch.float64, attn_implementation="eager", output_loading_info=True
         )
+        network, report = loaded
         assert not any(report.values()), report
         return network(torch.tensor([TOKENS])).logits[0].numpy()
 
