@@ -174,8 +174,6 @@ static size_t choose_stream_count(const tn__task *task, size_t token_count) {
         row_count += i && task->step->last ? 0 : weight->dims[0];
     }
     size_t count = row_count / TN__PANEL_ROWS / (4 * task->thread_count);
-    if (getenv("XS"))
-        return atoi(getenv("XS"));
     return count < 1 ? 1 : count < TN__MAX_STREAMS ? count : TN__MAX_STREAMS;
 }
 

@@ -57,7 +57,11 @@ typedef struct tn_type_info {
     uint32_t block_bytes;
 } tn_type_info;
 
-static inline tn_type_info tn_type_describe(tn_type type) {
+/* Kernels count on both of these folding to constants, also in functions too large for the compiler to inline into.
+ */
+#define TN_FOLDED static inline __attribute__((always_inline))
+
+TN_FOLDED tn_type_info tn_type_describe(tn_type type) {
     tn_type_info info = {NULL, 1, 0};
     switch (type) {
 #define TN_TYPE_CASE(type_name, number, length, bytes)                                                             \
@@ -73,7 +77,7 @@ static inline tn_type_info tn_type_describe(tn_type type) {
 }
 
 /* The bytes that `count` elements take; `count` is a multiple of the block length. */
-static inline uint64_t tn_type_bytes(tn_type type, uint64_t count) {
+TN_FOLDED uint64_t tn_type_bytes(tn_type type, uint64_t count) {
     tn_type_info info = tn_type_describe(type);
     return count / info.block_length * info.block_bytes;
 }

@@ -4,7 +4,7 @@
 #include "avx2/panel.h"
 #include "kernels/vector.h"
 
-enum { TILE = 6, FLOAT_SLICE = 256, PREFETCH_BYTES = 2048 };
+enum { TILE = 6, FLOAT_SLICE = 64, PREFETCH_BYTES = 2048 };
 
 TEMPLATE void multiply_tile(tn_type type, bool streams, size_t tokens, const uint8_t *weights, size_t length,
                             const float *x, size_t depth, vec (*results)[2]) {

@@ -39,6 +39,13 @@ TEMPLATE size_t packed_block_bytes(tn_type type) {
     return TN__PANEL_ROWS * (size_t)tn_type_describe(type).block_bytes;
 }
 
+/* Q6_K's first run already needs the far end of its block. */
+TEMPLATE size_t prefetch_distance(tn_type type) {
+    return PREFETCH_BYTES + (type == TN_TYPE_Q6_K   ? packed_block_bytes(type) - 512
+                             : type == TN_TYPE_Q5_K ? 512
+                                                    : 0);
+}
+
 TEMPLATE void prefetch_run(tn_type type, const uint8_t *block, int run, size_t distance) {
     size_t bytes = packed_block_bytes(type) / (size_t)run_count(type);
     UNROLL for (size_t i = 0; i < bytes; i += LINE) __builtin_prefetch(block + distance + (size_t)run * bytes + i);
@@ -98,6 +105,14 @@ TEMPLATE void sum_part(tn_type type, bool spread, int tokens, const uint8_t *blo
     }
 }
 
+/* Vector by vector: memcpy() and initialisers would go through memory in halves, which stalls the loads after them.
+ */
+TEMPLATE void copy_sums(int tokens, __m256i to[GROUP][2], __m256i from[GROUP][2]) {
+    UNROLL for (int i = 0; i < 2 * tokens; i++) {
+        to[i / 2][i % 2] = from ? from[i / 2][i % 2] : _mm256_setzero_si256();
+    }
+}
+
 TEMPLATE void add_run(tn_type type, bool spread, int tokens, const uint8_t *block, int run, const tn__quants *x,
                       __m256i totals[GROUP][2]) {
     UNROLL for (int part = 0; part < part_count(type); part++) {
@@ -136,7 +151,8 @@ TEMPLATE void multiply_spread(tn_type type, int tokens, const uint8_t *block, si
                               vec (*results)[2]) {
     const int runs = run_count(type);
     for (const tn__quants *end = x + length / 32 * (size_t)tokens; x < end; x += runs * tokens) {
-        __m256i totals[GROUP][2] = {{{0}}};
+        __m256i totals[GROUP][2];
+        copy_sums(tokens, totals, NULL);
         ROLLED for (int run = 0; run < runs; run++) add_run(type, true, tokens, block, run, x, totals);
         finish_block(type, true, tokens, block, x, totals, results);
         block += (size_t)runs * spread_run_bytes(type);
@@ -155,13 +171,12 @@ TEMPLATE void multiply_directly(tn_type type, int tokens, const tn__product *pro
         UNROLL for (int run = 0; run < runs; run++) {
             ROLLED for (size_t p = 0; p < panel_count; p++) {
                 const uint8_t *block = blocks + p * stride;
-                __m256i sums[GROUP][2] = {{{0}}};
-                if (run > 0)
-                    memcpy(sums, totals[p], (size_t)tokens * sizeof *sums);
-                prefetch_run(type, block, run, PREFETCH_BYTES);
+                __m256i sums[GROUP][2];
+                copy_sums(tokens, sums, run > 0 ? totals[p] : NULL);
+                prefetch_run(type, block, run, prefetch_distance(type));
                 add_run(type, false, tokens, block, run, x, sums);
                 if (run < runs - 1)
-                    memcpy(totals[p], sums, (size_t)tokens * sizeof *sums);
+                    copy_sums(tokens, totals[p], sums);
                 else
                     finish_block(type, false, tokens, block, x, sums, results + p * (size_t)tokens);
             }

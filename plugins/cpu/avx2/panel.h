@@ -24,7 +24,7 @@ FLOAT_TYPES(DECLARE_KERNEL)
 INT8_TYPES(DECLARE_KERNEL)
 #undef DECLARE_KERNEL
 
-static inline size_t half_count(tn_type type) {
+TN_FOLDED size_t half_count(tn_type type) {
     switch (type) {
     case TN_TYPE_F32:
         return 0;

@@ -7,7 +7,7 @@
 #include "kernels.h"
 #include "vector.h"
 
-enum { BLOCK = 2 * LANES, CHUNK = 256, TILE = 4 };
+enum { BLOCK = 2 * LANES, CHUNK = 256, TILE = 4, KEY_SLICE = 16 };
 
 typedef struct chunk {
     size_t start; /* its first entry */
@@ -50,20 +50,23 @@ TEMPLATE void score_tile(const chunk *entries, size_t first, size_t end, const f
     for (size_t block = first / BLOCK; block * BLOCK < end; block++) {
         const uint8_t *keys = entries->keys[block], *next = entries->keys[block + 1],
                       *values = entries->values[block];
-        vec sums[TILE][2] = {{{0}}};
-        for (size_t i = 0; i < key_size; i++) {
-            __builtin_prefetch(next + i * step);
-            __builtin_prefetch(values + i * step, 0, 2);
-            vec low = vec_load_as(type, keys, i * BLOCK), high = vec_load_as(type, keys, i * BLOCK + LANES);
-            UNROLL for (size_t q = 0; q < count; q++) {
-                vec element = vec_all(queries[q * stride + i]);
-                sums[q][0] = vec_fma(low, element, sums[q][0]);
-                sums[q][1] = vec_fma(high, element, sums[q][1]);
+        for (size_t slice = 0; slice < key_size; slice += KEY_SLICE) {
+            vec sums[TILE][2] = {{{0}}};
+            for (size_t i = slice; i < least(key_size, slice + KEY_SLICE); i++) {
+                __builtin_prefetch(next + i * step);
+                __builtin_prefetch(values + i * step, 0, 2);
+                vec low = vec_load_as(type, keys, i * BLOCK), high = vec_load_as(type, keys, i * BLOCK + LANES);
+                UNROLL for (size_t q = 0; q < count; q++) {
+                    vec element = vec_all(queries[q * stride + i]);
+                    sums[q][0] = vec_fma(low, element, sums[q][0]);
+                    sums[q][1] = vec_fma(high, element, sums[q][1]);
+                }
             }
-        }
-        UNROLL for (size_t q = 0; q < count; q++) {
-            vec_store(scores + q * CHUNK + block * BLOCK, sums[q][0]);
-            vec_store(scores + q * CHUNK + block * BLOCK + LANES, sums[q][1]);
+            UNROLL for (size_t q = 0; q < count; q++) {
+                float *to = scores + q * CHUNK + block * BLOCK;
+                vec_store(to, slice ? vec_load(to) + sums[q][0] : sums[q][0]);
+                vec_store(to + LANES, slice ? vec_load(to + LANES) + sums[q][1] : sums[q][1]);
+            }
         }
     }
 }

@@ -5,14 +5,19 @@
 #include "kernels.h"
 #include "vector.h"
 
-enum { ROWS = 4, TOKENS = 2 };
+enum { ROWS = 4, TOKENS = 2, SLICE = 16 * LANES };
 
 TEMPLATE void multiply_tile(const float *rows, const float *x, size_t depth, float *results, const size_t tokens) {
     vec sums[TOKENS][ROWS] = {{{0}}};
     size_t k = 0;
-    for (; k + LANES <= depth; k += LANES)
-        UNROLL for (size_t t = 0; t < tokens; t++) UNROLL for (size_t r = 0; r < ROWS; r++) sums[t][r] =
-            vec_fma(vec_load(rows + r * depth + k), vec_load(x + t * depth + k), sums[t][r]);
+    while (k + LANES <= depth) {
+        vec parts[TOKENS][ROWS] = {{{0}}};
+        for (size_t end = depth - k < SLICE ? depth : k + SLICE; k + LANES <= end; k += LANES)
+            UNROLL for (size_t t = 0; t < tokens; t++) UNROLL for (size_t r = 0; r < ROWS; r++) parts[t][r] =
+                vec_fma(vec_load(rows + r * depth + k), vec_load(x + t * depth + k), parts[t][r]);
+        UNROLL for (size_t t = 0; t < tokens; t++) UNROLL for (size_t r = 0; r < ROWS; r++) sums[t][r] +=
+            parts[t][r];
+    }
     UNROLL for (size_t t = 0; t < tokens; t++) {
         UNROLL for (size_t r = 0; r < ROWS; r++) {
             float sum = vec_sum(sums[t][r]);
