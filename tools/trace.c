@@ -2,6 +2,7 @@
  * under another name, and renamed once it is whole. */
 #include <errno.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -15,6 +16,15 @@ struct trace {
     const tn_device *tracks[TN_MAX_DEVICES];
     uint32_t track_count;
 };
+
+static _Atomic(const char *) abandoned_path;
+
+static void abandon(int number) {
+    if (abandoned_path)
+        unlink(abandoned_path);
+    signal(number, SIG_DFL);
+    raise(number);
+}
 
 tn_status open_trace(job *self, tn_error *error) {
     const char *path = self->options.trace;
@@ -37,6 +47,11 @@ tn_status open_trace(job *self, tn_error *error) {
     made->origin = (uint64_t)(seconds_now() * 1e9);
     fputs("{\"traceEvents\":[\n{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":1,\"args\":{\"name\":\"tenon\"}}",
           made->stream);
+    abandoned_path = made->partial_path;
+    const int endings[] = {SIGINT, SIGTERM, SIGPIPE};
+    for (size_t i = 0; i < sizeof endings / sizeof *endings; i++)
+        if (signal(endings[i], abandon) == SIG_IGN)
+            signal(endings[i], SIG_IGN);
     self->trace = made;
     return TN_OK;
 }
@@ -88,6 +103,7 @@ tn_status close_trace(job *self, tn_error *error) {
                : TN_OK;
     if (!kept)
         unlink(trace->partial_path);
+    abandoned_path = NULL;
     free(trace->partial_path);
     free(trace);
     self->trace = NULL;

@@ -88,40 +88,59 @@ def test_f32_logits_are_within_a_thousandth_of_transformers(real, text, plugin):
     tokens = real.tokenizer(text.read_text()[:4000]).input_ids[:320]
     # The same weights, computed in F64: in F32, transformers' own error on this text passes 1e-3 with GPT-2.
     expected = copy.deepcopy(real.network).double()(torch.tensor([tokens])).logits[0].numpy()
+    single = real.network(torch.tensor([tokens])).logits[0].numpy()
+    print(f"{real.model.family}: transformers in F32 is {np.abs(single - expected).max():.2e} from itself in F64")
     calls = [(0, tokens[:316], 316)] + [(i, [tokens[i]], 1) for i in range(316, 320)]
     for path in [real.folder, real.gguf, real.published] if plugin == "cpu-avx2" else [real.folder]:
-        error = np.abs(replay(path, calls, plugin) - expected).max()
-        print(f"{real.model.family} {path.name} on {plugin}: the largest error is {error:.2e}")
+        found = replay(path, calls, plugin)
+        error, apart = np.abs(found - expected).max(), np.abs(found - single).max()
+        print(f"{real.model.family} {path.name} on {plugin}: {error:.2e} from F64, {apart:.2e} from F32")
         assert error < 1e-3
 
 
 def test_64_greedy_tokens_are_those_of_transformers(real):
+    import torch
+
     prompt = PROMPTS[real.model.family]
     inputs = real.tokenizer(prompt, return_tensors="pt")
     tokens = real.network.generate(**inputs, max_new_tokens=64, do_sample=False)[0].tolist()
     start = inputs.input_ids.shape[1]
     assert len(tokens) == start + 64
     calls = [(0, tokens[:start], 1)] + [(i, [tokens[i]], 1) for i in range(start, start + 63)]
-    assert replay(real.folder, calls, "cpu-avx2").argmax(axis=1).tolist() == tokens[start:]
+    found = replay(real.folder, calls, "cpu-avx2")
+    assert found.argmax(axis=1).tolist() == tokens[start:]
+    error = np.abs(found - real.network(torch.tensor([tokens])).logits[0, start - 1 : -1].numpy()).max()
+    print(f"{real.model.family}: the logits of the reply are {error:.2e} from those of transformers in F32")
+    assert error < 1e-3
     options = ["--raw", "-p", prompt, "-n", 64, "--temp", 0, "-ctk", "f32", "-ctv", "f32", "-dev", "CPU"]
     assert tenon("run", "-m", real.gguf, *options).stdout == real.tokenizer.decode(tokens[start:])
 
 
-def test_quantised_perplexity_is_within_one_percent_of_llama_cpp(real, text):
+def perplexity_difference(real, kind, text, chunks):
     import gguf
 
+    path = real.gguf.with_name("quantised.gguf")
+    run(llama_cpp("llama-quantize"), real.gguf, path, kind)
+    types = {tensor.name: tensor.tensor_type.name for tensor in gguf.GGUFReader(path).tensors}
+    assert types["blk.0.ffn_up.weight"] == kind
+    options = ["-m", path, "-f", text, "-c", 512, "--chunks", chunks]
+    peer = run(llama_cpp("llama-perplexity"), *options, "-b", 512, "--no-warmup")
+    expected = float(re.search(r"Final estimate: PPL = ([\d.]+)", peer.stdout + peer.stderr)[1])
+    found = json.loads(tenon("perplexity", *options, "-dev", "CPU", "--json").stdout)
+    assert found["chunks"] == chunks
+    difference = found["perplexity"] / expected - 1
+    print(f"{real.model.family} {kind}: {found['perplexity']:.4f}, llama.cpp {expected:.4f}, {difference:+.2%}")
+    return difference
+
+
+def test_quantised_perplexity_is_within_one_percent_of_llama_cpp(real, text, tmp_path):
     kinds = ["F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1"]
-    # SmolLM2's width of 576 holds no whole block of 256.
-    kinds += ["Q4_K", "Q5_K", "Q6_K"] if real.model.family == "gpt2" else []
-    path, differences = real.gguf.with_name("quantised.gguf"), {}
-    options = ["-m", path, "-f", text, "-c", 512, "--chunks", 4, "-t", 1]
-    for kind in kinds:
-        run(llama_cpp("llama-quantize"), real.gguf, path, kind, 1)
-        types = {tensor.name: tensor.tensor_type.name for tensor in gguf.GGUFReader(path).tensors}
-        assert types["blk.0.ffn_up.weight"] == kind
-        peer = run(llama_cpp("llama-perplexity"), *options, "-b", 512, "--no-warmup")
-        expected = float(re.search(r"Final estimate: PPL = ([\d.]+)", peer.stdout + peer.stderr)[1])
-        found = json.loads(tenon("perplexity", *options, "-dev", "CPU", "--json").stdout)["perplexity"]
-        differences[kind] = found / expected - 1
-        print(f"{real.model.family} {kind}: {found:.4f}, llama.cpp {expected:.4f}, {differences[kind]:+.2%}")
+    differences = {kind: perplexity_difference(real, kind, text, 4) for kind in kinds}
+    # SmolLM2's width of 576 holds no whole block of 256. GPT-2 has activations so large that rounding them in such
+    # blocks is noise of over 1% in a thousand tokens, in either program, so these types need a longer text.
+    if real.model.family == "gpt2":
+        licences = sorted(path for path in text.parent.iterdir() if not path.is_symlink())
+        longer = tmp_path / "licences.txt"
+        longer.write_bytes(b"".join(path.read_bytes() for path in licences))
+        differences |= {kind: perplexity_difference(real, kind, longer, 64) for kind in ["Q4_K", "Q5_K", "Q6_K"]}
     assert {kind: share for kind, share in differences.items() if not abs(share) < 0.01} == {}
