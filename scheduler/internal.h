@@ -153,6 +153,11 @@ static inline tn_buffer *tn__buffer_at(const tn_plan *plan, const tn__spot *spot
     return spot->kind == TN__IN_STREAM ? plan->stations[spot->index].stream : NULL;
 }
 
+static inline bool tn__fits_a_buffer(const tn__station *station, uint64_t bytes) {
+    uint64_t largest = station->link.device->info.largest_buffer;
+    return largest == 0 || bytes <= largest;
+}
+
 /* Notes a failure against the device that caused it, and passes it on. */
 static inline tn_status tn__blame(tn__station *station, tn_status status) {
     if (status != TN_OK && station->usage.failure != TN_ERROR_DEVICE_LOST)

@@ -27,11 +27,9 @@ static uint64_t bit(uint32_t device) {
     return device == TN__NONE ? 0 : 1ull << device;
 }
 
-/* `offered` is the graph as the device would see it. */
-static tn_status ask(const tn_plan *plan, uint32_t device, const tn_graph *graph, const tn_graph *offered,
-                     uint32_t node, tn_error *reason) {
+static tn_status ask(const tn_plan *plan, uint32_t device, const tn_graph *graph, uint32_t node, tn_error *reason) {
     const tn__link *link = &plan->stations[device].link;
-    TN_TRY(tn__call_supports(link, offered, node, reason));
+    TN_TRY(tn__call_supports(link, graph, node, reason));
     tn_error objection;
     objection.message[0] = '\0';
     tn_status status =
@@ -45,7 +43,7 @@ static tn_status find_refusals(const tn_plan *plan, const tn__route *route, uint
     reasons.message[0] = '\0';
     placement->device = TN__NONE;
     for (uint32_t d = 0; d < plan->device_count; d++) {
-        tn_status status = ask(plan, d, route->graph, route->graph, index, &reason);
+        tn_status status = ask(plan, d, route->graph, index, &reason);
         if (status == TN_OK)
             continue;
         if (status != TN_ERROR_UNSUPPORTED)
@@ -76,7 +74,7 @@ static tn_status settle(const tn_plan *plan, const tn__route *route, uint32_t in
     if (steps == 0)
         return TN_OK;
     tn_error reason;
-    if (ask(plan, wanted, route->graph, route->graph, index, &reason) == TN_OK)
+    if (ask(plan, wanted, route->graph, index, &reason) == TN_OK)
         tn_error_set(&reason, "%s: it does not take another op on the same state",
                      plan->stations[wanted].link.device->info.name);
     return (placement->refusal = strdup(reason.message)) ? TN_OK : TN_FAIL_MEMORY(error);
@@ -161,11 +159,12 @@ static tn_status consider_streaming(const tn_plan *plan, const tn__route *route,
                          tn__transfer_seconds(there, tn_graph_value(graph, x)) +
                          tn__transfer_seconds(there, tn_graph_value(graph, weight)) +
                          tn__transfer_seconds(there, tn_graph_value(graph, tn_node_result(graph, node, 0)));
-        if (seconds >= best || placement->refused & bit(d))
+        if (seconds >= best || placement->refused & bit(d) ||
+            !tn__fits_a_buffer(there, tn_value_bytes(tn_graph_value(graph, weight), NULL)))
             continue;
         tn_error reason;
         ((tn_value *)offered->values)[weight].kind = TN_VALUE_INPUT;
-        tn_status status = ask(plan, d, graph, offered, index, &reason);
+        tn_status status = ask(plan, d, offered, index, &reason);
         ((tn_value *)offered->values)[weight].kind = TN_VALUE_WEIGHT;
         if (status != TN_OK && status != TN_ERROR_UNSUPPORTED)
             return TN_FAIL(error, status, "%s", reason.message);

@@ -10,6 +10,8 @@ static void count_lanes(tn_plan *plan) {
     plan->lane_count += plan->lane_count == 0;
     for (uint32_t d = 0; d < plan->device_count; d++) {
         tn__station *station = &plan->stations[d];
+        station->usage.oversized = !tn__fits_a_buffer(station, station->scratch_bytes) ||
+                                   !tn__fits_a_buffer(station, station->exchange_bytes);
         station->usage.work_bytes =
             station->scratch_bytes + station->stream_bytes + plan->lane_count * station->exchange_bytes;
     }

@@ -23,6 +23,7 @@ static tn_status add_resident(tn_plan *plan, const char *name, const tn_value *v
 /* `slots` is an open-addressed table of resident indices plus one. */
 static tn_status intern(tn_plan *plan, uint32_t *slots, size_t slot_count, const char *name, const tn_value *value,
                         uint32_t *index, tn_error *error) {
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): there is always a slot */
     size_t slot = hash(name) % slot_count;
     while (slots[slot] && strcmp(tn__resident_at(plan, slots[slot] - 1)->name, name) != 0)
         slot = (slot + 1) % slot_count;

@@ -104,6 +104,7 @@ typedef struct flight {
 } flight;
 
 static tn__lane *lane_of(const flight *self, uint32_t run) {
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a plan has a lane */
     return &self->plan->lanes[run % self->plan->lane_count];
 }
 

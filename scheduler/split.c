@@ -35,9 +35,9 @@ typedef struct splitter {
     tn_plan *plan;
     tn__route *route;
     trail *trails;
-    tn__spot *spots;                      /* [value][device]; a port until the value is there */
-    tn__array leases[TN_MAX_DEVICES + 1]; /* of each exchange buffer, then of the staging memory */
-    tn__part *part;                       /* being made */
+    tn__spot *spots;   /* [value][device]; a port until the value is there */
+    tn__array *leases; /* of each exchange buffer, then of the staging memory */
+    tn__part *part;    /* being made */
     uint32_t index;
     bundle incoming, outgoing;
     bool failed; /* for want of memory */
@@ -72,7 +72,7 @@ static void trace(splitter *self) {
 }
 
 static tn__array *leases_of(splitter *self, const tn__spot *spot) {
-    return &self->leases[spot->kind == TN__IN_STAGING ? TN_MAX_DEVICES : spot->index];
+    return &self->leases[spot->kind == TN__IN_STAGING ? self->plan->device_count : spot->index];
 }
 
 /* NULL if the spot is not leased. */
@@ -276,7 +276,7 @@ static tn_status assign_room(splitter *self, tn_error *error) {
     tn_plan *plan = self->plan;
     uint64_t bytes = 0, streamed_bytes[TN_MAX_DEVICES] = {0};
     for (uint32_t d = 0; d <= plan->device_count; d++) {
-        const tn__array *leases = &self->leases[d < plan->device_count ? d : TN_MAX_DEVICES];
+        const tn__array *leases = &self->leases[d];
         TN_TRY(tn_plan_scratch(leases->items, leases->count, &bytes, error));
         raise_to(d < plan->device_count ? &plan->stations[d].exchange_bytes : &plan->staging_bytes, bytes);
     }
@@ -313,13 +313,15 @@ tn_status tn__split(tn_plan *plan, tn__route *route, tn_error *error) {
     size_t value_count = route->graph->value_count;
     splitter self = {.plan = plan,
                      .route = route,
+                     .leases = tn__zeroed(plan->device_count + 1, sizeof *self.leases),
                      .trails = tn__zeroed(value_count, sizeof *self.trails),
                      .spots = tn__zeroed(value_count * plan->device_count, sizeof *self.spots)};
     route->state_parts = tn__zeroed(plan->residents.count, sizeof *route->state_parts);
-    tn_status status =
-        self.trails && self.spots && route->state_parts ? make_parts(&self, error) : TN_FAIL_MEMORY(error);
-    for (size_t i = 0; i <= TN_MAX_DEVICES; i++)
+    tn_status status = self.leases && self.trails && self.spots && route->state_parts ? make_parts(&self, error)
+                                                                                      : TN_FAIL_MEMORY(error);
+    for (size_t i = 0; self.leases && i <= plan->device_count; i++)
         free(self.leases[i].items);
+    free(self.leases);
     free(self.trails);
     free(self.spots);
     return status;

@@ -50,7 +50,7 @@ static tn_status run(const struct command *command, int count, char **arguments,
 
 static int dispatch(int count, char **arguments) {
     static job self;
-    const char *name = arguments[1];
+    const char *name = strcmp(arguments[1], "--list-devices") == 0 ? "devices" : arguments[1];
     if (strcmp(name, "--version") == 0) {
         printf("tenon %s\n", tn_version());
         return 0;

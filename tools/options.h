@@ -42,6 +42,8 @@ typedef struct options {
     const char *cpu_variant, *trace, *filter;
     text_list plugin_folders, plugins, disabled_plugins, stops, biases;
     int64_t time_limit;
+    const char *ignored_text;
+    bool ignored_flag;
     const char *gpu_layers, *tensor_split, *fit_target;
     text_list overrides, device_memory;
     int64_t cpu_expert_layers;

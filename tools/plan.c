@@ -19,17 +19,17 @@ static json_t *list_devices(const job *self) {
     tn_context_share share = {.size = sizeof share};
     for (uint32_t d = 0; tn_plan_get_usage(self->info.plan, d, &usage, NULL) == TN_OK; d++) {
         tn_context_get_share(self->context, d, &share, NULL);
-        json_push(&devices,
-                  json_pack("{so so si si si sI sI sI sI sI sI sI sI sI}", "name",
-                            json_text(tn_device_name(usage.device)), "plugin",
-                            json_text(tn_device_plugin(usage.device)), "first_layer", share.first_layer, "layers",
-                            share.layer_count, "expert_layers", share.expert_layer_count, "weight_bytes",
-                            (json_int_t)usage.weight_bytes, "cache_bytes", (json_int_t)usage.state_bytes,
-                            "work_bytes", (json_int_t)usage.work_bytes, "total_bytes",
-                            (json_int_t)(usage.weight_bytes + usage.state_bytes + usage.work_bytes), "mapped_bytes",
-                            (json_int_t)usage.mapped_bytes, "streamed_bytes", (json_int_t)usage.streamed_bytes,
-                            "free_bytes", (json_int_t)share.free_bytes, "margin_bytes",
-                            (json_int_t)share.margin_bytes, "budget_bytes", (json_int_t)share.budget_bytes));
+        uint64_t total = usage.weight_bytes + usage.state_bytes + usage.work_bytes;
+        json_push(
+            &devices,
+            json_pack("{so so si si si sI sI sI sI sI sI sI sI sI}", "name",
+                      json_text(tn_device_name(usage.device)), "plugin", json_text(tn_device_plugin(usage.device)),
+                      "first_layer", share.first_layer, "layers", share.layer_count, "expert_layers",
+                      share.expert_layer_count, "weight_bytes", (json_int_t)usage.weight_bytes, "cache_bytes",
+                      (json_int_t)usage.state_bytes, "work_bytes", (json_int_t)usage.work_bytes, "total_bytes",
+                      (json_int_t)total, "mapped_bytes", (json_int_t)usage.mapped_bytes, "streamed_bytes",
+                      (json_int_t)usage.streamed_bytes, "free_bytes", (json_int_t)share.free_bytes, "margin_bytes",
+                      (json_int_t)share.margin_bytes, "budget_bytes", (json_int_t)share.budget_bytes));
     }
     return devices;
 }

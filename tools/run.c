@@ -103,7 +103,7 @@ static tn_status prepare_prompt(job *self, tn_error *error) {
     if (self->token_count > self->info.context_length)
         return TN_FAIL(error, TN_ERROR_FULL, "the prompt has %zu tokens, but the context holds %u; shorten it%s",
                        self->token_count, self->info.context_length,
-                       self->options.context_length == self->info.context_length ? ", or raise -c" : ", or set -c");
+                       self->info.context_length < self->info.longest_context ? ", or raise -c" : "");
     return TN_OK;
 }
 

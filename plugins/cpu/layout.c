@@ -86,6 +86,7 @@ static tn_status fill_panels(tn_session *session, const tn_value *value, const t
     TN_TRY(tn__session_start_pool(session, error));
     packing job = {.pool = session->pool, .value = value, .source = source, .panels = panels, .error = error};
     job.panel_bytes = tn_type_bytes(value->type, TN__PANEL_ROWS * value->dims[1]);
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a supported type has a size */
     job.panels_per_read = READ_BYTES / job.panel_bytes + 1;
     if (!(job.staging = malloc(session->thread_count * job.panels_per_read * job.panel_bytes)))
         return TN_FAIL_MEMORY(error);

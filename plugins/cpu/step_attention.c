@@ -60,6 +60,7 @@ void tn__run_attention(const tn__task *task) {
 
     size_t length = token_count * attention.cache_head_count / (4 * task->thread_count) + 1;
     length = length < most_tokens(attention.group) ? length : most_tokens(attention.group);
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): it is at least 1 */
     size_t run_count = (token_count + length - 1) / length;
     /* Later tokens see more entries, so they go first, and the short items fill the gaps at the end. */
     for (uint64_t item, end; tn__pool_take(task->pool, run_count * attention.cache_head_count, 1, &item, &end);) {

@@ -12,14 +12,15 @@
 typedef struct variant {
     tn_op op;
     tn_type type, value_type;
-    uint32_t choice, extra, group, head_size, value_size, pair_count, page_length;
+    uint32_t choice, extra, group, head_size, value_size, pair_count, page_length, streamed;
 } variant;
 
 typedef enum outcome { RIGHT, WRONG, UNTESTED } outcome;
 
 typedef struct verdict {
-    const tn_device *device;
+    tn_device *device;
     variant variant;
+    bool recalled;
     bool known;    /* if not, the device's notes were searched in vain */
     char *mistake; /* NULL if it is right */
 } verdict;
@@ -83,6 +84,8 @@ static variant variant_of(const tn_graph *graph, const tn_node *node) {
         found.extra = tn_node_real(graph, node, TN_ATTRIBUTE_SCALE, 0) != 0;
     } else {
         found.type = second->type;
+        found.streamed =
+            (node->op == TN_OP_MATMUL || node->op == TN_OP_ROUTED_MATMUL) && second->kind == TN_VALUE_INPUT;
         found.extra = node->op == TN_OP_ADD || node->op == TN_OP_MUL ? second->rank == 1
                       : node->op == TN_OP_ROUTED_MATMUL ? operand(graph, node, 0)->dims[1] != second->dims[2]
                                                         : node->op != TN_OP_CAUSAL_CONV && node->input_count > 2;
@@ -119,6 +122,8 @@ static tn__case case_of(variant of, bool many) {
 
 typedef struct planned {
     const tn__trial *trial;
+    tn_graph graph; /* the trial's, with values of its own */
+    tn_value values[TN__MAX_VALUES];
     tn_plan *plan;
 } planned;
 
@@ -130,9 +135,13 @@ static const tn_source *find_source(void *user, const char *name) {
     return NULL;
 }
 
-static tn_status plan_on(planned *side, tn_device *device, tn_error *error) {
+static tn_status plan_on(planned *side, tn_device *device, bool streamed, tn_error *error) {
+    side->graph = *side->trial->graph;
+    side->graph.values = memcpy(side->values, side->graph.values, side->graph.value_count * sizeof(tn_value));
+    if (streamed)
+        side->values[tn_node_input(&side->graph, tn_graph_node(&side->graph, 0), 1)].kind = TN_VALUE_INPUT;
     tn_plan_options options = {.size = sizeof options,
-                               .graphs = (const tn_graph *[]){side->trial->graph},
+                               .graphs = (const tn_graph *[]){&side->graph},
                                .graph_count = 1,
                                .devices = &device,
                                .device_count = 1,
@@ -146,7 +155,7 @@ static tn_status run_planned(void *self, const uint32_t *counts, void *const *da
     const planned *side = self;
     void *ports[TN__MAX_VALUES];
     for (tn_value_id id = 0, count = 0; id < side->trial->graph->value_count; id++) {
-        tn_value_kind kind = tn_graph_value(side->trial->graph, id)->kind;
+        tn_value_kind kind = side->values[id].kind;
         if (kind == TN_VALUE_INPUT || kind == TN_VALUE_OUTPUT)
             ports[count++] = data[id];
     }
@@ -164,14 +173,15 @@ static tn_status load_and_compare(tn__trial *trial, planned *sides, outcome *res
     return TN_OK;
 }
 
-static tn_status try_case(const tn__self_test *test, tn_device *device, tn__case spec, outcome *result,
+static tn_status try_case(const tn__self_test *test, tn_device *device, variant of, bool many, outcome *result,
                           tn_error *error) {
     tn__trial trial;
-    planned sides[] = {{&trial, NULL}, {&trial, NULL}};
+    tn__case spec = case_of(of, many);
+    planned sides[] = {{.trial = &trial}, {.trial = &trial}};
     *result = UNTESTED;
     tn_status status = tn__trial_build(&trial, &spec, error);
     for (int i = 0; i < 2 && status == TN_OK; i++)
-        status = plan_on(&sides[i], i ? test->reference : device, error);
+        status = plan_on(&sides[i], i ? test->reference : device, of.streamed && i == 0, error);
     if (status == TN_OK)
         status = load_and_compare(&trial, sides, result, error);
     else if (status == TN_ERROR_UNSUPPORTED)
@@ -186,9 +196,9 @@ static tn_status try_case(const tn__self_test *test, tn_device *device, tn__case
 static tn_status try_variant(const tn__self_test *test, tn_device *device, variant of, outcome *result,
                              tn_error *error) {
     outcome one;
-    TN_TRY(try_case(test, device, case_of(of, false), &one, error));
+    TN_TRY(try_case(test, device, of, false, &one, error));
     if (one != WRONG)
-        TN_TRY(try_case(test, device, case_of(of, true), result, error));
+        TN_TRY(try_case(test, device, of, true, result, error));
     if (one == WRONG || *result == UNTESTED)
         *result = one;
     return TN_OK;
@@ -249,8 +259,9 @@ static tn_status judge_attention(const tn__self_test *test, tn_device *device, v
 
 static tn_error key_of(variant of) {
     tn_error key;
-    tn_error_set(&key, "self-test-%d-%u-%u-%u-%u-%u-%u-%u-%u-%u-%u", REVISION, of.op, of.type, of.value_type,
-                 of.choice, of.extra, of.group, of.head_size, of.value_size, of.pair_count, of.page_length);
+    tn_error_set(&key, "self-test-%d-%u-%u-%u-%u-%u-%u-%u-%u-%u-%u-%u", REVISION, of.op, of.type, of.value_type,
+                 of.choice, of.extra, of.group, of.head_size, of.value_size, of.pair_count, of.page_length,
+                 of.streamed);
     return key;
 }
 
@@ -272,14 +283,14 @@ static tn_status judge(const tn__self_test *test, tn_device *device, verdict *en
     if (status != TN_OK)
         return TN_FAIL(error, status, "the self-test of %s: %s", tn_op_name(of.op), detail.message);
     if (result == WRONG)
-        tn_error_set(&note, "it computes %s on %s wrongly in the self-test (%s)", tn_op_name(of.op),
-                     tn_type_describe(of.type).name, detail.message);
+        tn_error_set(&note, "it computes %s on %s%s wrongly in the self-test (%s)", tn_op_name(of.op),
+                     of.streamed ? "streamed " : "", tn_type_describe(of.type).name, detail.message);
     if (result != UNTESTED)
         tn_device_remember(device, key_of(of).message, note.message);
     return settle(entry, note.message, error);
 }
 
-static tn_status find_verdict(tn__self_test *test, const tn_device *device, variant of, verdict **entry,
+static tn_status find_verdict(tn__self_test *test, tn_device *device, variant of, verdict **entry,
                               tn_error *error) {
     for (size_t i = 0; i < test->count; i++) {
         *entry = &test->verdicts[i];
@@ -293,16 +304,32 @@ static tn_status find_verdict(tn__self_test *test, const tn_device *device, vari
     *entry = &grown[test->count++];
     **entry = (verdict){.device = device, .variant = of};
     tn_error note;
-    return tn_device_recall(device, key_of(of).message, &note) ? settle(*entry, note.message, error) : TN_OK;
+    (*entry)->recalled = tn_device_recall(device, key_of(of).message, &note);
+    return (*entry)->recalled ? settle(*entry, note.message, error) : TN_OK;
 }
 
 tn_status tn__self_test_node(tn__self_test *test, tn_device *device, const tn_graph *graph, uint32_t node,
-                             bool may_run, tn_error *reason) {
+                             unsigned flags, tn_error *reason) {
     if (!test->reference || device == test->reference)
         return TN_OK;
     verdict *entry;
-    TN_TRY(find_verdict(test, device, variant_of(graph, tn_graph_node(graph, node)), &entry, reason));
-    if (!entry->known && may_run)
+    variant of = variant_of(graph, tn_graph_node(graph, node));
+    of.streamed |= (flags & TN__AS_STREAMED) != 0;
+    TN_TRY(find_verdict(test, device, of, &entry, reason));
+    if (!entry->known && flags & TN__MAY_RUN)
         TN_TRY(judge(test, device, entry, reason));
     return entry->mistake ? TN_FAIL(reason, TN_ERROR_UNSUPPORTED, "%s", entry->mistake) : TN_OK;
+}
+
+bool tn__self_test_retry(tn__self_test *test) {
+    bool mended = false;
+    for (size_t i = 0; i < test->count; i++) {
+        verdict *entry = &test->verdicts[i], again = {.device = entry->device, .variant = entry->variant};
+        if (!entry->recalled || !entry->mistake || judge(test, entry->device, &again, NULL) != TN_OK)
+            continue;
+        free(entry->mistake);
+        *entry = again;
+        mended |= !entry->mistake;
+    }
+    return mended;
 }

@@ -44,11 +44,11 @@ static tn_status choose_length(tn_context *context, uint32_t asked, tn_error *er
 }
 
 /* Each size of step has a graph of its own, which a plugin may compile and the scheduler may place its own way. */
-static tn_status build_graphs(void *user, uint32_t length, tn_graph *graphs[TN__MAX_GRAPHS], uint32_t *count,
-                              tn_error *error) {
+static tn_status build_graphs(void *user, const tn__assignment *assignment, tn_graph *graphs[TN__MAX_GRAPHS],
+                              uint32_t *count, tn_error *error) {
     static const uint32_t sizes[TN__MAX_GRAPHS] = {1, 16, 64, MOST_STEP_TOKENS};
     tn_context *context = user;
-    uint32_t most = least(context->step_tokens, length);
+    uint32_t length = assignment->context_length, most = least(assignment->step_tokens, length);
     context->cache.page_count = (length + TN__PAGE_LENGTH - 1) / TN__PAGE_LENGTH;
     for (uint32_t tokens = 0; tokens < most; ++*count) {
         tokens = least(sizes[*count], most);
@@ -75,6 +75,8 @@ tn_status tn__context_fit(tn_context *context, tn_error *error) {
     if (status == TN_OK && !(context->flags = tn__assignment_flags(placer)))
         status = TN_FAIL_MEMORY(error);
     if (status != TN_OK) {
+        if (status == TN_ERROR_UNSUPPORTED && !placer->plan && placer->graph_count)
+            tn_error_prefix(error, context->model->path);
         tn__placer_forget(placer);
         return status;
     }
@@ -90,13 +92,15 @@ static tn_status prepare(tn_context *context, const tn_registry *registry, const
     TN_TRY(parse_cache_type(options->key_type, &context->cache.key_type, error));
     TN_TRY(parse_cache_type(options->value_type, &context->cache.value_type, error));
     TN_TRY(tn__read_architecture(model, &context->architecture, error));
-    context->placer.subject = (tn__subject){.layer_count = context->architecture.layer_count,
-                                            .thread_count = options->thread_count,
-                                            .user = context,
-                                            .build = build_graphs,
-                                            .source = find_source,
-                                            .trace = options->trace,
-                                            .trace_user = options->trace_user};
+    context->placer.subject = (tn__subject){
+        .layer_count = context->architecture.layer_count,
+        .thread_count = options->thread_count,
+        .step_tokens = least(options->step_tokens ? options->step_tokens : DEFAULT_STEP_TOKENS, MOST_STEP_TOKENS),
+        .user = context,
+        .build = build_graphs,
+        .source = find_source,
+        .trace = options->trace,
+        .trace_user = options->trace_user};
     TN_TRY(choose_length(context, options->context_length, error));
     TN_TRY(tn__context_fit(context, error));
 
@@ -123,7 +127,6 @@ tn_status tn_context_create(const tn_registry *registry, const tn_model *model, 
     if (!made)
         return TN_FAIL_MEMORY(error);
     made->model = model;
-    made->step_tokens = least(known.step_tokens ? known.step_tokens : DEFAULT_STEP_TOKENS, MOST_STEP_TOKENS);
     made->step_outputs = known.step_outputs ? known.step_outputs : 1;
     made->progress = known.progress;
     made->progress_user = known.progress_user;
@@ -168,7 +171,10 @@ void tn_context_get_info(const tn_context *context, tn_context_info *info) {
                             .vocabulary_size = context->architecture.vocabulary_size,
                             .layer_count = context->architecture.layer_count,
                             .context_length = placer->subject.most_context,
-                            .step_tokens = least(context->step_tokens, placer->subject.most_context),
+                            .longest_context = context->architecture.learned_positions
+                                                   ? context->architecture.trained_context
+                                                   : TN__MAX_CONTEXT,
+                            .step_tokens = least(placer->subject.step_tokens, placer->subject.most_context),
                             .token_count = context->token_count,
                             .plan = placer->plan,
                             .flags = context->flags ? context->flags : ""};

@@ -10,8 +10,8 @@ struct tn_context {
     tn__architecture architecture;
     tn__weights weights;
     tn__cache_shape cache;
-    uint32_t step_tokens, step_outputs; /* as asked for */
-    tn__placer placer;                  /* holds the graphs and the plan */
+    uint32_t step_outputs;
+    tn__placer placer; /* holds the graphs and the plan */
     char *flags;
     tn_progress_fn progress;
     void *progress_user;

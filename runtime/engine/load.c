@@ -9,18 +9,24 @@
 typedef struct outcome {
     uint32_t device; /* that failed, or TN_NO_DEVICE */
     uint64_t asked;  /* of it, until it failed; 0 if that was in the self-test */
-    bool found_wrong;
+    bool new_verdict;
     tn_error cause;
 } outcome;
 
 static tn_status test_devices(tn__placer *placer, outcome *out) {
     tn_plan_node node = {.size = sizeof node};
+    out->new_verdict = tn__self_test_retry(placer->self_test);
     for (uint32_t g = 0; g < placer->graph_count; g++) {
         for (uint32_t n = 0; tn_plan_get_node(placer->plan, g, n, &node, NULL) == TN_OK; n++) {
             tn_device *device = placer->constraints.devices[node.device].device;
-            tn_status status =
-                tn__self_test_node(placer->self_test, device, placer->graphs[g], n, true, &out->cause);
-            out->found_wrong |= status == TN_ERROR_UNSUPPORTED;
+            tn_status status = tn__self_test_node(
+                placer->self_test, device, placer->graphs[g], n,
+                TN__MAY_RUN | (node.cause == TN_CAUSE_STREAMED ? TN__AS_STREAMED : 0), &out->cause);
+            /* A weight that stays at home is no fallback, so nothing else would tell of this. */
+            if (status == TN_ERROR_UNSUPPORTED && node.cause == TN_CAUSE_STREAMED && !out->new_verdict)
+                tn_registry_log(placer->registry, TN_LOG_WARNING, "some weights are no longer streamed to %s: %s",
+                                tn_device_name(device), out->cause.message);
+            out->new_verdict |= status == TN_ERROR_UNSUPPORTED;
             if (status != TN_OK && status != TN_ERROR_UNSUPPORTED) {
                 out->device = node.device;
                 return status;
@@ -33,7 +39,7 @@ static tn_status test_devices(tn__placer *placer, outcome *out) {
 static tn_status attempt(tn_context *context, outcome *out) {
     tn__placer *placer = &context->placer;
     TN_TRY(test_devices(placer, out));
-    if (out->found_wrong)
+    if (out->new_verdict)
         return TN_ERROR_UNSUPPORTED;
     context->weights.read_failed = false;
     tn_status status = tn_plan_load(placer->plan, context->progress, context->progress_user, &out->cause);
@@ -68,11 +74,12 @@ bool tn__context_drop_lost(tn_context *context, const tn_error *cause) {
 static bool learn(tn__placer *placer, tn_status status, const outcome *out, uint32_t *retries) {
     tn__constraints *constraints = &placer->constraints;
     if (out->device == TN_NO_DEVICE)
-        return out->found_wrong;
+        return out->new_verdict;
     bool ran_out = status == TN_ERROR_DEVICE_MEMORY || status == TN_ERROR_HOST_MEMORY;
     if (ran_out && out->asked && retries[out->device]++ < MOST_RETRIES) {
         uint64_t cap = (uint64_t)(SHARE_AFTER_RUNNING_OUT * (double)out->asked);
         constraints->devices[out->device].cap = cap;
+        constraints->devices[out->device].ran_out = true;
         tn_registry_log(placer->registry, TN_LOG_WARNING, "%s; planning anew with %s there", out->cause.message,
                         tn_format_size(cap).text);
         return true;

@@ -44,6 +44,7 @@ static tn_status read_transposed(void *user, uint64_t offset, uint64_t count, vo
     const tn__tensor *tensor = weight->tensor;
     const uint8_t *stored = tensor->file->data + tensor->offset;
     uint64_t size = tn_type_bytes(tensor->type, 1), depth = tensor->dims[0], stride = tensor->dims[1];
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a known type has a size */
     uint64_t first = offset / size, end = first + count / size;
     for (uint64_t band = first / depth; band * depth < end; band += 16) {
         for (uint64_t k = 0; k < depth; k++) {

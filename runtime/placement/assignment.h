@@ -11,10 +11,12 @@
 typedef struct tn__assignment {
     uint32_t layer_count; /* layer number `layer_count` is the output layer */
     uint32_t context_length;
+    uint32_t step_tokens;
     uint32_t plan_flags;
     uint32_t following_experts;
     uint32_t layers[TN_MAX_DEVICES];
     uint32_t spilled_experts[TN_MAX_DEVICES];
+    bool barred[TN_MAX_DEVICES]; /* it has no room for the ops that would fall back to it */
 } tn__assignment;
 
 uint32_t tn__layer_device(const tn__constraints *constraints, const tn__assignment *assignment, uint32_t layer);

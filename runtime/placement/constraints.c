@@ -16,7 +16,8 @@ static tn_status select_devices(const tn_registry *registry, const char *names, 
         tn_device_info info = {.size = sizeof info};
         TN_TRY(tn_device_get_info(devices[i], &info, error));
         bool is_cpu = info.device_class == TN_DEVICE_CPU && self->cpu == TN_NO_DEVICE;
-        self->devices[i] = (tn__candidate_device){devices[i], !is_cpu, 0, TN__UNSET, TN__UNSET};
+        self->devices[i] =
+            (tn__candidate_device){.device = devices[i], .is_gpu = !is_cpu, .cap = TN__UNSET, .margin = TN__UNSET};
         self->cpu = is_cpu ? i : self->cpu;
     }
     return TN_OK;

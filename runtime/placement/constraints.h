@@ -8,9 +8,10 @@
 
 typedef struct tn__candidate_device {
     tn_device *device;
-    bool is_gpu;     /* takes layers: anything but the CPU and a last resort */
-    double share;    /* of the layers, by -ts */
-    uint64_t cap;    /* by --device-memory, or learned from running out; or TN__UNSET */
+    bool is_gpu;  /* takes layers: anything but the CPU and a last resort */
+    double share; /* of the layers, by -ts */
+    uint64_t cap; /* by --device-memory, or learned from running out; or TN__UNSET */
+    bool ran_out;
     uint64_t margin; /* by --fit-target, or TN__UNSET */
 } tn__candidate_device;
 

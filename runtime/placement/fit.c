@@ -3,11 +3,13 @@
  *   1. context, down to COMFORTABLE_CONTEXT;
  *   2. experts on the GPUs;
  *   3. whole layers on the GPUs;
- *   4. on the CPU, packed weights, so that it computes on the mapped file;
- *   5. the rest of the context, down to the least allowed. */
+ *   4. context, down to SHORT_CONTEXT, if that keeps the CPU's weights packed;
+ *   5. those packed weights, so that the CPU computes on the mapped file;
+ *   6. the rest of the context, down to the least allowed. */
 #include "placement/placer.h"
 
 #define COMFORTABLE_CONTEXT 4096
+#define SHORT_CONTEXT 1024
 #define CONTEXT_STEP 256
 
 typedef struct search {
@@ -85,6 +87,29 @@ static tn_status probe_layers(search *self, uint32_t count, bool *fits) {
     return TN_OK;
 }
 
+/* A GPU with no layers is overfull if it is next in line for what another declines. That can go to the CPU instead,
+ * but what -ot or -ts send to it cannot. */
+static bool bar(search *self, uint32_t device) {
+    const tn__constraints *constraints = self->constraints;
+    for (uint32_t i = 0; i < constraints->override_count; i++)
+        if (constraints->overrides[i].device == device)
+            return false;
+    if (constraints->cpu == TN_NO_DEVICE || self->now.barred[device] ||
+        (constraints->has_shares && constraints->devices[device].share > 0))
+        return false;
+    return self->now.barred[device] = true;
+}
+
+static tn_status fill_by_shares(search *self) {
+    for (uint32_t d = next_gpu(self, 0); d != TN_NO_DEVICE; d = next_gpu(self, d + 1)) {
+        bool fits;
+        TN_TRY(probe_shares(self, self->wanted_layers, &fits));
+        if (tn__shortfall(self->placer, d, 0))
+            bar(self, d);
+    }
+    return take_largest(self, probe_shares, 0, self->wanted_layers);
+}
+
 /* Filling a later device can add to an earlier one's work memory, which then passes layers on. */
 static tn_status fill_in_order(search *self) {
     self->remaining = self->wanted_layers;
@@ -96,18 +121,21 @@ static tn_status fill_in_order(search *self) {
     for (;;) {
         TN_TRY(tn__try(self->placer, &self->now, self->error));
         uint32_t device = overfull_gpu(self);
-        if (device == TN_NO_DEVICE || self->now.layers[device] == 0)
+        if (device == TN_NO_DEVICE || (self->now.layers[device] == 0 && !bar(self, device)))
             return TN_OK;
+        if (self->now.layers[device] == 0)
+            continue;
         self->now.layers[device]--;
-        if (next_gpu(self, device + 1) != TN_NO_DEVICE)
-            self->now.layers[next_gpu(self, device + 1)]++;
+        uint32_t next = next_gpu(self, device + 1);
+        if (next != TN_NO_DEVICE && !self->now.barred[next])
+            self->now.layers[next]++;
     }
 }
 
 static tn_status fill_layers(search *self) {
     memset(self->now.layers, 0, sizeof self->now.layers);
-    TN_TRY(self->constraints->has_shares ? take_largest(self, probe_shares, 0, self->wanted_layers)
-                                         : fill_in_order(self));
+    memset(self->now.barred, 0, sizeof self->now.barred);
+    TN_TRY(self->constraints->has_shares ? fill_by_shares(self) : fill_in_order(self));
     self->fitted_layers = tn__dealt_layers(&self->now);
     return TN_OK;
 }
@@ -132,7 +160,7 @@ static tn_status fill_dense_then_experts(search *self) {
     uint32_t left = self->now.layer_count - self->now.following_experts;
     for (self->device = next_gpu(self, 0); self->device != TN_NO_DEVICE && !self->constraints->has_shares;
          self->device = next_gpu(self, self->device + 1)) {
-        TN_TRY(take_largest(self, probe_spilled, 0, left));
+        TN_TRY(take_largest(self, probe_spilled, 0, self->now.barred[self->device] ? 0 : left));
         left -= self->now.spilled_experts[self->device];
     }
     return TN_OK;
@@ -146,20 +174,25 @@ static tn_status force_layers(search *self) {
     uint32_t last = next_gpu(self, 0);
     while (next_gpu(self, last + 1) != TN_NO_DEVICE)
         last = next_gpu(self, last + 1);
+    self->now.barred[last] = false;
     self->now.layers[last] += self->wanted_layers - self->fitted_layers;
     return TN_OK;
 }
 
 static tn_status fill_gpus(search *self, uint32_t context_length, uint32_t plan_flags, bool or_less) {
     uint32_t layer_count = self->placer->subject.layer_count;
-    self->now = (tn__assignment){layer_count, context_length, plan_flags, layer_count, {0}, {0}};
+    self->now = (tn__assignment){.layer_count = layer_count,
+                                 .context_length = context_length,
+                                 .step_tokens = self->placer->subject.step_tokens,
+                                 .plan_flags = plan_flags,
+                                 .following_experts = layer_count};
     TN_TRY(fill_layers(self));
     TN_TRY(gpus_fit(self, &self->complete));
     self->complete &= self->fitted_layers == self->wanted_layers;
     if (self->complete || !or_less)
         return TN_OK;
     if (self->constraints->layers_pinned)
-        return self->wanted_layers ? force_layers(self) : TN_OK;
+        return self->fitted_layers < self->wanted_layers ? force_layers(self) : TN_OK;
     return self->placer->has_experts && self->constraints->cpu != TN_NO_DEVICE ? fill_dense_then_experts(self)
                                                                                : TN_OK;
 }
@@ -231,6 +264,12 @@ static tn_status probe_at_all(search *self, uint32_t steps, bool *fits) {
     return TN_OK;
 }
 
+static tn_status probe_packed(search *self, uint32_t steps, bool *fits) {
+    TN_TRY(probe_at_all(self, steps, fits));
+    *fits &= !(self->now.plan_flags & TN_PLAN_IN_PLACE);
+    return TN_OK;
+}
+
 static tn_status choose(search *self) {
     uint32_t most = (self->placer->subject.most_context + CONTEXT_STEP - 1) / CONTEXT_STEP;
     uint32_t comfortable = COMFORTABLE_CONTEXT / CONTEXT_STEP < most ? COMFORTABLE_CONTEXT / CONTEXT_STEP : most;
@@ -243,9 +282,37 @@ static tn_status choose(search *self) {
     TN_TRY(probe_whole(self, comfortable, &fits));
     if (fits)
         return take_largest(self, probe_whole, comfortable, most);
-    TN_TRY(probe_at_all(self, comfortable, &fits));
+    uint32_t shortest = SHORT_CONTEXT / CONTEXT_STEP < most ? SHORT_CONTEXT / CONTEXT_STEP : most;
+    bool packed;
+    TN_TRY(probe_packed(self, shortest, &packed));
+    TN_TRY((packed ? probe_packed : probe_at_all)(self, comfortable, &fits));
+    if (packed && !fits)
+        return take_largest(self, probe_packed, shortest, comfortable);
     return fits ? take_largest(self, probe_longer, comfortable, most)
                 : take_largest(self, probe_at_all, 0, comfortable);
+}
+
+/* Work memory grows with the size of a step, and no choice of layers shrinks it. */
+static tn_status choose_with_steps(search *self) {
+    tn__subject *subject = &self->placer->subject;
+    uint32_t asked = subject->step_tokens;
+    const char *culprit = NULL;
+    for (bool again = true; again;) {
+        TN_TRY(choose(self));
+        again = false;
+        tn_plan_usage usage = {.size = sizeof usage};
+        for (uint32_t d = 0; !again && tn_plan_get_usage(self->placer->plan, d, &usage, NULL) == TN_OK; d++)
+            again = usage.oversized && subject->step_tokens > 1;
+        if (again) {
+            subject->step_tokens /= 2;
+            culprit = tn_device_name(usage.device);
+        }
+    }
+    if (culprit)
+        tn_registry_log(self->placer->registry, TN_LOG_WARNING,
+                        "-ub is lowered from %u to %u, to fit the largest buffer of %s", asked,
+                        subject->step_tokens, culprit);
+    return TN_OK;
 }
 
 static tn_status check_overrides(const tn__placer *placer, tn_error *error) {
@@ -259,28 +326,10 @@ static tn_status check_overrides(const tn__placer *placer, tn_error *error) {
         if (id == graph->value_count)
             return TN_FAIL(error, TN_ERROR_NOT_FOUND,
                            "-ot: \"%s\" matches no weight; they have GGUF's names, such as "
-                           "blk.0.ffn_up.weight",
+                           "blk.0.ffn_up.weight, and a tied output is token_embd.weight",
                            placer->constraints.overrides[i].text);
     }
     return TN_OK;
-}
-
-static tn_status check_required_gpu(const search *self) {
-    if (!(self->constraints->flags & TN_CONTEXT_REQUIRE_GPU))
-        return TN_OK;
-    if (next_gpu(self, 0) == TN_NO_DEVICE)
-        return TN_FAIL(self->error, TN_ERROR_NOT_FOUND,
-                       "--require-gpu: there is no GPU to use; `tenon devices` says why");
-    if (self->fitted_layers < self->wanted_layers)
-        return TN_FAIL(self->error, TN_ERROR_DEVICE_MEMORY,
-                       "--require-gpu: only %u of the %u layers fit on the GPUs; accept that "
-                       "with -ngl %u, or use a smaller -c or model",
-                       self->fitted_layers, self->wanted_layers, self->fitted_layers);
-    for (uint32_t d = next_gpu(self, 0); d != TN_NO_DEVICE; d = next_gpu(self, d + 1))
-        if (self->placer->needs[d])
-            return TN_OK;
-    return TN_FAIL(self->error, TN_ERROR_UNSUPPORTED,
-                   "--require-gpu: no op of the model would run on a GPU; `tenon plan` says why");
 }
 
 tn_status tn__fit(tn__placer *placer, tn_error *error) {
@@ -293,12 +342,13 @@ tn_status tn__fit(tn__placer *placer, tn_error *error) {
 
     tn__placer_forget(placer);
     TN_TRY(tn__read_budgets(placer, error));
-    TN_TRY(choose(&self));
+    TN_TRY(choose_with_steps(&self));
     TN_TRY(check_overrides(placer, error));
     for (uint32_t d = 0; d < constraints->device_count; d++)
         if (tn__shortfall(placer, d, 0))
             return tn__refuse_shortfall(placer, d, self.fitted_layers, error);
-    TN_TRY(check_required_gpu(&self));
+    if (constraints->flags & TN_CONTEXT_REQUIRE_GPU)
+        TN_TRY(tn__require_gpu(placer, self.wanted_layers, error));
     tn__report_fit(placer);
     return TN_OK;
 }

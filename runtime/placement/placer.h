@@ -12,11 +12,12 @@
 typedef struct tn__subject {
     uint32_t layer_count;
     uint32_t thread_count;
+    uint32_t step_tokens; /* lowered if a device has no buffer large enough */
     /* The context is as long as fits between these. */
     uint32_t least_context, most_context;
     void *user;
-    tn_status (*build)(void *user, uint32_t context_length, tn_graph *graphs[TN__MAX_GRAPHS], uint32_t *count,
-                       tn_error *error);
+    tn_status (*build)(void *user, const tn__assignment *assignment, tn_graph *graphs[TN__MAX_GRAPHS],
+                       uint32_t *count, tn_error *error);
     const tn_source *(*source)(void *user, const char *name);
     tn_trace_fn trace;
     void *trace_user;
@@ -68,6 +69,7 @@ tn_status tn__fit(tn__placer *placer, tn_error *error);
 
 /* In report.c. `most_layers` is how many would have fitted on the GPUs. */
 tn_status tn__refuse_shortfall(const tn__placer *placer, uint32_t device, uint32_t most_layers, tn_error *error);
+tn_status tn__require_gpu(const tn__placer *placer, uint32_t wanted_layers, tn_error *error);
 void tn__report_fit(const tn__placer *placer);
 void tn__report_fallbacks(const tn__placer *placer);
 

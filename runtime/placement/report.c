@@ -26,7 +26,7 @@ tn_status tn__refuse_shortfall(const tn__placer *placer, uint32_t device, uint32
     describe_budget(placer, device, &budget);
 
     if (device != constraints->cpu && constraints->cpu != TN_NO_DEVICE) {
-        snprintf(item, sizeof item, "-ngl %u or no -ngl", most_layers);
+        snprintf(item, sizeof item, most_layers ? "-ngl %u or no -ngl" : "no -ngl", most_layers);
         if (constraints->layers_pinned && most_layers < tn__dealt_layers(&placer->assignment))
             tn_error_append(&help, "; ", item);
         if (placer->has_experts && constraints->cpu_expert_layers < placer->assignment.layer_count)
@@ -43,9 +43,10 @@ tn_status tn__refuse_shortfall(const tn__placer *placer, uint32_t device, uint32
         tn_error_append(&help, "; ", item);
     if (usage.work_bytes > shortfall)
         tn_error_append(&help, "; ", "a smaller -ub");
-    if (placer->budgets[device].bytes == constraints->devices[device].cap)
+    bool capped = placer->budgets[device].bytes == constraints->devices[device].cap;
+    if (capped && !constraints->devices[device].ran_out)
         tn_error_append(&help, "; ", "a larger --device-memory");
-    else if (placer->budgets[device].margin >= shortfall)
+    if (!capped && placer->budgets[device].margin >= shortfall)
         tn_error_append(&help, "; ", "a smaller --fit-target");
     tn_error_append(&help, "; ", "a smaller model or weight type");
 
@@ -56,6 +57,43 @@ tn_status tn__refuse_shortfall(const tn__placer *placer, uint32_t device, uint32
         name_of(placer, device), tn_format_size(shortfall).text,
         tn_format_size(usage.weight_bytes - usage.mapped_bytes).text, tn_format_size(usage.state_bytes).text,
         placer->assignment.context_length, tn_format_size(usage.work_bytes).text, budget.message, help.message);
+}
+
+/* Small ops may fall back, as they cost little more than the cuts that they add. */
+static tn_status refuse_heavy_fallback(const tn__placer *placer, tn_error *error) {
+    tn_plan_node node = {.size = sizeof node};
+    for (uint32_t g = 0; g < placer->graph_count; g++) {
+        for (uint32_t n = 0; tn_plan_get_node(placer->plan, g, n, &node, NULL) == TN_OK; n++) {
+            tn_op op = tn_graph_node(placer->graphs[g], n)->op;
+            if (node.cause == TN_CAUSE_FALLBACK && !placer->constraints.devices[node.device].is_gpu &&
+                (op == TN_OP_MATMUL || op == TN_OP_ROUTED_MATMUL || op == TN_OP_ATTENTION))
+                return TN_FAIL(error, TN_ERROR_UNSUPPORTED, "--require-gpu: %s on %s would fall back to %s (%s)",
+                               tn_op_name(op), node.subject, name_of(placer, node.device), node.reason);
+        }
+    }
+    return TN_OK;
+}
+
+tn_status tn__require_gpu(const tn__placer *placer, uint32_t wanted_layers, tn_error *error) {
+    uint32_t dealt = tn__dealt_layers(&placer->assignment), gpu_count = 0, used_count = 0;
+    for (uint32_t d = 0; d < placer->constraints.device_count; d++) {
+        gpu_count += placer->constraints.devices[d].is_gpu;
+        used_count += placer->constraints.devices[d].is_gpu && placer->needs[d];
+    }
+    if (gpu_count == 0)
+        return TN_FAIL(error, TN_ERROR_NOT_FOUND,
+                       "--require-gpu: there is no GPU to use; `tenon devices` says why");
+    if (dealt < wanted_layers) {
+        char accept[48] = "";
+        if (dealt)
+            snprintf(accept, sizeof accept, "accept that with -ngl %u, or ", dealt);
+        return TN_FAIL(error, TN_ERROR_DEVICE_MEMORY,
+                       "--require-gpu: %u of the %u layers fit on the GPUs; %suse a smaller -c or model", dealt,
+                       wanted_layers, accept);
+    }
+    TN_TRY(refuse_heavy_fallback(placer, error));
+    return used_count ? TN_OK
+                      : TN_FAIL(error, TN_ERROR_INVALID, "--require-gpu: the other flags leave nothing on a GPU");
 }
 
 static uint32_t experts_left_behind(const tn__placer *placer) {
@@ -89,7 +127,9 @@ void tn__report_fit(const tn__placer *placer) {
                         placer->subject.most_context, assignment->context_length, budgets.message);
     if (*gpus.message && tn__dealt_layers(assignment) < wanted)
         tn_registry_log(registry, TN_LOG_WARNING, "%u of the %u layers run on the CPU, for want of memory (%s)",
-                        all - tn__dealt_layers(assignment), all, gpus.message);
+                        all - tn__dealt_layers(assignment) +
+                            (constraints->cpu == TN_NO_DEVICE ? 0 : assignment->layers[constraints->cpu]),
+                        all, gpus.message);
     else if (experts_left_behind(placer))
         tn_registry_log(registry, TN_LOG_WARNING,
                         "the experts of %u layers run on the CPU, for want of memory (%s)",
@@ -104,7 +144,7 @@ void tn__report_fit(const tn__placer *placer) {
         describe_budget(placer, constraints->cpu, &budget);
         tn_registry_log(registry, TN_LOG_WARNING,
                         "the weights do not fit in memory (%s), so %s of them are read from the file as "
-                        "they are needed, which is much slower",
+                        "they are needed, which is much slower; a smaller -c, -ub or model may avoid that",
                         budget.message, tn_format_size(placer->mapped_bytes).text);
     }
 }
@@ -192,6 +232,9 @@ char *tn__assignment_flags(const tn__placer *placer) {
         write_moved_experts(stream, placer, d);
     fputs(constraints->flags & TN_CONTEXT_CACHE_ON_CPU ? " -nkvo" : "", stream);
     fputs(count > 1 && !(assignment->plan_flags & TN_PLAN_STREAM) ? " --no-op-offload" : "", stream);
+    if (assignment->plan_flags & TN_PLAN_IN_PLACE)
+        fprintf(stream, " --device-memory %s=%lluB", name_of(placer, constraints->cpu),
+                (unsigned long long)placer->budgets[constraints->cpu].bytes);
     bool failed = ferror(stream);
     if (fclose(stream) == 0 && !failed)
         return text;

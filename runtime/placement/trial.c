@@ -62,7 +62,10 @@ static uint32_t home(void *user, const char *name, tn_op op) {
 
 static tn_status veto(void *user, tn_device *device, const tn_graph *graph, uint32_t node, tn_error *reason) {
     tn__placer *placer = user;
-    tn_status status = tn__self_test_node(placer->self_test, device, graph, node, false, reason);
+    for (uint32_t d = 0; d < placer->constraints.device_count; d++)
+        if (placer->constraints.devices[d].device == device && placer->assignment.barred[d])
+            return TN_FAIL(reason, TN_ERROR_UNSUPPORTED, "it has no room");
+    tn_status status = tn__self_test_node(placer->self_test, device, graph, node, 0, reason);
     placer->vetoed |= status == TN_ERROR_UNSUPPORTED;
     return status;
 }
@@ -101,7 +104,7 @@ static bool add_last_resort(tn__placer *placer) {
     for (uint32_t d = 0; d < constraints->device_count; d++)
         if (constraints->devices[d].device == device)
             return false;
-    tn__candidate_device last = {device, false, 0, TN__UNSET, TN__UNSET};
+    tn__candidate_device last = {.device = device, .cap = TN__UNSET, .margin = TN__UNSET};
     if (!device || read_budget(&last, &placer->budgets[constraints->device_count], NULL) != TN_OK)
         return false;
     constraints->devices[constraints->device_count++] = last;
@@ -112,11 +115,11 @@ tn_status tn__try(tn__placer *placer, const tn__assignment *assignment, tn_error
     if (placer->plan && memcmp(assignment, &placer->assignment, sizeof *assignment) == 0)
         return TN_OK;
     tn__placer_forget(placer);
-    if (assignment->context_length != placer->assignment.context_length || placer->graph_count == 0) {
+    if (assignment->context_length != placer->assignment.context_length ||
+        assignment->step_tokens != placer->assignment.step_tokens || placer->graph_count == 0) {
         drop_graphs(placer);
         uint32_t count = 0;
-        TN_TRY(
-            placer->subject.build(placer->subject.user, assignment->context_length, placer->graphs, &count, error));
+        TN_TRY(placer->subject.build(placer->subject.user, assignment, placer->graphs, &count, error));
         placer->graph_count = count;
         placer->has_experts = tn__has_experts(placer->graphs[0]);
     }

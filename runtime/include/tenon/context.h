@@ -71,6 +71,7 @@ typedef struct tn_context_info {
     uint32_t vocabulary_size; /* the length of a row of logits */
     uint32_t layer_count;     /* without the output layer */
     uint32_t context_length;
+    uint32_t longest_context; /* that the model could be given */
     uint32_t step_tokens;
     uint32_t token_count; /* held now */
     const tn_plan *plan;  /* NULL after a load that failed; its graphs are for ever larger steps */

@@ -54,7 +54,8 @@ typedef struct tn_plan_options {
      * A node goes to the home of its largest such operand, or to the next device in order that takes it. All the
      * nodes that touch a state go to one device. A node with no home goes where it costs least. */
     uint32_t (*home)(void *user, const char *name, tn_op op);
-    /* TN_ERROR_UNSUPPORTED, with the reason, keeps a node off a device that claims to support it. */
+    /* TN_ERROR_UNSUPPORTED, with the reason, keeps a node off a device that claims to support it. A
+     * weight that would be streamed is an input in `graph`. */
     tn_status (*veto)(void *user, tn_device *device, const tn_graph *graph, uint32_t node, tn_error *reason);
     tn_trace_fn trace;
 } tn_plan_options;
@@ -95,6 +96,7 @@ typedef struct tn_plan_usage {
     uint64_t streamed_bytes;  /* weights that are uploaded to it in each run of the graph that streams most */
     uint64_t requested_bytes; /* so far, not counting mapped weights but counting a request that failed */
     uint32_t node_count;      /* over all graphs */
+    uint32_t oversized;       /* non-zero if it needs a buffer past its largest, so that loading would fail */
 } tn_plan_usage;
 
 TN_EXPORT tn_status tn_plan_get_usage(const tn_plan *plan, uint32_t device, tn_plan_usage *usage, tn_error *error);

@@ -14,9 +14,9 @@ static tn_value_id weight(tn_builder *builder, const char *pattern, uint32_t lay
     return tn_builder_declare(builder, TN_VALUE_WEIGHT, name, TN_TYPE_F32, 0, dims + 3 - rank, rank);
 }
 
-static tn_status build(void *user, uint32_t length, tn_graph *graphs[TN__MAX_GRAPHS], uint32_t *count,
-                       tn_error *error) {
-    (void)user, (void)length;
+static tn_status build(void *user, const tn__assignment *assignment, tn_graph *graphs[TN__MAX_GRAPHS],
+                       uint32_t *count, tn_error *error) {
+    (void)user, (void)assignment;
     tn_builder *builder;
     TN_TRY(tn_builder_create(&(uint32_t){1}, 1, &builder, error));
     tn_value_id x = tn_builder_declare(builder, TN_VALUE_INPUT, "x", TN_TYPE_F32, 1, (uint64_t[]){0, WIDTH}, 2);

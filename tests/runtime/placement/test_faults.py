@@ -33,6 +33,10 @@ def test_streamed_weights_give_the_same_text(machine, tmp_path):
     assert result.stdout == expected
     assert "streamed in" in result.stderr
     assert fast.devices.total("Mock0", "upload_bytes") > 3 * 512 * 1024 * 4
+    faulty = machine("transfer=1e13,wrong=MATMUL,driver=2", "class=cpu,compute=1e9", model=wide)
+    result = faulty.run(*SMALL, "-n", 6, "-ngl", 0, "--disable-plugin", "cpu")
+    assert result.stdout == expected
+    assert "no longer streamed to Mock0" in result.stderr
 
 
 def test_a_run_sums_up_and_warns_of_a_fallback_and_of_compiling(machine):
@@ -64,12 +68,15 @@ def test_the_verdict_is_remembered_for_that_driver_and_shown_by_the_dry_run(mach
     faulty = machine("wrong=ROPE,driver=1")
     assert fallbacks(faulty) == []
     faulty.run(*SMALL)
-    assert len(faulty.devices.sessions()) > 1
+    first_sessions = len(faulty.devices.sessions())
     again = machine("wrong=ROPE,driver=1")
     assert fallbacks(again) == ["ROPE"]
-    again.run(*SMALL)
-    assert len(again.devices.sessions()) == 1
+    assert "ROPE falls back" in again.run(*SMALL).stderr
+    assert len(again.devices.sessions()) == 2 < first_sessions
     assert fallbacks(machine("driver=2")) == []
+    # The fault has passed, with the same driver.
+    assert "falls back" not in machine("driver=1").run(*SMALL).stderr
+    assert fallbacks(machine("driver=1")) == []
 
 
 def test_the_reference_takes_what_the_only_device_gets_wrong(machine, right_text):

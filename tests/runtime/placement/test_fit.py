@@ -188,7 +188,33 @@ def test_a_model_larger_than_memory_runs_from_the_file(machine, right_text):
     cpu = machine().plan(*tight)["devices"]["CPU"]
     assert cpu["mapped_bytes"] >= 6 * LAYER + OUTPUT
     assert cpu["total_bytes"] - cpu["mapped_bytes"] <= 400 * KIB
+    again = machine().plan(*shlex.split(machine().plan(*tight)["flags"]), "-t", 1)["devices"]["CPU"]
+    assert again["mapped_bytes"] == cpu["mapped_bytes"]
     assert machine().run(*tight).stdout == right_text
+
+
+def test_a_shorter_context_is_taken_if_it_keeps_the_weights_packed(machine):
+    flags = ["-t", 1, "--device-memory", "CPU=3M"]
+    if machine().plan(*flags, *SMALL)["devices"]["CPU"]["mapped_bytes"] > LAYER:
+        pytest.skip("this machine's CPU plugin packs no weights")
+    plan = machine().plan(*flags)
+    assert 1024 <= plan["context_length"] < 4096
+    assert plan["devices"]["CPU"]["mapped_bytes"] < LAYER
+
+
+@pytest.mark.parametrize("flags", [[], ["-ngl", 99], ["-ts", "1,0"]])
+@pytest.mark.parametrize("op", ["MATMUL", "ATTENTION"])
+def test_a_fallback_passes_over_a_device_with_no_room_for_it(machine, op, flags):
+    plan = machine(f"decline={op}", "memory=100K").plan(*flags)
+    assert {fallback["device"] for fallback in plan["steps"][0]["fallbacks"]} == {"CPU"}
+    assert plan["context_length"] == 16384
+
+
+def test_steps_shrink_to_fit_a_devices_largest_buffer(machine, right_text):
+    result = machine("largest=400K").run("-c", 512)
+    assert result.stdout == right_text
+    assert "-ub is lowered from 512 to" in result.stderr
+    assert "Mock0 (mock): layers: 0-5, output" in result.stderr
 
 
 def test_what_fits_nowhere_is_refused_with_the_shortfall_and_a_context_that_fits(machine):
@@ -214,7 +240,8 @@ def test_too_many_pinned_layers_are_refused_before_loading_with_a_number_that_fi
 def test_require_gpu_refuses_what_would_end_on_the_cpu(machine):
     assert "there is no GPU" in machine().refusal("--require-gpu")
     assert "of the 7 layers fit" in machine("memory=500K").refusal("--require-gpu")
-    assert "no op of the model" in machine("ops=1:0").refusal("--require-gpu")
+    assert "MATMUL on blk.0.attn_q.weight would fall back" in machine("decline=MATMUL").refusal("--require-gpu")
+    assert "-ngl" not in machine("memory=5K").refusal("--require-gpu")
     assert machine("memory=500K").layers(*SMALL, "--require-gpu", "-ngl", 2)["Mock0"] == 2
 
 
