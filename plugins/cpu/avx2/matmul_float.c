@@ -28,8 +28,10 @@ TEMPLATE void multiply_tile(tn_type type, bool streams, size_t tokens, const uin
 
 TEMPLATE void multiply_group(tn_type type, bool streams, size_t tokens, const uint8_t *weights, size_t length,
                              const float *x, size_t depth, vec (*results)[2]) {
-    UNROLL for (size_t count = 1; count <= TILE; count++) if (count == (tokens < TILE ? tokens : TILE))
-        multiply_tile(type, streams, count, weights, length, x, depth, results);
+    UNROLL for (size_t count = 1; count <= TILE; count++) {
+        if (count == (tokens < TILE ? tokens : TILE))
+            multiply_tile(type, streams, count, weights, length, x, depth, results);
+    }
 }
 
 static void multiply_widened(const uint8_t *weights, size_t length, const float *x, size_t depth,

@@ -48,7 +48,9 @@ TEMPLATE size_t prefetch_distance(tn_type type) {
 
 TEMPLATE void prefetch_run(tn_type type, const uint8_t *block, int run, size_t distance) {
     size_t bytes = packed_block_bytes(type) / (size_t)run_count(type);
-    UNROLL for (size_t i = 0; i < bytes; i += LINE) __builtin_prefetch(block + distance + (size_t)run * bytes + i);
+    UNROLL for (size_t i = 0; i < bytes; i += LINE) {
+        __builtin_prefetch(block + distance + (size_t)run * bytes + i);
+    }
 }
 
 TEMPLATE void spread_block(tn_type type, const uint8_t *restrict block, uint8_t *restrict to) {
@@ -57,8 +59,10 @@ TEMPLATE void spread_block(tn_type type, const uint8_t *restrict block, uint8_t 
         run_factors *factors = factors_of(type, to, run);
         UNROLL for (int side = 0; side < 2; side++) {
             UNROLL for (int part = 0; part < part_count(type); part++) {
-                UNROLL for (int i = 0; i < step_count(type); i++) weights_of(type, to, run, part, i)[side] =
-                    read_weights(type, block, run, part, step_of(type, part, i), side);
+                UNROLL for (int i = 0; i < step_count(type); i++) {
+                    weights_of(type, to, run, part, i)[side] =
+                        read_weights(type, block, run, part, step_of(type, part, i), side);
+                }
                 if (run_count(type) > 1)
                     factors->multiplier[part][side] = read_multiplier(type, block, run, part, side);
             }
@@ -83,8 +87,10 @@ TEMPLATE void sum_part(tn_type type, bool spread, int tokens, const uint8_t *blo
     UNROLL for (int i = 0; i < step_count(type); i++) {
         const int step = step_of(type, part, i);
         __m256i weights[2];
-        UNROLL for (int side = 0; side < 2; side++) weights[side] =
-            spread ? weights_of(type, block, run, part, i)[side] : read_weights(type, block, run, part, step, side);
+        UNROLL for (int side = 0; side < 2; side++) {
+            weights[side] = spread ? weights_of(type, block, run, part, i)[side]
+                                   : read_weights(type, block, run, part, step, side);
+        }
         UNROLL for (int t = 0; t < tokens; t++) {
             __m256i four = broadcast_word(x[t].values + 4 * step);
             UNROLL for (int side = 0; side < 2; side++) {
@@ -101,12 +107,13 @@ TEMPLATE void sum_part(tn_type type, bool spread, int tokens, const uint8_t *blo
     UNROLL for (int side = 0; side < 2; side++) {
         __m256i multiplier = spread && run_count(type) > 1 ? factors_of(type, block, run)->multiplier[part][side]
                                                            : read_multiplier(type, block, run, part, side);
-        UNROLL for (int t = 0; t < tokens; t++) sums[t][side] = _mm256_madd_epi16(sums[t][side], multiplier);
+        UNROLL for (int t = 0; t < tokens; t++) {
+            sums[t][side] = _mm256_madd_epi16(sums[t][side], multiplier);
+        }
     }
 }
 
-/* Vector by vector: memcpy() and initialisers would go through memory in halves, which stalls the loads after them.
- */
+/* memcpy() and initialisers would store half a vector at a time, which stalls the loads after them. */
 TEMPLATE void copy_sums(int tokens, __m256i to[GROUP][2], __m256i from[GROUP][2]) {
     UNROLL for (int i = 0; i < 2 * tokens; i++) {
         to[i / 2][i % 2] = from ? from[i / 2][i % 2] : _mm256_setzero_si256();
@@ -118,8 +125,11 @@ TEMPLATE void add_run(tn_type type, bool spread, int tokens, const uint8_t *bloc
     UNROLL for (int part = 0; part < part_count(type); part++) {
         __m256i sums[GROUP][2];
         sum_part(type, spread, tokens, block, run, part, x + run * tokens, sums);
-        UNROLL for (int t = 0; t < tokens; t++) UNROLL for (int side = 0; side < 2; side++) totals[t][side] =
-            _mm256_add_epi32(totals[t][side], sums[t][side]);
+        UNROLL for (int t = 0; t < tokens; t++) {
+            UNROLL for (int side = 0; side < 2; side++) {
+                totals[t][side] = _mm256_add_epi32(totals[t][side], sums[t][side]);
+            }
+        }
         /* Keeps the loads of one part from being shared with the next, which would hold them on the stack. */
         __asm__ volatile("" ::: "memory");
     }
@@ -131,20 +141,25 @@ TEMPLATE void finish_block(tn_type type, bool spread, int tokens, const uint8_t 
     vec sums[GROUP][2];
     UNROLL for (int side = 0; side < 2; side++) {
         vec scale = spread ? factors_of(type, block, run_count(type) - 1)->scale[side] : read_half(block, 0, side);
-        UNROLL for (int t = 0; t < tokens; t++) sums[t][side] =
-            vec_fma(_mm256_cvtepi32_ps(totals[t][side]), scale * x[t].scale, results[t][side]);
+        UNROLL for (int t = 0; t < tokens; t++) {
+            sums[t][side] = vec_fma(_mm256_cvtepi32_ps(totals[t][side]), scale * x[t].scale, results[t][side]);
+        }
     }
     const int minimum_count = has_minimum(type) ? run_count(type) : 0;
     UNROLL for (int run = 0; run < minimum_count; run++) {
         UNROLL for (int side = 0; side < 2; side++) {
             vec minimum =
                 spread ? factors_of(type, block, run)->minimum[side] : read_minimum(type, block, run, side);
-            UNROLL for (int t = 0; t < tokens; t++) sums[t][side] =
-                vec_fma(minimum, vec_all(x[run * tokens + t].sum), sums[t][side]);
+            UNROLL for (int t = 0; t < tokens; t++) {
+                sums[t][side] = vec_fma(minimum, vec_all(x[run * tokens + t].sum), sums[t][side]);
+            }
         }
     }
-    UNROLL for (int t = 0; t < tokens; t++) UNROLL for (int side = 0; side < 2; side++) results[t][side] =
-        sums[t][side];
+    UNROLL for (int t = 0; t < tokens; t++) {
+        UNROLL for (int side = 0; side < 2; side++) {
+            results[t][side] = sums[t][side];
+        }
+    }
 }
 
 TEMPLATE void multiply_spread(tn_type type, int tokens, const uint8_t *block, size_t length, const tn__quants *x,
@@ -153,7 +168,9 @@ TEMPLATE void multiply_spread(tn_type type, int tokens, const uint8_t *block, si
     for (const tn__quants *end = x + length / 32 * (size_t)tokens; x < end; x += runs * tokens) {
         __m256i totals[GROUP][2];
         copy_sums(tokens, totals, NULL);
-        ROLLED for (int run = 0; run < runs; run++) add_run(type, true, tokens, block, run, x, totals);
+        ROLLED for (int run = 0; run < runs; run++) {
+            add_run(type, true, tokens, block, run, x, totals);
+        }
         finish_block(type, true, tokens, block, x, totals, results);
         block += (size_t)runs * spread_run_bytes(type);
     }

@@ -14,7 +14,9 @@ TEMPLATE float largest_magnitude(const float *x, size_t count) {
 
 TEMPLATE void round_32(const float *x, float scale, float inverse, tn__quants *to, size_t block_length) {
     __m256i rounded[4];
-    UNROLL for (size_t i = 0; i < 4; i++) rounded[i] = _mm256_cvtps_epi32(vec_load(x + i * LANES) * inverse);
+    UNROLL for (size_t i = 0; i < 4; i++) {
+        rounded[i] = _mm256_cvtps_epi32(vec_load(x + i * LANES) * inverse);
+    }
     __m256i bytes =
         _mm256_packs_epi16(_mm256_packs_epi32(rounded[0], rounded[1]), _mm256_packs_epi32(rounded[2], rounded[3]));
     bytes = _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));

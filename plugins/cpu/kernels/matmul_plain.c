@@ -13,10 +13,16 @@ TEMPLATE void multiply_tile(const float *rows, const float *x, size_t depth, flo
     while (k + LANES <= depth) {
         vec parts[TOKENS][ROWS] = {{{0}}};
         for (size_t end = depth - k < SLICE ? depth : k + SLICE; k + LANES <= end; k += LANES)
-            UNROLL for (size_t t = 0; t < tokens; t++) UNROLL for (size_t r = 0; r < ROWS; r++) parts[t][r] =
-                vec_fma(vec_load(rows + r * depth + k), vec_load(x + t * depth + k), parts[t][r]);
-        UNROLL for (size_t t = 0; t < tokens; t++) UNROLL for (size_t r = 0; r < ROWS; r++) sums[t][r] +=
-            parts[t][r];
+            UNROLL for (size_t t = 0; t < tokens; t++) {
+                UNROLL for (size_t r = 0; r < ROWS; r++) {
+                    parts[t][r] = vec_fma(vec_load(rows + r * depth + k), vec_load(x + t * depth + k), parts[t][r]);
+                }
+            }
+        UNROLL for (size_t t = 0; t < tokens; t++) {
+            UNROLL for (size_t r = 0; r < ROWS; r++) {
+                sums[t][r] += parts[t][r];
+            }
+        }
     }
     UNROLL for (size_t t = 0; t < tokens; t++) {
         UNROLL for (size_t r = 0; r < ROWS; r++) {

@@ -146,13 +146,17 @@ TEMPLATE vec vec_load_as(tn_type type, const void *array, size_t index) {
 
 TEMPLATE float vec_sum(vec value) {
     float sum = 0;
-    UNROLL for (int i = 0; i < LANES; i += 2) sum += value[i] + value[i + 1];
+    UNROLL for (int i = 0; i < LANES; i += 2) {
+        sum += value[i] + value[i + 1];
+    }
     return sum;
 }
 
 TEMPLATE float vec_highest(vec value) {
     float highest = value[0];
-    UNROLL for (int i = 1; i < LANES; i++) highest = value[i] > highest ? value[i] : highest;
+    UNROLL for (int i = 1; i < LANES; i++) {
+        highest = value[i] > highest ? value[i] : highest;
+    }
     return highest;
 }
 
