@@ -39,6 +39,9 @@ static void multiply(const tn__product *product) {
     tn_decode_fn decode = tn_decoder(product->type);
     const float *x = product->tokens;
     float *rows = product->work;
+    /* Whole panels are activated, so the rows that a last one lacks must hold numbers too. */
+    if (product->row_count < TN__PANEL_ROWS)
+        memset(product->results, 0, product->token_count * TN__PANEL_ROWS * sizeof *product->results);
     for (size_t row = 0; row < product->row_count; row += ROWS) {
         size_t present = product->row_count - row < ROWS ? product->row_count - row : ROWS, t = 0;
         decode(product->panel + row * row_bytes, rows, present * depth);

@@ -25,6 +25,7 @@
 
 typedef float vec __attribute__((vector_size(4 * LANES)));
 typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
+typedef uint32_t uvec __attribute__((vector_size(4 * LANES)));
 
 #ifdef __AVX2__
 
@@ -60,7 +61,6 @@ TEMPLATE void vec_store_f16(void *to, vec value) {
 #else
 
 typedef uint16_t hvec __attribute__((vector_size(2 * LANES)));
-typedef uint32_t uvec __attribute__((vector_size(4 * LANES)));
 
 TEMPLATE vec vec_all(float value) {
     return (vec){value, value, value, value};
@@ -173,7 +173,7 @@ TEMPLATE vec vec_exp(vec x) {
     series = vec_fma(series, r, vec_all(0.5f));
     series = vec_fma(series, r, vec_all(1));
     series = vec_fma(series, r, vec_all(1));
-    vec power = (vec)((((ivec)shifted + 127) & 255) << 23);
+    vec power = (vec)((((uvec)shifted + 127) & 255) << 23);
     return (vec)((ivec)(series * power) & ~(x < -87.0f));
 }
 
