@@ -118,7 +118,7 @@ static tn_status check_activate(tn__proposal *node, tn_error *error) {
     const tn_value *x = node->inputs[0], *factor = node->inputs[1];
     int64_t activation = attribute(node, TN_ATTRIBUTE_ACTIVATION).value.integer;
     REQUIRE(!factor || same_matrix(x, factor), "the factor must have the shape of the input");
-    REQUIRE(activation >= 0 && activation <= TN_ACTIVATION_GELU_TANH, "ACTIVATION is unknown");
+    REQUIRE(activation >= 0 && activation <= TN_ACTIVATION_GELU_ERF, "ACTIVATION is unknown");
     return make(node, TN_TYPE_F32, x, x->dims[1], error);
 }
 
@@ -152,7 +152,9 @@ static tn_status check_attention(tn__proposal *node, tn_error *error) {
 static tn_status check_route(tn__proposal *node, tn_error *error) {
     const tn_value *scores = node->inputs[0];
     int64_t count = attribute(node, TN_ATTRIBUTE_COUNT).value.integer;
+    int64_t sharing = attribute(node, TN_ATTRIBUTE_SHARING).value.integer;
     REQUIRE(count >= 1 && (uint64_t)count <= scores->dims[1], "COUNT must be 1 to the number of experts");
+    REQUIRE(sharing >= 0 && sharing <= TN_SHARING_SCORES, "SHARING is unknown");
     TN_TRY(make(node, TN_TYPE_I32, scores, (uint64_t)count, error));
     return make(node, TN_TYPE_F32, scores, (uint64_t)count, error);
 }
@@ -168,12 +170,55 @@ static tn_status check_routed_matmul(tn__proposal *node, tn_error *error) {
 }
 
 static tn_status check_conv(tn__proposal *node, tn_error *error) {
-    const tn_value *x = node->inputs[0], *weight = node->inputs[1], *state = node->state;
+    const tn_value *x = node->inputs[0], *weight = node->inputs[1], *bias = node->inputs[3], *state = node->state;
     REQUIRE(is_matrix(weight) && !weight->symbol && weight->dims[0] == x->dims[1], "the weight must be F32[W, T]");
     REQUIRE(is_table(node->inputs[2], 4), "the sequences must be I32[S, 4]");
     REQUIRE(is(state, TN_TYPE_F32, 3) && state->dims[1] + 1 == weight->dims[1] && state->dims[2] == x->dims[1],
             "the state must be F32[slots, T - 1, W]");
+    REQUIRE(!bias || (is_vector(bias) && bias->dims[0] == x->dims[1]), "the bias must be F32[W]");
     return make(node, TN_TYPE_F32, x, x->dims[1], error);
+}
+
+static tn_status check_scan(tn__proposal *node, tn_error *error) {
+    const tn_value *x = node->inputs[0], *steps = node->inputs[1], *rates = node->inputs[2], *b = node->inputs[3];
+    const tn_value *skip = node->inputs[5], *state = node->state;
+    REQUIRE(is(state, TN_TYPE_F32, 3) && state->dims[1] == x->dims[1], "the state must be F32[slots, H * P, Z]");
+    REQUIRE(is_matrix(steps) && same_rows(steps, x) && x->dims[1] % steps->dims[1] == 0,
+            "the steps must be F32[N, H], and H divide a row");
+    uint64_t head_count = steps->dims[1], state_size = state->dims[2];
+    REQUIRE((is_vector(rates) || (is_matrix(rates) && !rates->symbol && rates->dims[1] == state_size)) &&
+                rates->dims[0] == head_count,
+            "the rates must be F32[H, Z] or F32[H]");
+    REQUIRE(is_matrix(b) && same_rows(b, x) && same_matrix(b, node->inputs[4]) && b->dims[1] % state_size == 0 &&
+                head_count % (b->dims[1] / state_size) == 0,
+            "b and c must be F32[N, G * Z], and G divide H");
+    REQUIRE(is_vector(skip) && skip->dims[0] == head_count, "the skip must be F32[H]");
+    REQUIRE(is_table(node->inputs[6], 4), "the sequences must be I32[S, 4]");
+    return make(node, TN_TYPE_F32, x, x->dims[1], error);
+}
+
+static tn_status check_combine(tn__proposal *node, tn_error *error) {
+    const tn_value *x = node->inputs[0], *shares = node->inputs[1];
+    REQUIRE(is_matrix(shares) && same_rows(shares, x) && x->dims[1] % shares->dims[1] == 0,
+            "the shares must be F32[N, C], and C divide a row");
+    return make(node, TN_TYPE_F32, x, x->dims[1] / shares->dims[1], error);
+}
+
+static tn_status check_scale(tn__proposal *node, tn_error *error) {
+    return make(node, TN_TYPE_F32, node->inputs[0], node->inputs[0]->dims[1], error);
+}
+
+static tn_status check_read(tn__proposal *node, tn_error *error) {
+    const tn_value *state = node->inputs[0], *ids = node->inputs[1];
+    REQUIRE(state->kind == TN_VALUE_STATE && state->rank >= 2 && holds_reals(state),
+            "the first input must be a state with rows of reals");
+    REQUIRE(is(ids, TN_TYPE_I32, 1), "the ids must be I32[N]");
+    return make(node, state->type, ids, tn_value_width(state), error);
+}
+
+static tn_status check_write(tn__proposal *node, tn_error *error) {
+    REQUIRE(is(node->inputs[0], node->state->type, 2), "the first input must be [N, W] of the state's type");
+    return check_scatter(node, error);
 }
 
 #define WITH(name) (1u << TN_ATTRIBUTE_##name)
@@ -193,10 +238,15 @@ static const struct rule {
     [TN_OP_LAYER_NORM] = {check_norm, 2, 3, WITH(EPSILON), false},
     [TN_OP_ACTIVATE] = {check_activate, 1, 2, WITH(ACTIVATION), false},
     [TN_OP_ROPE] = {check_rope, 3, 3, WITH(HEAD_SIZE) | WITH(PAIRING) | WITH(SCALE), false},
-    [TN_OP_ATTENTION] = {check_attention, 6, 6, WITH(SCALE), false},
-    [TN_OP_ROUTE] = {check_route, 1, 1, WITH(COUNT), false},
+    [TN_OP_ATTENTION] = {check_attention, 6, 6, WITH(SCALE) | WITH(CAP), false},
+    [TN_OP_ROUTE] = {check_route, 1, 1, WITH(COUNT) | WITH(SHARING), false},
     [TN_OP_ROUTED_MATMUL] = {check_routed_matmul, 3, 3, 0, false},
-    [TN_OP_CAUSAL_CONV] = {check_conv, 3, 3, 0, true},
+    [TN_OP_CAUSAL_CONV] = {check_conv, 3, 4, 0, true},
+    [TN_OP_SELECTIVE_SCAN] = {check_scan, 7, 7, 0, true},
+    [TN_OP_COMBINE] = {check_combine, 2, 2, 0, false},
+    [TN_OP_SCALE] = {check_scale, 1, 1, WITH(SCALE) | WITH(CAP), false},
+    [TN_OP_READ_ROWS] = {check_read, 2, 2, 0, false},
+    [TN_OP_WRITE_ROWS] = {check_write, 2, 2, 0, true},
 };
 
 tn_status tn__check_node(tn__proposal *node, tn_error *error) {
@@ -215,12 +265,15 @@ tn_status tn__check_node(tn__proposal *node, tn_error *error) {
         allowed &= ~(1u << key);
     }
     REQUIRE(isfinite(attribute(node, TN_ATTRIBUTE_SCALE).value.real), "SCALE must be finite");
+    double cap = attribute(node, TN_ATTRIBUTE_CAP).value.real;
+    REQUIRE(isfinite(cap) && !signbit(cap), "CAP must be finite and not negative");
     if (rule->writes_state)
         REQUIRE(node->state && node->state->kind == TN_VALUE_STATE, "it needs a state to write");
     else
         REQUIRE(!node->state, "it writes no state");
     for (uint32_t i = 0; node->state && i < TN__MAX_INPUTS; i++)
         REQUIRE(node->inputs[i] != node->state, "the state that it writes cannot be an input too");
-    REQUIRE(node->op == TN_OP_GATHER_ROWS || is_matrix(node->inputs[0]), "the first input must be F32[N, W]");
+    bool moves_rows = node->op == TN_OP_GATHER_ROWS || node->op == TN_OP_READ_ROWS || node->op == TN_OP_WRITE_ROWS;
+    REQUIRE(moves_rows || is_matrix(node->inputs[0]), "the first input must be F32[N, W]");
     return rule->check(node, error);
 }

@@ -72,6 +72,19 @@ static void scatter_rows(const tn__call *call) {
                              (size_t)x.width);
 }
 
+static void move_rows(const tn__call *call) {
+    bool reads = call->node->op == TN_OP_READ_ROWS;
+    operand from = input(call, 0), ids = input(call, 1), to = result(call, 0);
+    size_t bytes = tn_type_bytes(to.value->type, (uint64_t)to.width);
+    for (int64_t n = 0; n < ids.rows; n++) {
+        int64_t id = ids.integers[n];
+        if (id >= 0 && id < (reads ? from.rows : to.rows))
+            memcpy(to.bytes + (reads ? n : id) * bytes, from.bytes + (reads ? id : n) * bytes, bytes);
+        else if (reads)
+            memset(to.bytes + n * bytes, 0, bytes);
+    }
+}
+
 static void matmul(const tn__call *call) {
     operand x = input(call, 0), weight = input(call, 1), y = result(call, 0);
     const float *bias = optional(call, 2);
@@ -89,6 +102,17 @@ static void elementwise(const tn__call *call) {
         float other = b.reals[b.value->rank == 1 ? i % y.width : i];
         y.reals[i] = call->node->op == TN_OP_ADD ? a.reals[i] + other : a.reals[i] * other;
     }
+}
+
+static double capped(const tn__call *call, double x) {
+    double cap = real(call, TN_ATTRIBUTE_CAP, 0);
+    return cap > 0 ? cap * tanh(x / cap) : x;
+}
+
+static void scale_rows(const tn__call *call) {
+    operand x = input(call, 0), y = result(call, 0);
+    for (int64_t i = 0; i < y.rows * y.width; i++)
+        y.reals[i] = (float)capped(call, x.reals[i] * real(call, TN_ATTRIBUTE_SCALE, 1));
 }
 
 static void norm(const tn__call *call) {
@@ -114,8 +138,9 @@ static void activate(const tn__call *call) {
     int64_t activation = integer(call, TN_ATTRIBUTE_ACTIVATION);
     for (int64_t i = 0; i < x.rows * x.width; i++) {
         double v = x.reals[i];
-        double f = activation == TN_ACTIVATION_SILU
-                       ? v / (1 + exp(-v))
+        double f = activation == TN_ACTIVATION_SILU ? v / (1 + exp(-v))
+                   : activation == TN_ACTIVATION_GELU_ERF
+                       ? v / 2 * (1 + erf(v / sqrt(2)))
                        : v / 2 * (1 + tanh(sqrt(2 / M_PI) * (v + 0.044715 * v * v * v)));
         y.reals[i] = (float)(f * (factor ? factor[i] : 1));
     }
@@ -151,7 +176,7 @@ static void attend(const tn__call *call, const float *query, int64_t cache_head,
         for (int64_t entry = span[0]; entry < span[1]; entry++) {
             int64_t slot = pages.integers[first_page + entry / page_length] * page_length + entry % page_length;
             decode(&keys, slot * head_count + cache_head, key_size, row);
-            double score = scale * dot(query, row, key_size);
+            double score = capped(call, scale * dot(query, row, key_size));
             highest = fmax(highest, score);
             if (pass == 0)
                 continue;
@@ -182,7 +207,7 @@ static tn_status attention(const tn__call *call, tn_error *error) {
 
 static void route(const tn__call *call) {
     operand all_scores = input(call, 0), all_experts = result(call, 0), all_shares = result(call, 1);
-    int64_t count = all_experts.width;
+    int64_t count = all_experts.width, sharing = integer(call, TN_ATTRIBUTE_SHARING);
     for (int64_t n = 0; n < all_scores.rows; n++) {
         const float *scores = all_scores.reals + n * all_scores.width;
         int32_t *experts = all_experts.integers + n * count;
@@ -194,11 +219,25 @@ static void route(const tn__call *call) {
             if (at < count)
                 experts[at] = expert;
         }
-        double total = 0;
+        double total = 0, highest = scores[experts[0]];
+        for (int64_t i = 0; i < (sharing == TN_SHARING_ALL ? all_scores.width : count); i++)
+            total += exp(scores[sharing == TN_SHARING_ALL ? i : experts[i]] - highest);
         for (int64_t c = 0; c < count; c++)
-            total += exp((double)scores[experts[c]] - scores[experts[0]]);
-        for (int64_t c = 0; c < count; c++)
-            all_shares.reals[n * count + c] = (float)(exp((double)scores[experts[c]] - scores[experts[0]]) / total);
+            all_shares.reals[n * count + c] = sharing == TN_SHARING_SCORES
+                                                  ? scores[experts[c]]
+                                                  : (float)(exp(scores[experts[c]] - highest) / total);
+    }
+}
+
+static void combine(const tn__call *call) {
+    operand x = input(call, 0), shares = input(call, 1), y = result(call, 0);
+    for (int64_t n = 0; n < y.rows; n++) {
+        for (int64_t i = 0; i < y.width; i++) {
+            double sum = 0;
+            for (int64_t c = 0; c < shares.width; c++)
+                sum += (double)shares.reals[n * shares.width + c] * x.reals[n * x.width + c * y.width + i];
+            y.reals[n * y.width + i] = (float)sum;
+        }
     }
 }
 
@@ -225,18 +264,16 @@ static float conv_input(const operand *x, const operand *state, const int32_t *s
 }
 
 static tn_status causal_conv(const tn__call *call, tn_error *error) {
+    TN_TRY(tn_host_check_slots(call->graph, call->node, call->addresses, call->counts, error));
+    const float *bias = optional(call, 3);
     operand x = input(call, 0), weight = input(call, 1), sequences = input(call, 2);
     operand y = result(call, 0), state = result(call, 1);
     int64_t kept = weight.width - 1;
     for (const int32_t *sequence = sequences.integers; sequence < sequences.integers + 4 * sequences.rows;
          sequence += 4) {
-        if (sequence[0] < 0 || sequence[1] < 0 || (int64_t)sequence[0] + sequence[1] > x.rows || sequence[2] < -1 ||
-            sequence[2] >= state.rows || sequence[3] < 0 || sequence[3] >= state.rows)
-            return TN_FAIL(error, TN_ERROR_INVALID,
-                           "CAUSAL_CONV: a sequence has tokens or slots that do not exist");
         for (int64_t channel = 0; channel < x.width; channel++) {
             for (int64_t time = 0; time < sequence[1]; time++) {
-                double sum = 0;
+                double sum = bias ? bias[channel] : 0;
                 for (int64_t tap = 0; tap <= kept; tap++)
                     sum += (double)weight.reals[channel * weight.width + tap] *
                            conv_input(&x, &state, sequence, time - kept + tap, channel);
@@ -246,6 +283,39 @@ static tn_status causal_conv(const tn__call *call, tn_error *error) {
                 state.reals[sequence[3] * state.width + i * x.width + channel] =
                     conv_input(&x, &state, sequence, sequence[1] - kept + i, channel);
         }
+    }
+    return TN_OK;
+}
+
+/* Takes one channel of one token through its `size` elements of state. */
+static double scan_channel(const tn__call *call, int64_t token, int64_t channel, float *state, int64_t size) {
+    operand x = input(call, 0), steps = input(call, 1), rates = input(call, 2), b = input(call, 3);
+    operand c = input(call, 4), skip = input(call, 5);
+    int64_t head = channel / (x.width / steps.width), group = head / (steps.width / (b.width / size));
+    double value = x.reals[token * x.width + channel], raw = steps.reals[token * steps.width + head];
+    double step = fmax(raw, 0) + log1p(exp(-fabs(raw))), sum = skip.reals[head] * value;
+    for (int64_t z = 0; z < size; z++) {
+        double rate = rates.reals[rates.value->rank == 1 ? head : head * size + z];
+        int64_t at = token * b.width + group * size + z;
+        state[z] = (float)(state[z] * exp(step * rate) + step * value * b.reals[at]);
+        sum += (double)state[z] * c.reals[at];
+    }
+    return sum;
+}
+
+static tn_status selective_scan(const tn__call *call, tn_error *error) {
+    TN_TRY(tn_host_check_slots(call->graph, call->node, call->addresses, call->counts, error));
+    operand sequences = input(call, 6), y = result(call, 0), states = result(call, 1);
+    int64_t size = states.width / y.width;
+    for (const int32_t *sequence = sequences.integers; sequence < sequences.integers + 4 * sequences.rows;
+         sequence += 4) {
+        float *state = states.reals + sequence[3] * states.width;
+        for (int64_t i = 0; i < states.width; i++)
+            state[i] = sequence[2] < 0 ? 0 : states.reals[sequence[2] * states.width + i];
+        for (int64_t n = sequence[0]; n < sequence[0] + sequence[1]; n++)
+            for (int64_t channel = 0; channel < y.width; channel++)
+                y.reals[n * y.width + channel] =
+                    (float)scan_channel(call, n, channel, state + channel * size, size);
     }
     return TN_OK;
 }
@@ -273,11 +343,17 @@ tn_status tn__evaluate(const tn__call *call, tn_error *error) {
         [TN_OP_ROPE] = rope,
         [TN_OP_ROUTE] = route,
         [TN_OP_ROUTED_MATMUL] = routed_matmul,
+        [TN_OP_COMBINE] = combine,
+        [TN_OP_SCALE] = scale_rows,
+        [TN_OP_READ_ROWS] = move_rows,
+        [TN_OP_WRITE_ROWS] = move_rows,
     };
     if (call->node->op == TN_OP_ATTENTION)
         return attention(call, error);
     if (call->node->op == TN_OP_CAUSAL_CONV)
         return causal_conv(call, error);
+    if (call->node->op == TN_OP_SELECTIVE_SCAN)
+        return selective_scan(call, error);
     infallible[call->node->op](call);
     return TN_OK;
 }

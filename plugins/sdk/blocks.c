@@ -72,6 +72,17 @@ static inline void block_Q8_0(const uint8_t *restrict block, float *restrict to)
         to[i] = scale * (float)(int8_t)block[2 + i];
 }
 
+const int8_t tn_iq4_levels[16] = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
+
+/* scale:2 nibbles:16, each of which picks a level */
+static inline void block_IQ4_NL(const uint8_t *restrict block, float *restrict to) {
+    uint8_t quants[32];
+    unpack32(block + 2, NULL, quants);
+    float scale = load_f16(block);
+    for (int i = 0; i < 32; i++)
+        to[i] = scale * (float)tn_iq4_levels[quants[i]];
+}
+
 /* Eight groups of 32, each with a 6-bit multiplier for the scale and one for the minimum. Those of groups 0 to 3
  * are the low 6 bits of bytes 0-3 and 4-7 of `sixes`; those of groups 4 to 7 are the nibbles of bytes 8-11 below
  * the top 2 bits of those same bytes. Groups 2j and 2j + 1 share 32 bytes of nibbles, and bit g of fifths[i]
@@ -116,7 +127,7 @@ static inline void block_Q6_K(const uint8_t *restrict block, float *restrict to)
     }
 }
 
-#define DECODED_TYPES(X) X(F16) X(BF16) X(Q4_0) X(Q4_1) X(Q5_0) X(Q5_1) X(Q8_0) X(Q4_K) X(Q5_K) X(Q6_K)
+#define DECODED_TYPES(X) X(F16) X(BF16) X(Q4_0) X(Q4_1) X(Q5_0) X(Q5_1) X(Q8_0) X(Q4_K) X(Q5_K) X(Q6_K) X(IQ4_NL)
 
 #define DEFINE_DECODER(name)                                                                                       \
     static void decode_##name(const void *from, float *to, size_t count) {                                         \
@@ -137,33 +148,6 @@ tn_decode_fn tn_decoder(tn_type type) {
         return decode_##name;
         DECODER_CASE(F32)
         DECODED_TYPES(DECODER_CASE)
-    default:
-        return NULL;
-    }
-}
-
-static void encode_F32(const float *from, void *to, size_t count) {
-    memcpy(to, from, count * sizeof *from);
-}
-
-static void encode_F16(const float *from, void *to, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        memcpy((uint8_t *)to + 2 * i, &(uint16_t){tn_f32_to_f16(from[i])}, 2);
-}
-
-static void encode_BF16(const float *from, void *to, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        memcpy((uint8_t *)to + 2 * i, &(uint16_t){tn_f32_to_bf16(from[i])}, 2);
-}
-
-tn_encode_fn tn_encoder(tn_type type) {
-    switch (type) {
-    case TN_TYPE_F32:
-        return encode_F32;
-    case TN_TYPE_F16:
-        return encode_F16;
-    case TN_TYPE_BF16:
-        return encode_BF16;
     default:
         return NULL;
     }

@@ -193,3 +193,19 @@ tn_status tn_host_check_attention(const tn_graph *graph, const tn_node *node, vo
         return TN_FAIL(error, TN_ERROR_INVALID, "ATTENTION: the sequences leave out some tokens");
     return TN_OK;
 }
+
+tn_status tn_host_check_slots(const tn_graph *graph, const tn_node *node, void *const *addresses,
+                              const uint32_t *counts, tn_error *error) {
+    tn_value_id id = tn_node_input(graph, node, node->op == TN_OP_CAUSAL_CONV ? 2 : 6);
+    const int32_t(*sequences)[4] = addresses[id];
+    int64_t slot_count = (int64_t)tn_result_value(graph, node, 1)->dims[0], next = 0;
+    bool fits = true;
+    for (uint64_t s = 0; fits && s < tn_value_rows(tn_graph_value(graph, id), counts); next += sequences[s++][1])
+        fits = sequences[s][0] == next && sequences[s][1] >= 0 && sequences[s][2] >= -1 &&
+               sequences[s][2] < slot_count && sequences[s][3] >= 0 && sequences[s][3] < slot_count;
+    if (!fits || next != (int64_t)tn_value_rows(tn_input_value(graph, node, 0), counts))
+        return TN_FAIL(error, TN_ERROR_INVALID,
+                       "%s: the sequences do not tile the tokens, or name slots that do not exist",
+                       tn_op_name(node->op));
+    return TN_OK;
+}

@@ -31,22 +31,38 @@
      * each head turns by the F32 product position * frequencies[i], and is multiplied by SCALE. PAIRING. */       \
     X(ROPE, 9)                                                                                                     \
     /* q[N, H * D], keys any[pages, L, G, D], values any[pages, L, G, E], sequences I32[S, 3], pages I32[P],       \
-     * spans I32[N, 2] -> [N, H * E]. SCALE, by default 1 / sqrt(D).                                               \
+     * spans I32[N, 2] -> [N, H * E]. Scores are multiplied by SCALE, by default 1 / sqrt(D), then held under CAP. \
      * A sequence is (first token, token count, index of its first page in `pages`), and the sequences tile the    \
      * tokens in order. Entry e of a sequence is row e % L of its page e / L. A token's span is (first, end): it   \
      * attends to the entries first <= e < end, at least one. Query head h reads cache head h / (H / G). */        \
     X(ATTENTION, 10)                                                                                               \
     /* scores[N, E] -> experts I32[N, COUNT], shares[N, COUNT]: the best scores in falling order, the lower index  \
-     * first among equals, and the softmax over just those. */                                                     \
+     * first among equals. SHARING. */                                                                             \
     X(ROUTE, 11)                                                                                                   \
     /* x[N, K] or x[N, C * K], weights any[E, M, K], experts I32[N, C] -> [N, C * M]: one product for each chosen  \
      * expert, of the token's one row or of its C rows. An expert outside the weights gives zeros. */              \
     X(ROUTED_MATMUL, 12)                                                                                           \
-    /* x[N, W], weight[W, T], sequences I32[S, 4] -> [N, W], state[slots, T - 1, W]. Each channel is convolved     \
-     * with its last T inputs, the oldest first. A sequence is (first token, token count, source slot, destination \
-     * slot): its earlier inputs come from the source, or are zero if that is -1, and its last T - 1 inputs go to  \
-     * the destination. No slot is the destination of one sequence and either slot of another. */                  \
-    X(CAUSAL_CONV, 13)
+    /* x[N, W], weight[W, T], sequences I32[S, 4], bias[W]? -> [N, W], state[slots, T - 1, W]. Each channel is     \
+     * convolved with its last T inputs, the oldest first. A sequence is (first token, token count, source slot,   \
+     * destination slot), and the sequences tile the tokens in order. Its earlier inputs come from the source, or  \
+     * are zero if that is -1, and its last T - 1 inputs go to the destination, which may be the source. No slot   \
+     * is the destination of one sequence and either slot of another. */                                           \
+    X(CAUSAL_CONV, 13)                                                                                             \
+    /* x[N, H * P], steps[N, H], rates[H, Z] or [H], b[N, G * Z], c[N, G * Z], skip[H], sequences I32[S, 4]        \
+     * -> [N, H * P], state[slots, H * P, Z]. The selective scan, with sequences as in CAUSAL_CONV. Channel i is   \
+     * of head h = i / P and group g = h / (H / G). Token by token, with d = log(1 + exp(steps[h])): state[i, z] = \
+     * state[i, z] * exp(d * rates[h, z]) + d * x[i] * b[g, z], rounded to F32 result[i] = skip[h] * x[i] + the    \
+     * sum over z of state[i, z] * c[g, z] */                                                                      \
+    X(SELECTIVE_SCAN, 14)                                                                                          \
+    /* x[N, C * W], shares[N, C] -> [N, W]: the sum of a token's C rows, each times its share. */                  \
+    X(COMBINE, 15)                                                                                                 \
+    /* x[N, W] -> x times SCALE, then held under CAP. */                                                           \
+    X(SCALE, 16)                                                                                                   \
+    /* state any[R, W], ids I32[N] -> [N, W] of the state's type, bit for bit and dense whatever the state's       \
+     * layout. An id outside the state gives a row of zero bytes. */                                               \
+    X(READ_ROWS, 17)                                                                                               \
+    /* x[N, W] of the state's type, ids I32[N] -> state any[R, W], bit for bit. Ids are as in SCATTER_ROWS. */     \
+    X(WRITE_ROWS, 18)
 
 /* Zero is every attribute's default, and an attribute at its default is left out of the graph. */
 #define TN_ATTRIBUTES(X)                                                                                           \
@@ -55,7 +71,9 @@
     X(ACTIVATION, 3) /* TN_ACTIVATION_* */                                                                         \
     X(HEAD_SIZE, 4)  /* integer */                                                                                 \
     X(PAIRING, 5)    /* TN_PAIRING_* */                                                                            \
-    X(COUNT, 6)      /* integer */
+    X(COUNT, 6)      /* integer */                                                                                 \
+    X(CAP, 7)        /* real: x becomes CAP * tanh(x / CAP); left out, x stays as it is */                         \
+    X(SHARING, 8)    /* TN_SHARING_* */
 
 typedef uint32_t tn_op;
 typedef uint32_t tn_attribute_key;
@@ -73,6 +91,13 @@ enum {
 enum {
     TN_ACTIVATION_SILU = 0,      /* x / (1 + exp(-x)) */
     TN_ACTIVATION_GELU_TANH = 1, /* x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3))) */
+    TN_ACTIVATION_GELU_ERF = 2,  /* x / 2 * (1 + erf(x / sqrt(2))) */
+};
+
+enum {
+    TN_SHARING_CHOSEN = 0, /* the softmax over the chosen scores */
+    TN_SHARING_ALL = 1,    /* the softmax over all the scores */
+    TN_SHARING_SCORES = 2, /* the scores as they are, which ranks logits */
 };
 
 enum {

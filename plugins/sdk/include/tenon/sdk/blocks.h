@@ -12,7 +12,10 @@ extern "C" {
 typedef void (*tn_decode_fn)(const void *from, float *to, size_t count);
 typedef void (*tn_encode_fn)(const float *from, void *to, size_t count);
 
-/* NULL if the type has none. */
+/* What the nibbles of IQ4_NL stand for, in rising order. */
+extern const int8_t tn_iq4_levels[16];
+
+/* NULL if the type has none. The types that a state may have are those with an encoder. */
 tn_decode_fn tn_decoder(tn_type type);
 tn_encode_fn tn_encoder(tn_type type);
 
