@@ -115,7 +115,9 @@ static tn_status prepare(tn_context *context, const tn_registry *registry, const
     context->tokens = calloc(length, sizeof *context->tokens);
     context->counting = calloc(length, sizeof *context->counting);
     context->spans = calloc(length, sizeof *context->spans);
-    return context->tokens && context->counting && context->spans ? TN_OK : TN_FAIL_MEMORY(error);
+    context->window_spans = calloc(length, sizeof *context->window_spans);
+    return context->tokens && context->counting && context->spans && context->window_spans ? TN_OK
+                                                                                           : TN_FAIL_MEMORY(error);
 }
 
 tn_status tn_context_create(const tn_registry *registry, const tn_model *model, const tn_context_options *options,
@@ -147,6 +149,7 @@ void tn_context_destroy(tn_context *context) {
     free(context->tokens);
     free(context->counting);
     free(context->spans);
+    free(context->window_spans);
     free(context);
 }
 

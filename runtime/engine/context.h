@@ -20,7 +20,7 @@ struct tn_context {
     /* An entry for each place in the context, touched as it fills. With one sequence that has all the pages in
      * order, positions, cache slots, pages and outputs are all slices of `counting`. */
     tn_token *tokens;
-    int32_t *counting, (*spans)[2];
+    int32_t *counting, (*spans)[2], (*window_spans)[2];
 };
 
 /* Fits the model anew, to what is free now. */

@@ -6,7 +6,7 @@
 
 typedef struct step {
     uint32_t counts[TN__SYMBOL_COUNT];
-    int32_t sequence[3];
+    int32_t sequence[3], state_slots[4];
     void *data[TN__PORT_COUNT];
 } step;
 
@@ -34,10 +34,13 @@ static tn_run describe_step(const tn_context *context, uint32_t first, uint32_t 
                              [TN__SEQUENCES] = 1,
                              [TN__PAGES] = (end - 1) / TN__PAGE_LENGTH + 1},
                   .sequence = {0, (int32_t)count, 0},
+                  .state_slots = {0, (int32_t)count, first ? 0 : -1, 0},
                   .data = {[TN__IN_TOKENS] = context->tokens + first,
                            [TN__IN_POSITIONS] = context->counting + first,
                            [TN__IN_SLOTS] = context->counting + first,
                            [TN__IN_SPANS] = context->spans + first,
+                           [TN__IN_WINDOW_SPANS] = context->window_spans + first,
+                           [TN__IN_STATE_SLOTS] = out->state_slots,
                            [TN__IN_SEQUENCES] = out->sequence,
                            [TN__IN_PAGES] = context->counting,
                            [TN__IN_OUTPUTS] = context->counting + (count - output_count),
@@ -116,7 +119,10 @@ tn_status tn_context_decode(tn_context *context, const tn_token *tokens, size_t 
     for (uint32_t i = first; i < last; i++) {
         context->tokens[i] = tokens[i - first];
         context->counting[i] = (int32_t)i;
-        context->spans[i][1] = (int32_t)i + 1;
+        context->spans[i][1] = (int32_t)(context->architecture.bidirectional ? last : i + 1);
+        context->window_spans[i][0] =
+            i < context->architecture.window ? 0 : (int32_t)(i + 1 - context->architecture.window);
+        context->window_spans[i][1] = (int32_t)i + 1;
     }
     /* Whatever plan is made on the way has to hold these tokens. */
     uint32_t *least = &context->placer.subject.least_context, usual = *least;

@@ -33,7 +33,11 @@ typedef struct tn__architecture {
     double epsilon;
     double attention_scale; /* 0 for the usual one */
     bool scale_by_layer;    /* the scale is divided by the layer's number, from 1 */
-    tn__rope rope;
+    double attention_cap;   /* 0 for none */
+    uint32_t window;        /* the tokens that a windowed layer sees, its own included */
+    bool bidirectional;     /* every token sees its whole sequence, so nothing is remembered between calls */
+    bool gives_embeddings;  /* it has no output layer: a row of output is `width` long */
+    tn__rope rope, window_rope;
 } tn__architecture;
 
 /* Tensors go by their GGUF names, less ".weight" or ".bias", with # for the layer. */

@@ -32,7 +32,7 @@ static tn_value_id attention(tn__network *network, tn_value_id x) {
     for (uint64_t i = 0; i < 3; i++)
         qkv[i] =
             tn__linear(network, "blk.#.attn_qkv", normed, width, (tn__rows){i * width, width, 3 * width}, true);
-    tn_value_id mixed = tn__keep_outputs(network, tn__self_attention(network, qkv[0], qkv[1], qkv[2]));
+    tn_value_id mixed = tn__keep_outputs(network, tn__self_attention(network, qkv[0], qkv[1], qkv[2], false));
     x = tn__keep_outputs(network, x);
     return tn__sum(network, x, tn__linear(network, "blk.#.attn_output", mixed, width, tn__all_rows(width), true));
 }
@@ -48,8 +48,7 @@ static tn_value_id feed_forward(tn__network *network, tn_value_id x) {
 static tn_value_id build(tn__network *network) {
     const tn__architecture *self = network->architecture;
     tn_value_id x = tn__embed(network);
-    x = tn__sum(network, x,
-                tn__lookup(network, "position_embd", self->trained_context, network->inputs[TN__IN_POSITIONS]));
+    x = tn__sum(network, x, tn__lookup(network, "position_embd", self->trained_context, tn__positions(network)));
     for (; network->layer < self->layer_count; network->layer++)
         x = feed_forward(network, attention(network, x));
     return tn__logits(network, TN_OP_LAYER_NORM, x);

@@ -44,7 +44,7 @@ static tn_value_id attention(tn__network *network, tn_value_id x) {
         tn__linear(network, "blk.#.attn_k", normed, width, tn__all_rows(cache_heads * self->key_size), biased);
     tn_value_id v =
         tn__linear(network, "blk.#.attn_v", normed, width, tn__all_rows(cache_heads * self->value_size), biased);
-    tn_value_id mixed = tn__keep_outputs(network, tn__self_attention(network, q, k, v));
+    tn_value_id mixed = tn__keep_outputs(network, tn__self_attention(network, q, k, v, false));
     x = tn__keep_outputs(network, x);
     return tn__sum(
         network, x,

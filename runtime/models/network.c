@@ -1,4 +1,4 @@
-/* Starting and ending a family's graph, and declaring its tensors. */
+/* Declaring a family's tensors. */
 #include "models/network.h"
 
 #include <inttypes.h>
@@ -74,50 +74,4 @@ tn_value_id tn__vector(tn__network *network, const char *name, const char *suffi
     else if (weight.tensor->type != TN_TYPE_F32)
         refuse_type(network, weight.tensor, "F32, F16 or BF16");
     return declare(network, &weight, name, suffix, rows, TN_TYPE_F32, 0);
-}
-
-static void declare_inputs(tn__network *network) {
-    static const struct {
-        const char *name;
-        uint32_t symbol;
-        uint64_t columns;
-    } inputs[] = {
-        [TN__IN_TOKENS] = {"tokens", TN__TOKENS, 0},
-        [TN__IN_POSITIONS] = {"positions", TN__TOKENS, 0},
-        [TN__IN_SLOTS] = {"slots", TN__TOKENS, 0},
-        [TN__IN_SPANS] = {"spans", TN__TOKENS, 2},
-        [TN__IN_SEQUENCES] = {"sequences", TN__SEQUENCES, 3},
-        [TN__IN_PAGES] = {"pages", TN__PAGES, 0},
-        [TN__IN_OUTPUTS] = {"outputs", TN__OUTPUTS, 0},
-    };
-    for (size_t i = 0; i < TN__OUT_LOGITS; i++)
-        network->inputs[i] =
-            tn_builder_declare(network->builder, TN_VALUE_INPUT, inputs[i].name, TN_TYPE_I32, inputs[i].symbol + 1,
-                               (uint64_t[]){0, inputs[i].columns}, inputs[i].columns ? 2 : 1);
-}
-
-tn_status tn__build_graph(const tn_model *model, const tn__architecture *architecture, tn__cache_shape cache,
-                          const uint32_t bounds[TN__SYMBOL_COUNT], tn__weights *weights, tn_graph **graph,
-                          tn_error *error) {
-    tn__network network = {.architecture = architecture,
-                           .settings = {.model = model, .error = error},
-                           .cache = cache,
-                           .weights = weights,
-                           .embeddings = TN_NO_VALUE,
-                           .frequencies = TN_NO_VALUE};
-    TN_TRY(tn_builder_create(bounds, TN__SYMBOL_COUNT, &network.builder, error));
-    declare_inputs(&network);
-    tn_value_id logits = architecture->family->build(&network);
-    tn_builder_name(network.builder, logits, "logits");
-    tn_builder_output(network.builder, logits);
-
-    /* What went wrong with the file explains whatever the builder then tripped over. */
-    if (network.settings.status != TN_OK) {
-        tn_builder_finish(network.builder, NULL, NULL);
-        return network.settings.status;
-    }
-    tn_status status = tn_builder_finish(network.builder, graph, error);
-    if (status != TN_OK)
-        tn_error_prefix(error, model->path);
-    return status;
 }
