@@ -70,9 +70,16 @@ typedef struct tn_device_info {
     double transfer_bytes_per_second; /* to and from the host */
 } tn_device_info;
 
+enum {
+    /* A token's results are to have the same bits whatever else is in the run, and in a graph of any bounds. */
+    TN_SESSION_DETERMINISTIC = 1,
+};
+
 typedef struct tn_session_options {
     uint32_t size;
     uint32_t thread_count; /* 0 for the default */
+    uint32_t flags;
+    uint32_t reserved;
 } tn_session_options;
 
 /* One place where a resident value is an operand. */
