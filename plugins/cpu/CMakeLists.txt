@@ -8,7 +8,8 @@ endif()
 pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET GLOBAL hwloc>=2.5)
 
 add_library(tenon-cpu-common STATIC
-    compile.c layout.c measure.c pool.c run.c step_attention.c step_products.c step_rows.c topology.c)
+    compile.c layout.c measure.c panels.c pool.c run.c step_attention.c step_experts.c step_products.c
+    step_recurrent.c step_rows.c topology.c)
 target_include_directories(tenon-cpu-common PUBLIC .)
 target_link_libraries(tenon-cpu-common PUBLIC Tenon::sdk PkgConfig::HWLOC Threads::Threads m)
 
@@ -22,7 +23,8 @@ endif()
 function(tenon_cpu_variant name rank)
     cmake_parse_arguments(variant "" "" "FLAGS;KERNELS" ${ARGN})
     add_library(tenon-kernels-${name} OBJECT
-        kernels/attention.c kernels/limits.c kernels/matmul_plain.c kernels/rows.c ${variant_KERNELS})
+        kernels/attention.c kernels/cache.c kernels/limits.c kernels/matmul_plain.c kernels/recurrent.c
+        kernels/route.c kernels/rows.c ${variant_KERNELS})
     target_compile_options(tenon-kernels-${name} PRIVATE ${variant_FLAGS} ${kernel_optimisation} -fno-lto)
     target_link_libraries(tenon-kernels-${name} PRIVATE tenon-cpu-common)
 

@@ -3,30 +3,8 @@
 
 tn_status tn__supports(tn_session *session, const tn_graph *graph, uint32_t index, tn_error *reason) {
     (void)session;
-    static const tn_known_op known[] = {
-        {TN_OP_GATHER_ROWS, 2, {0}},
-        {TN_OP_SCATTER_ROWS, 2, {0}},
-        {TN_OP_MATMUL, 3, {0}},
-        {TN_OP_ADD, 2, {0}},
-        {TN_OP_MUL, 2, {0}},
-        {TN_OP_RMS_NORM, 3, {TN_ATTRIBUTE_EPSILON}},
-        {TN_OP_LAYER_NORM, 3, {TN_ATTRIBUTE_EPSILON}},
-        {TN_OP_ACTIVATE, 2, {TN_ATTRIBUTE_ACTIVATION}},
-        {TN_OP_ROPE, 3, {TN_ATTRIBUTE_HEAD_SIZE, TN_ATTRIBUTE_PAIRING, TN_ATTRIBUTE_SCALE}},
-        {TN_OP_ATTENTION, 6, {TN_ATTRIBUTE_SCALE}},
-    };
-    TN_TRY(tn_decline_unknown(graph, index, known, sizeof known / sizeof *known, reason));
-    TN_TRY(tn_decline_past(graph, index, TN_ATTRIBUTE_ACTIVATION, TN_ACTIVATION_GELU_TANH, reason));
-    TN_TRY(tn_decline_past(graph, index, TN_ATTRIBUTE_PAIRING, TN_PAIRING_HALVES, reason));
-    TN_TRY(tn_decline_uncoded(graph, index, reason));
-
+    TN_TRY(tn_decline_undefined(graph, index, reason));
     const tn_node *node = tn_graph_node(graph, index);
-    for (uint32_t i = 0; i < tn_node_operand_count(node); i++) {
-        bool is_cache = node->op == TN_OP_ATTENTION ? i == 1 || i == 2 : node->op == TN_OP_SCATTER_ROWS && i == 2;
-        tn_type type = is_cache ? tn__operand(graph, node, i)->type : TN_TYPE_F32;
-        if (type != TN_TYPE_F32 && type != TN_TYPE_F16 && type != TN_TYPE_BF16)
-            return TN_FAIL(reason, TN_ERROR_UNSUPPORTED, "its caches are F32, F16 or BF16");
-    }
     if (node->op != TN_OP_ATTENTION)
         return TN_OK;
     if (tn__operand(graph, node, 1)->dims[1] % tn__cache_block())
@@ -41,10 +19,6 @@ static const tn_node *node_if(const tn_graph *graph, uint32_t index, tn_op op) {
     return index < graph->node_count && tn_graph_node(graph, index)->op == op ? tn_graph_node(graph, index) : NULL;
 }
 
-static const tn__token_form *form_of(const tn_graph *graph, const tn_node *product) {
-    return tn__kernel_for(tn__operand(graph, product, 1))->form;
-}
-
 /* The node at `index`, if the products' results are its inputs and nobody else's. */
 static const tn_node *match_last(const tn_graph *graph, const uint32_t *reads, const tn__step *step,
                                  uint32_t index) {
@@ -52,7 +26,7 @@ static const tn_node *match_last(const tn_graph *graph, const uint32_t *reads, c
     const tn_node *last = activate ? activate : add;
     if (!last || step->product_count != (activate ? activate->input_count : 1))
         return NULL;
-    if (add && tn__operand(graph, add, 1)->rank != 2)
+    if (add && (step->kind == &tn__experts_step || tn__operand(graph, add, 1)->rank != 2))
         return NULL;
     for (uint32_t i = 0; i < step->product_count; i++) {
         tn_value_id made = tn_node_result(graph, step->products[i], 0);
@@ -62,18 +36,28 @@ static const tn_node *match_last(const tn_graph *graph, const uint32_t *reads, c
     return last;
 }
 
+/* Whether the product can read the tokens as they are prepared for the first. */
+static bool shares_tokens(const tn_graph *graph, const tn_node *first, const tn_node *product) {
+    const tn_value *a = tn__operand(graph, first, 1), *b = tn__operand(graph, product, 1);
+    if (first->op == TN_OP_ROUTED_MATMUL && (tn_node_input(graph, first, 2) != tn_node_input(graph, product, 2) ||
+                                             a->dims[0] != b->dims[0] || a->dims[2] != b->dims[2]))
+        return false;
+    return tn__kernel_for(a)->form == tn__kernel_for(b)->form;
+}
+
 static bool match_products(const tn_graph *graph, const uint32_t *reads, uint32_t first, tn__step *step) {
-    *step = (tn__step){
-        .kind = TN__PRODUCTS, .first_node = first, .tokens = tn_node_input(graph, tn_graph_node(graph, first), 0)};
-    step->norm = node_if(graph, first, TN_OP_RMS_NORM);
-    if (!step->norm)
-        step->norm = node_if(graph, first, TN_OP_LAYER_NORM);
+    const tn_node *node = tn_graph_node(graph, first);
+    tn_op op = node->op == TN_OP_ROUTED_MATMUL ? TN_OP_ROUTED_MATMUL : TN_OP_MATMUL;
+    *step = (tn__step){.kind = op == TN_OP_MATMUL ? &tn__products_step : &tn__experts_step,
+                       .first_node = first,
+                       .norm = node->op == TN_OP_RMS_NORM || node->op == TN_OP_LAYER_NORM ? node : NULL,
+                       .tokens = tn_node_input(graph, node, 0)};
     tn_value_id shared = step->norm ? tn_node_result(graph, step->norm, 0) : step->tokens;
     uint32_t next = first + (step->norm != NULL);
-    for (const tn_node *product;
-         step->product_count < TN__MAX_PRODUCTS && (product = node_if(graph, next, TN_OP_MATMUL)); next++) {
+    for (const tn_node *product; step->product_count < TN__MAX_PRODUCTS && (product = node_if(graph, next, op));
+         next++) {
         if (tn_node_input(graph, product, 0) != shared ||
-            (step->product_count && form_of(graph, product) != form_of(graph, step->products[0])))
+            (step->product_count && !shares_tokens(graph, step->products[0], product)))
             break;
         step->products[step->product_count++] = product;
     }
@@ -91,18 +75,16 @@ static bool touches(const tn_graph *graph, const tn_node *node, tn_value_id id) 
     return false;
 }
 
-/* Gathers and scatters reach rows of other threads, so their table may appear in the step only once. */
+/* Ids reach the rows of other threads, so a table may appear in the step only once. */
 static bool reaches_across(const tn_graph *graph, const tn_node *node, const tn_node *other) {
-    if (node->op != TN_OP_GATHER_ROWS && node->op != TN_OP_SCATTER_ROWS)
-        return false;
-    return touches(graph, other, tn_node_operand(graph, node, node->op == TN_OP_GATHER_ROWS ? 0 : 2));
+    return tn__table(graph, node) != TN_NO_VALUE && touches(graph, other, tn__table(graph, node));
 }
 
 static bool joins_rows(const tn_graph *graph, const tn__step *step, const tn_node *node) {
     enum { LONGEST = 16 };
     const tn_value *rows = tn__walked(graph, tn_graph_node(graph, step->first_node));
-    if (step->kind != TN__ROWS || step->node_count == LONGEST || rows->symbol != tn__walked(graph, node)->symbol ||
-        rows->dims[0] != tn__walked(graph, node)->dims[0])
+    if (step->kind != &tn__rows_step || step->node_count == LONGEST ||
+        rows->symbol != tn__walked(graph, node)->symbol || rows->dims[0] != tn__walked(graph, node)->dims[0])
         return false;
     for (uint32_t i = 0; i < step->node_count; i++) {
         const tn_node *earlier = tn_graph_node(graph, step->first_node + i);
@@ -112,17 +94,23 @@ static bool joins_rows(const tn_graph *graph, const tn__step *step, const tn_nod
     return true;
 }
 
+/* Of a node that is no product. */
+static const tn__step_kind *kind_of(tn_op op) {
+    return op == TN_OP_ATTENTION        ? &tn__attention_step
+           : op == TN_OP_CAUSAL_CONV    ? &tn__conv_step
+           : op == TN_OP_SELECTIVE_SCAN ? &tn__scan_step
+                                        : &tn__rows_step;
+}
+
 static void find_steps(tn_program *program, const uint32_t *reads) {
     const tn_graph *graph = program->graph;
     for (uint32_t index = 0; index < graph->node_count;) {
         const tn_node *node = tn_graph_node(graph, index);
         tn__step *step = &program->steps[program->step_count];
         if (!match_products(graph, reads, index, step))
-            *step = (tn__step){.kind = node->op == TN_OP_ATTENTION ? TN__ATTENTION : TN__ROWS,
-                               .first_node = index,
-                               .node_count = 1};
+            *step = (tn__step){.kind = kind_of(node->op), .first_node = index, .node_count = 1};
         index += step->node_count;
-        if (step->kind == TN__ROWS && program->step_count && joins_rows(graph, step - 1, node))
+        if (step->kind == &tn__rows_step && program->step_count && joins_rows(graph, step - 1, node))
             step[-1].node_count++;
         else
             program->step_count++;
@@ -139,12 +127,10 @@ static void lease_step(tn_program *program, uint32_t index) {
         program->leases[tn_node_result(graph, step->norm, 0)].bytes = 0;
     for (uint32_t i = 0; step->last && i < step->product_count; i++)
         program->leases[tn_node_result(graph, step->products[i], 0)].bytes = 0;
-    if (step->kind == TN__PRODUCTS)
-        tn_lease_touch(&program->leases[graph->value_count + index], tn__products_shared_bytes(graph, step), index);
+    if (step->kind->shared_bytes)
+        tn_lease_touch(&program->leases[graph->value_count + index], step->kind->shared_bytes(graph, step), index);
 
-    uint64_t work_bytes = step->kind == TN__ROWS       ? tn__rows_work_bytes(graph, step)
-                          : step->kind == TN__PRODUCTS ? tn__products_work_bytes(graph, step)
-                                                       : tn__attention_step_work_bytes(graph, step);
+    uint64_t work_bytes = step->kind->work_bytes ? step->kind->work_bytes(graph, step) : 0;
     if (work_bytes > program->thread_bytes)
         program->thread_bytes = tn_round_up(work_bytes, TN_BUFFER_ALIGNMENT);
 }
@@ -169,7 +155,8 @@ tn_status tn__compile(tn_session *session, const tn_graph *graph, tn_program **p
     tn_program *made = calloc(1, sizeof *made);
     if (!made)
         return TN_FAIL_MEMORY(error);
-    made->graph = graph;
+    /* Never no scratch, so that there is always a buffer to bind. */
+    *made = (tn_program){.graph = graph, .thread_bytes = TN_BUFFER_ALIGNMENT};
     uint32_t *reads = tn_count_reads(graph);
     tn_status status =
         reads ? build(made, reads, session->thread_count, scratch_bytes, error) : TN_FAIL_MEMORY(error);

@@ -1,7 +1,8 @@
 #include "layout.h"
 
 #include <tenon/sdk/blocks.h>
-#include <tenon/sdk/host.h>
+
+#include "program.h"
 
 /* What one thread reads from a source at a time: few calls, and still within its cache. */
 #define READ_BYTES (256u << 10)
@@ -10,21 +11,26 @@ static uint64_t stored_head_size(const tn_value *cache, uint64_t layout) {
     return layout == TN__VALUES ? tn_round_up(cache->dims[3], tn__cache_block()) : cache->dims[3];
 }
 
+static uint64_t matrix_count(const tn_value *weight) {
+    return weight->rank == 3 ? weight->dims[0] : 1;
+}
+
 static uint64_t stored_bytes(const tn_value *value, uint64_t layout) {
     if (layout == TN__DENSE)
         return tn_value_bytes(value, NULL);
     if (layout == TN__PANELS)
-        return tn_type_bytes(value->type, tn_round_up(value->dims[0], TN__PANEL_ROWS) * value->dims[1]);
+        return matrix_count(value) * tn__matrix_bytes(value, layout);
     return tn_type_bytes(value->type,
                          tn_value_rows(value, NULL) * value->dims[2] * stored_head_size(value, layout));
 }
 
-/* As a bit. Gathering and scattering serve every layout, and so wish for none. */
+/* As a bit. The ops that reach rows by id serve every layout but the panels of experts, and so wish for none. */
 static unsigned wish(const tn_value *value, const tn_use *use) {
-    tn_op op = tn_graph_node(use->graph, use->node)->op;
-    if ((op == TN_OP_GATHER_ROWS && use->operand == 0) || (op == TN_OP_SCATTER_ROWS && use->operand == 2))
+    const tn_node *node = tn_graph_node(use->graph, use->node);
+    tn_op op = node->op;
+    if (tn__table(use->graph, node) == tn_node_operand(use->graph, node, use->operand) && value->rank != 3)
         return 0;
-    if (op == TN_OP_MATMUL && use->operand == 1 && tn__packed_matmul(value->type))
+    if ((op == TN_OP_MATMUL || op == TN_OP_ROUTED_MATMUL) && use->operand == 1 && tn__packed_matmul(value->type))
         return 1u << TN__PANELS;
     if (op == TN_OP_ATTENTION && (use->operand == 1 || use->operand == 2))
         return 1u << (use->operand == 1 ? TN__KEYS : TN__VALUES);
@@ -55,18 +61,24 @@ typedef struct packing {
     tn_error *error; /* written by the first thread to fail */
 } packing;
 
+static uint64_t least(uint64_t a, uint64_t b) {
+    return a < b ? a : b;
+}
+
 /* The source is read, not mapped: its pages would count against the process beside their packed copy. */
 static void pack_panels(void *argument, uint32_t thread) {
     packing *job = argument;
     const tn__matmul_kernel *kernel = tn__kernel_for(job->value);
     uint8_t *rows = job->staging + thread * job->panels_per_read * job->panel_bytes;
-    uint64_t total = tn_value_bytes(job->value, NULL),
-             panel_count = (total + job->panel_bytes - 1) / job->panel_bytes;
+    uint64_t matrix_bytes = tn__matrix_bytes(job->value, TN__DENSE);
+    uint64_t panels_each = tn__matrix_bytes(job->value, TN__PANELS) / job->panel_bytes;
+    uint64_t panel_count = matrix_count(job->value) * panels_each;
     for (uint64_t first, end; tn__pool_take(job->pool, panel_count, UINT64_MAX, &first, &end);) {
-        for (; first < end && atomic_load(&job->status) == TN_OK; first += job->panels_per_read) {
-            size_t count = end - first < job->panels_per_read ? end - first : job->panels_per_read;
-            uint64_t offset = first * job->panel_bytes, wanted = count * job->panel_bytes;
-            uint64_t present = wanted < total - offset ? wanted : total - offset;
+        for (uint64_t count; first < end && atomic_load(&job->status) == TN_OK; first += count) {
+            count = least(least(end - first, job->panels_per_read), panels_each - first % panels_each);
+            uint64_t within = first % panels_each * job->panel_bytes, wanted = count * job->panel_bytes;
+            uint64_t offset = first / panels_each * matrix_bytes + within,
+                     present = least(wanted, matrix_bytes - within);
             tn_error error = {""};
             int expected = TN_OK, status = job->source->read(job->source->user, offset, present, rows, &error);
             if (status != TN_OK) {
@@ -76,7 +88,7 @@ static void pack_panels(void *argument, uint32_t thread) {
             }
             memset(rows + present, 0, wanted - present);
             for (size_t at = 0; at < wanted; at += job->panel_bytes)
-                kernel->pack(rows + at, job->value->dims[1], job->panels + offset + at);
+                kernel->pack(rows + at, tn__matrix_depth(job->value), job->panels + first * job->panel_bytes + at);
         }
     }
 }
@@ -85,7 +97,7 @@ static tn_status fill_panels(tn_session *session, const tn_value *value, const t
                              tn_error *error) {
     TN_TRY(tn__session_start_pool(session, error));
     packing job = {.pool = session->pool, .value = value, .source = source, .panels = panels, .error = error};
-    job.panel_bytes = tn_type_bytes(value->type, TN__PANEL_ROWS * value->dims[1]);
+    job.panel_bytes = tn_type_bytes(value->type, TN__PANEL_ROWS * tn__matrix_depth(value));
     /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a supported type has a size */
     job.panels_per_read = READ_BYTES / job.panel_bytes + 1;
     if (!(job.staging = malloc(session->thread_count * job.panels_per_read * job.panel_bytes)))
@@ -106,46 +118,52 @@ tn_status tn__pack(tn_session *session, const tn_value *value, const tn_source *
     return status;
 }
 
-/* Copies between a dense row and its place in a cache. */
-static inline __attribute__((always_inline)) void move_elements(const tn_value *cache, uint8_t *data, size_t row,
-                                                                uint8_t *dense, size_t size, bool writing) {
-    size_t page_length = cache->dims[1], head_count = cache->dims[2], head_size = cache->dims[3];
-    size_t block = tn__cache_block(), stored = stored_head_size(cache, cache->layout);
-    for (size_t head = 0; head < head_count; head++, dense += head_size * size) {
-        size_t slot = (row / page_length * head_count + head) * page_length + row % page_length;
-        if (cache->layout == TN__VALUES) {
-            uint8_t *at = data + slot * stored * size;
-            memcpy(writing ? at : dense, writing ? dense : at, head_size * size);
-            continue;
-        }
-        uint8_t *at = data + (slot / block * block * stored + slot % block) * size;
-        for (size_t i = 0; i < head_size; i++, at += block * size)
-            memcpy(writing ? at : dense + i * size, writing ? dense + i * size : at, size);
+/* Keys are interleaved in units of `size` bytes. */
+static inline __attribute__((always_inline)) void copy_key(uint8_t *at, uint8_t *dense, size_t bytes, size_t size,
+                                                           bool writing) {
+    for (size_t i = 0, stride = tn__cache_block() * size; i < bytes; i += size, at += stride)
+        memcpy(writing ? at : dense + i, writing ? dense + i : at, size);
+}
+
+static void copy_cache_row(const tn_value *cache, uint8_t *data, size_t row, uint8_t *dense, bool writing) {
+    size_t page_length = cache->dims[1], head_count = cache->dims[2], within = row % tn__cache_block();
+    size_t bytes = tn_type_bytes(cache->type, cache->dims[3]);
+    size_t stored = tn_type_bytes(cache->type, stored_head_size(cache, cache->layout));
+    uint8_t *at = data + (row / page_length * head_count * page_length + row % page_length) * stored;
+    for (size_t head = 0; head < head_count; head++, dense += bytes, at += page_length * stored) {
+        if (cache->layout == TN__VALUES)
+            memcpy(writing ? at : dense, writing ? dense : at, bytes);
+        else if (cache->type == TN_TYPE_F32)
+            copy_key(at - within * (stored - 4), dense, bytes, 4, writing);
+        else if (cache->type == TN_TYPE_F16 || cache->type == TN_TYPE_BF16)
+            copy_key(at - within * (stored - 2), dense, bytes, 2, writing);
+        else
+            copy_key(at - within * (stored - 1), dense, bytes, 1, writing);
     }
 }
 
-static inline __attribute__((always_inline)) void move_cache_row(const tn_value *cache, uint8_t *data, size_t row,
-                                                                 uint8_t *dense, bool writing) {
-    if (cache->type == TN_TYPE_F32)
-        move_elements(cache, data, row, dense, 4, writing);
-    else
-        move_elements(cache, data, row, dense, 2, writing);
-}
-
-void tn__read_row(const tn_value *table, const uint8_t *data, size_t row, float *to, void *work) {
-    size_t width = tn_value_width(table), row_bytes = tn_type_bytes(table->type, width),
-           within = row % TN__PANEL_ROWS;
+void tn__copy_row(const tn_value *table, uint8_t *data, size_t row, uint8_t *dense, bool writing) {
+    size_t width = tn_value_width(table), bytes = tn_type_bytes(table->type, width), within = row % TN__PANEL_ROWS;
     if (table->layout == TN__PANELS)
-        tn__kernel_for(table)->unpack_row(data + (row - within) * row_bytes, width, within, work);
-    else if (table->layout != TN__DENSE)
-        move_cache_row(table, (uint8_t *)data, row, work, false);
-    tn_decoder(table->type)(table->layout == TN__DENSE ? data + row * row_bytes : work, to, width);
+        tn__kernel_for(table)->unpack_row(data + (row - within) * bytes, width, within, dense);
+    else if (table->layout == TN__DENSE)
+        memcpy(writing ? data + row * bytes : dense, writing ? dense : data + row * bytes, bytes);
+    else
+        copy_cache_row(table, data, row, dense, writing);
 }
 
-void tn__write_row(const tn_value *table, uint8_t *data, size_t row, const float *from, void *work) {
+void tn__gather_row(const tn_value *table, uint8_t *data, size_t row, float *to, void *work) {
+    size_t width = tn_value_width(table);
+    if (table->layout != TN__DENSE)
+        tn__copy_row(table, data, row, work, false);
+    tn_decoder(table->type)(table->layout == TN__DENSE ? data + tn_type_bytes(table->type, row * width) : work, to,
+                            width);
+}
+
+void tn__scatter_row(const tn_value *table, uint8_t *data, size_t row, const float *from, void *work) {
     size_t width = tn_value_width(table);
     tn__narrow(table->type, from,
                table->layout == TN__DENSE ? data + tn_type_bytes(table->type, row * width) : work, width);
     if (table->layout != TN__DENSE)
-        move_cache_row(table, data, row, work, true);
+        tn__copy_row(table, data, row, work, true);
 }

@@ -2,6 +2,8 @@
 #ifndef TENON_CPU_LAYOUT_H
 #define TENON_CPU_LAYOUT_H
 
+#include <tenon/lease.h>
+
 #include "kernels/kernels.h"
 #include "session.h"
 
@@ -17,8 +19,25 @@ static inline const tn__matmul_kernel *tn__kernel_for(const tn_value *weight) {
     return weight->layout == TN__PANELS ? tn__packed_matmul(weight->type) : &tn__plain_matmul;
 }
 
-/* `work` has room for a row as F32. */
-void tn__read_row(const tn_value *table, const uint8_t *data, size_t row, float *to, void *work);
-void tn__write_row(const tn_value *table, uint8_t *data, size_t row, const float *from, void *work);
+/* Of a weight that is one matrix, or one for each expert. */
+static inline size_t tn__matrix_height(const tn_value *weight) {
+    return weight->dims[weight->rank - 2];
+}
+
+static inline size_t tn__matrix_depth(const tn_value *weight) {
+    return weight->dims[weight->rank - 1];
+}
+
+static inline size_t tn__matrix_bytes(const tn_value *weight, uint64_t layout) {
+    size_t rows = tn_round_up(tn__matrix_height(weight), layout == TN__PANELS ? TN__PANEL_ROWS : 1);
+    return tn_type_bytes(weight->type, rows * tn__matrix_depth(weight));
+}
+
+/* Bit for bit, between a dense row and its place. Only a state can be written. */
+void tn__copy_row(const tn_value *table, uint8_t *data, size_t row, uint8_t *dense, bool writing);
+
+/* Unless the table is dense, `work` has room for a row as F32. */
+void tn__gather_row(const tn_value *table, uint8_t *data, size_t row, float *to, void *work);
+void tn__scatter_row(const tn_value *table, uint8_t *data, size_t row, const float *from, void *work);
 
 #endif

@@ -7,17 +7,13 @@
 
 #include "layout.h"
 
-#define TN__MAX_PRODUCTS 4
+#define TN__MAX_PRODUCTS 8
 
-typedef enum tn__step_kind {
-    TN__ROWS,      /* nodes that each make a row from the same row of their inputs: a thread takes it through all */
-    TN__PRODUCTS,  /* an optional norm, the products that share its result, and an optional last node */
-    TN__ATTENTION, /* one node */
-} tn__step_kind;
+typedef struct tn__step_kind tn__step_kind;
 
 /* The last node of a step of products is the ADD or ACTIVATE of one product, or the ACTIVATE that joins two. */
 typedef struct tn__step {
-    tn__step_kind kind;
+    const tn__step_kind *kind;
     uint32_t first_node, node_count;
     const tn_node *norm, *last; /* NULL where absent */
     const tn_node *products[TN__MAX_PRODUCTS];
@@ -56,14 +52,21 @@ void tn__destroy_instance(tn_session *session, tn_instance *instance);
 tn_status tn__run(tn_session *session, tn_instance *instance, const uint32_t *counts, tn_order *order,
                   tn_error *error);
 
-/* Each kind of step: the scratch that a thread needs for it, and a thread's share of it. */
-uint64_t tn__rows_work_bytes(const tn_graph *graph, const tn__step *step);
-uint64_t tn__products_work_bytes(const tn_graph *graph, const tn__step *step);
-uint64_t tn__products_shared_bytes(const tn_graph *graph, const tn__step *step);
-uint64_t tn__attention_step_work_bytes(const tn_graph *graph, const tn__step *step);
-void tn__run_rows(const tn__task *task);
-void tn__run_products(const tn__task *task);
-void tn__run_attention(const tn__task *task);
+/* The scratch that a step needs, for each thread and for all, and a thread's share of it. NULL stands for none. */
+struct tn__step_kind {
+    uint64_t (*work_bytes)(const tn_graph *graph, const tn__step *step);
+    uint64_t (*shared_bytes)(const tn_graph *graph, const tn__step *step);
+    void (*run)(const tn__task *task);
+};
+
+/* Nodes that each make a row from the same row of their inputs: a thread takes it through all. */
+extern const tn__step_kind tn__rows_step;
+/* An optional norm, the products that share its result, and an optional last node. */
+extern const tn__step_kind tn__products_step;
+/* Routed products with the same input and choices, and an optional ACTIVATE. */
+extern const tn__step_kind tn__experts_step;
+/* One node each. */
+extern const tn__step_kind tn__attention_step, tn__conv_step, tn__scan_step;
 
 /* One row of an RMS_NORM or LAYER_NORM node. */
 void tn__norm_row(const tn__task *task, const tn_node *node, const float *x, float *to);
@@ -74,8 +77,8 @@ static inline void *tn__input(const tn__task *task, const tn_node *node, uint32_
     return id == TN_NO_VALUE ? NULL : task->addresses[id];
 }
 
-static inline void *tn__result(const tn__task *task, const tn_node *node) {
-    return task->addresses[tn_node_result(task->graph, node, 0)];
+static inline void *tn__result(const tn__task *task, const tn_node *node, uint32_t index) {
+    return task->addresses[tn_node_result(task->graph, node, index)];
 }
 
 /* An input that the op requires. */
@@ -83,9 +86,17 @@ static inline const tn_value *tn__operand(const tn_graph *graph, const tn_node *
     return tn_graph_value(graph, tn_node_operand(graph, node, index));
 }
 
+/* The value whose rows the node reaches by their ids, or TN_NO_VALUE. */
+static inline tn_value_id tn__table(const tn_graph *graph, const tn_node *node) {
+    if (node->op == TN_OP_GATHER_ROWS || node->op == TN_OP_READ_ROWS)
+        return tn_node_input(graph, node, 0);
+    bool writes = node->op == TN_OP_SCATTER_ROWS || node->op == TN_OP_WRITE_ROWS;
+    return writes ? tn_node_result(graph, node, 0) : TN_NO_VALUE;
+}
+
 /* The value whose rows a node of a row step walks. */
 static inline const tn_value *tn__walked(const tn_graph *graph, const tn_node *node) {
-    return tn__operand(graph, node, node->op == TN_OP_GATHER_ROWS ? 1 : 0);
+    return tn__operand(graph, node, tn__table(graph, node) == TN_NO_VALUE ? 0 : 1);
 }
 
 #endif

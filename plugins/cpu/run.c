@@ -42,12 +42,7 @@ static void run_steps(void *argument, uint32_t thread) {
             tn__pool_barrier(task.pool);
         task.step = &program->steps[i];
         task.shared = instance->scratch + step_leases[i].offset;
-        if (task.step->kind == TN__ROWS)
-            tn__run_rows(&task);
-        else if (task.step->kind == TN__PRODUCTS)
-            tn__run_products(&task);
-        else
-            tn__run_attention(&task);
+        task.step->kind->run(&task);
     }
 }
 
@@ -65,7 +60,9 @@ tn_status tn__run(tn_session *session, tn_instance *instance, const uint32_t *co
     const tn_node *checked = NULL;
     for (uint32_t i = 0; i < program->step_count; i++) {
         const tn_node *node = tn_graph_node(program->graph, program->steps[i].first_node);
-        if (program->steps[i].kind != TN__ATTENTION || (checked && same_tables(program->graph, node, checked)))
+        if (node->op == TN_OP_CAUSAL_CONV || node->op == TN_OP_SELECTIVE_SCAN)
+            TN_TRY(tn_host_check_slots(program->graph, node, instance->addresses, counts, error));
+        if (node->op != TN_OP_ATTENTION || (checked && same_tables(program->graph, node, checked)))
             continue;
         TN_TRY(tn_host_check_attention(program->graph, node, instance->addresses, counts, error));
         checked = node;

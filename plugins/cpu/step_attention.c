@@ -6,19 +6,29 @@
 /* Queries that share one pass over the cache. */
 enum { QUERIES_PER_ITEM = 64 };
 
-static size_t group_of(const tn_graph *graph, const tn_node *node) {
-    return tn__operand(graph, node, 0)->dims[1] / tn_value_width(tn__operand(graph, node, 1));
+/* All but the addresses. */
+static tn__attention describe(const tn_graph *graph, const tn_node *node) {
+    const tn_value *keys = tn__operand(graph, node, 1), *values = tn__operand(graph, node, 2);
+    return (tn__attention){
+        .key_type = keys->type,
+        .value_type = values->type,
+        .page_length = keys->dims[1],
+        .cache_head_count = keys->dims[2],
+        .key_size = keys->dims[3],
+        .value_size = values->dims[3],
+        .group = tn__operand(graph, node, 0)->dims[1] / tn_value_width(keys),
+        .scale = (float)tn_node_real(graph, node, TN_ATTRIBUTE_SCALE, 1 / sqrt((double)keys->dims[3])),
+        .cap = (float)tn_node_real(graph, node, TN_ATTRIBUTE_CAP, 0),
+    };
 }
 
 static size_t most_tokens(size_t group) {
     return group < QUERIES_PER_ITEM ? QUERIES_PER_ITEM / group : 1;
 }
 
-uint64_t tn__attention_step_work_bytes(const tn_graph *graph, const tn__step *step) {
-    const tn_node *node = tn_graph_node(graph, step->first_node);
-    size_t group = group_of(graph, node);
-    return tn__attention_work_bytes(most_tokens(group) * group, tn__operand(graph, node, 1)->dims[3],
-                                    tn__operand(graph, node, 2)->dims[3]);
+static uint64_t work_bytes(const tn_graph *graph, const tn__step *step) {
+    tn__attention attention = describe(graph, tn_graph_node(graph, step->first_node));
+    return tn__attention_work_bytes(&attention, most_tokens(attention.group));
 }
 
 /* The last sequence that begins at or before the token, which passes over empty ones. */
@@ -34,26 +44,16 @@ static const int32_t *sequence_of(const int32_t (*sequences)[3], size_t count, s
     return sequences[low];
 }
 
-void tn__run_attention(const tn__task *task) {
+static void run(const tn__task *task) {
     const tn_graph *graph = task->graph;
     const tn_node *node = tn_graph_node(graph, task->step->first_node);
-    const tn_value *keys = tn__operand(graph, node, 1), *values = tn__operand(graph, node, 2);
-    const tn__attention attention = {
-        .key_type = keys->type,
-        .value_type = values->type,
-        .keys = tn__input(task, node, 1),
-        .values = tn__input(task, node, 2),
-        .page_length = keys->dims[1],
-        .cache_head_count = keys->dims[2],
-        .key_size = keys->dims[3],
-        .value_size = values->dims[3],
-        .group = group_of(graph, node),
-        .scale = (float)tn_node_real(graph, node, TN_ATTRIBUTE_SCALE, 1 / sqrt((double)keys->dims[3])),
-        .queries = tn__input(task, node, 0),
-        .pages = tn__input(task, node, 4),
-        .spans = tn__input(task, node, 5),
-        .results = tn__result(task, node),
-    };
+    tn__attention attention = describe(graph, node);
+    attention.queries = tn__input(task, node, 0);
+    attention.keys = tn__input(task, node, 1);
+    attention.values = tn__input(task, node, 2);
+    attention.pages = tn__input(task, node, 4);
+    attention.spans = tn__input(task, node, 5);
+    attention.results = tn__result(task, node, 0);
     const int32_t(*sequences)[3] = task->addresses[tn_node_operand(graph, node, 3)];
     size_t sequence_count = tn_value_rows(tn__operand(graph, node, 3), task->counts);
     size_t token_count = tn_value_rows(tn__operand(graph, node, 0), task->counts);
@@ -75,3 +75,5 @@ void tn__run_attention(const tn__task *task) {
         }
     }
 }
+
+const tn__step_kind tn__attention_step = {.work_bytes = work_bytes, .run = run};

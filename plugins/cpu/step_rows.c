@@ -3,13 +3,19 @@
 
 #include "program.h"
 
-uint64_t tn__rows_work_bytes(const tn_graph *graph, const tn__step *step) {
-    uint64_t widest = 0;
+static uint64_t work_bytes(const tn_graph *graph, const tn__step *step) {
+    uint64_t most = 0;
     for (uint32_t i = 0; i < step->node_count; i++) {
-        uint64_t width = tn_value_width(tn_result_value(graph, tn_graph_node(graph, step->first_node + i), 0));
-        widest = width > widest ? width : widest;
+        const tn_node *node = tn_graph_node(graph, step->first_node + i);
+        tn_value_id table = tn__table(graph, node);
+        bool moves = table != TN_NO_VALUE && tn_graph_value(graph, table)->layout != TN__DENSE;
+        uint64_t each = node->op == TN_OP_ROUTE           ? sizeof(uint64_t)
+                        : moves || node->op == TN_OP_ROPE ? sizeof(float)
+                                                          : 0;
+        uint64_t bytes = each * tn_value_width(tn_result_value(graph, node, 0));
+        most = bytes > most ? bytes : most;
     }
-    return widest * sizeof(float);
+    return most;
 }
 
 void tn__norm_row(const tn__task *task, const tn_node *node, const float *x, float *to) {
@@ -36,55 +42,74 @@ static void rope_row(const tn__task *task, const tn_node *node, size_t row, cons
                (size_t)tn_node_integer(graph, node, TN_ATTRIBUTE_HEAD_SIZE), to, width);
 }
 
-/* The row of `table` that a gather or scatter names, or SIZE_MAX if it has none such. */
-static size_t named_row(const tn__task *task, const tn_node *node, const tn_value *table, size_t row) {
-    int32_t id = ((const int32_t *)task->addresses[tn_node_operand(task->graph, node, 1)])[row];
-    return id >= 0 && (uint64_t)id < tn_value_rows(table, task->counts) ? (size_t)id : SIZE_MAX;
-}
-
-static void run_row(const tn__task *task, const tn_node *node, size_t row) {
+/* The four ops that reach a table's row by its id. */
+static void move_row(const tn__task *task, const tn_node *node, size_t row) {
     const tn_graph *graph = task->graph;
-    const tn_value *result = tn_result_value(graph, node, 0);
-    const void *first = task->addresses[tn_node_operand(graph, node, 0)];
-    size_t width = tn_value_width(result);
-
-    if (node->op == TN_OP_SCATTER_ROWS) {
-        size_t slot = named_row(task, node, result, row);
-        if (slot != SIZE_MAX)
-            tn__write_row(result, tn__result(task, node), slot, (const float *)first + row * width, task->work);
-        return;
-    }
-    float *to = (float *)tn__result(task, node) + row * width;
-    if (node->op == TN_OP_GATHER_ROWS) {
-        size_t id = named_row(task, node, tn__operand(graph, node, 0), row);
-        if (id == SIZE_MAX)
-            memset(to, 0, width * sizeof *to);
-        else
-            tn__read_row(tn__operand(graph, node, 0), first, id, to, task->work);
-        return;
-    }
-
-    const float *x = (const float *)first + row * width, *other = tn__input(task, node, 1);
-    if (other && tn__operand(graph, node, 1)->rank == 2)
-        other += row * width;
-    if (node->op == TN_OP_ADD)
-        tn__add(x, other, to, width);
-    else if (node->op == TN_OP_MUL)
-        tn__multiply(x, other, to, width);
-    else if (node->op == TN_OP_ACTIVATE)
-        tn__activate(tn_node_integer(graph, node, TN_ATTRIBUTE_ACTIVATION), x, other, to, width);
-    else if (node->op == TN_OP_ROPE)
-        rope_row(task, node, row, x, to, width);
+    const tn_value *table = tn_graph_value(graph, tn__table(graph, node));
+    bool reads = node->op == TN_OP_GATHER_ROWS || node->op == TN_OP_READ_ROWS;
+    tn_value_id rows = tn_node_operand(graph, node, reads ? 2 : 0);
+    size_t bytes = tn_type_bytes(tn_graph_value(graph, rows)->type, tn_value_width(table));
+    void *data = task->addresses[tn__table(graph, node)], *own = (uint8_t *)task->addresses[rows] + row * bytes;
+    int32_t id = ((const int32_t *)task->addresses[tn_node_operand(graph, node, 1)])[row];
+    if (id < 0 || (uint64_t)id >= tn_value_rows(table, task->counts))
+        memset(own, 0, reads ? bytes : 0);
+    else if (node->op == TN_OP_GATHER_ROWS)
+        tn__gather_row(table, data, (size_t)id, own, task->work);
+    else if (node->op == TN_OP_SCATTER_ROWS)
+        tn__scatter_row(table, data, (size_t)id, own, task->work);
     else
-        tn__norm_row(task, node, x, to);
+        tn__copy_row(table, data, (size_t)id, own, !reads);
 }
 
-void tn__run_rows(const tn__task *task) {
-    const tn__step *step = task->step;
-    uint64_t row_count =
-        tn_value_rows(tn__walked(task->graph, tn_graph_node(task->graph, step->first_node)), task->counts);
-    for (uint64_t first, end; tn__pool_take(task->pool, row_count, UINT64_MAX, &first, &end);)
-        for (size_t row = first; row < end; row++)
-            for (uint32_t i = 0; i < step->node_count; i++)
-                run_row(task, tn_graph_node(task->graph, step->first_node + i), row);
+static void compute_row(const tn__task *task, const tn_node *node, size_t row) {
+    const tn_graph *graph = task->graph;
+    size_t width = tn_result_value(graph, node, 0)->dims[1], input_width = tn__operand(graph, node, 0)->dims[1];
+    const float *x = (const float *)task->addresses[tn_node_operand(graph, node, 0)] + row * input_width;
+    const float *other = tn__input(task, node, 1);
+    if (other && tn__operand(graph, node, 1)->rank == 2)
+        other += row * tn__operand(graph, node, 1)->dims[1];
+    void *to = (float *)tn__result(task, node, 0) + row * width;
+    switch (node->op) {
+    case TN_OP_ADD:
+        tn__add(x, other, to, width);
+        break;
+    case TN_OP_MUL:
+        tn__multiply(x, other, to, width);
+        break;
+    case TN_OP_ACTIVATE:
+        tn__activate(tn_node_integer(graph, node, TN_ATTRIBUTE_ACTIVATION), x, other, to, width);
+        break;
+    case TN_OP_ROPE:
+        rope_row(task, node, row, x, to, width);
+        break;
+    case TN_OP_SCALE:
+        tn__scale(x, (float)tn_node_real(graph, node, TN_ATTRIBUTE_SCALE, 1),
+                  (float)tn_node_real(graph, node, TN_ATTRIBUTE_CAP, 0), to, width);
+        break;
+    case TN_OP_COMBINE:
+        tn__combine(x, other, input_width / width, to, width);
+        break;
+    case TN_OP_ROUTE:
+        tn__route(x, input_width, tn_node_integer(graph, node, TN_ATTRIBUTE_SHARING), to,
+                  (float *)tn__result(task, node, 1) + row * width, width, task->work);
+        break;
+    default:
+        tn__norm_row(task, node, x, to);
+    }
 }
+
+static void run(const tn__task *task) {
+    const tn_graph *graph = task->graph;
+    const tn__step *step = task->step;
+    uint64_t row_count = tn_value_rows(tn__walked(graph, tn_graph_node(graph, step->first_node)), task->counts);
+    for (uint64_t first, end; tn__pool_take(task->pool, row_count, UINT64_MAX, &first, &end);) {
+        for (size_t row = first; row < end; row++) {
+            for (uint32_t i = 0; i < step->node_count; i++) {
+                const tn_node *node = tn_graph_node(graph, step->first_node + i);
+                (tn__table(graph, node) == TN_NO_VALUE ? compute_row : move_row)(task, node, row);
+            }
+        }
+    }
+}
+
+const tn__step_kind tn__rows_step = {.work_bytes = work_bytes, .run = run};

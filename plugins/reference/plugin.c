@@ -51,31 +51,7 @@ static void close_session(tn_session *session) {
 
 static tn_status supports(tn_session *session, const tn_graph *graph, uint32_t index, tn_error *reason) {
     (void)session;
-    static const tn_known_op known[] = {
-        {TN_OP_GATHER_ROWS, 2, {0}},
-        {TN_OP_SCATTER_ROWS, 2, {0}},
-        {TN_OP_MATMUL, 3, {0}},
-        {TN_OP_ADD, 2, {0}},
-        {TN_OP_MUL, 2, {0}},
-        {TN_OP_RMS_NORM, 3, {TN_ATTRIBUTE_EPSILON}},
-        {TN_OP_LAYER_NORM, 3, {TN_ATTRIBUTE_EPSILON}},
-        {TN_OP_ACTIVATE, 2, {TN_ATTRIBUTE_ACTIVATION}},
-        {TN_OP_ROPE, 3, {TN_ATTRIBUTE_HEAD_SIZE, TN_ATTRIBUTE_PAIRING, TN_ATTRIBUTE_SCALE}},
-        {TN_OP_ATTENTION, 6, {TN_ATTRIBUTE_SCALE, TN_ATTRIBUTE_CAP}},
-        {TN_OP_ROUTE, 1, {TN_ATTRIBUTE_COUNT, TN_ATTRIBUTE_SHARING}},
-        {TN_OP_ROUTED_MATMUL, 3, {0}},
-        {TN_OP_CAUSAL_CONV, 4, {0}},
-        {TN_OP_SELECTIVE_SCAN, 7, {0}},
-        {TN_OP_COMBINE, 2, {0}},
-        {TN_OP_SCALE, 1, {TN_ATTRIBUTE_SCALE, TN_ATTRIBUTE_CAP}},
-        {TN_OP_READ_ROWS, 2, {0}},
-        {TN_OP_WRITE_ROWS, 2, {0}},
-    };
-    TN_TRY(tn_decline_unknown(graph, index, known, sizeof known / sizeof *known, reason));
-    TN_TRY(tn_decline_past(graph, index, TN_ATTRIBUTE_ACTIVATION, TN_ACTIVATION_GELU_ERF, reason));
-    TN_TRY(tn_decline_past(graph, index, TN_ATTRIBUTE_SHARING, TN_SHARING_SCORES, reason));
-    TN_TRY(tn_decline_past(graph, index, TN_ATTRIBUTE_PAIRING, TN_PAIRING_HALVES, reason));
-    return tn_decline_uncoded(graph, index, reason);
+    return tn_decline_undefined(graph, index, reason);
 }
 
 static tn_status compile(tn_session *session, const tn_graph *graph, tn_program **program, uint64_t *scratch_bytes,

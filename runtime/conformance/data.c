@@ -15,6 +15,7 @@ static const struct recipe {
     {TN_TYPE_Q5_0, 0, 9.2f, 0, 0, 0},     {TN_TYPE_Q5_1, 0, 9.2f, -15.5f, 0, 0},
     {TN_TYPE_Q8_0, 0, 74, 0, 0, 0},       {TN_TYPE_Q4_K, 0, 260, 7.5f, 4, 12},
     {TN_TYPE_Q5_K, 0, 530, 15.5f, 4, 12}, {TN_TYPE_Q6_K, 208, 1370, 0, 192, 16},
+    {TN_TYPE_IQ4_NL, 0, 67, 0, 0, 0},
 };
 
 #define ANY_OP 0

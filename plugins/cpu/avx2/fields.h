@@ -9,9 +9,12 @@
  *   Q5_1, Q5_K         two parts of 4 steps     31 * 127 * 8 fits
  *   Q6_K               two parts of 4 steps     centred, 32 * 127 * 8 fits; each has its own multiplier
  *   Q8_0               two parts of 8 steps     the low nibbles, then the high ones, centred and worth 16
+ *   IQ4_NL             likewise, of the level that each nibble picks
  */
 #ifndef TENON_CPU_AVX2_FIELDS_H
 #define TENON_CPU_AVX2_FIELDS_H
+
+#include <tenon/sdk/blocks.h>
 
 #include "avx2/panel.h"
 #include "kernels/vector.h"
@@ -24,8 +27,12 @@ TEMPLATE int step_count(tn_type type) {
     return type == TN_TYPE_Q5_1 || type == TN_TYPE_Q5_K || type == TN_TYPE_Q6_K ? 4 : 8;
 }
 
+TEMPLATE bool has_bytes(tn_type type) {
+    return type == TN_TYPE_Q8_0 || type == TN_TYPE_IQ4_NL;
+}
+
 TEMPLATE int part_count(tn_type type) {
-    return step_count(type) == 4 || type == TN_TYPE_Q8_0 ? 2 : 1;
+    return step_count(type) == 4 || has_bytes(type) ? 2 : 1;
 }
 
 TEMPLATE bool has_minimum(tn_type type) {
@@ -34,7 +41,7 @@ TEMPLATE bool has_minimum(tn_type type) {
 
 /* Which of a token's offsets centres the part, or -1. */
 TEMPLATE int offset_index(tn_type type, int part) {
-    if (type == TN_TYPE_Q4_0 || (type == TN_TYPE_Q8_0 && part == 1))
+    if (type == TN_TYPE_Q4_0 || (has_bytes(type) && part == 1))
         return 0;
     return type == TN_TYPE_Q5_0 ? 1 : type == TN_TYPE_Q6_K ? part : -1;
 }
@@ -54,6 +61,10 @@ TEMPLATE __m256i move_bits(__m256i bytes, int from, int count, int to) {
     return bytes & _mm256_set1_epi8((char)(((1 << count) - 1) << to));
 }
 
+TEMPLATE __m256i unsigned_levels(void) {
+    return _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)tn_iq4_levels)) ^ _mm256_set1_epi8(INT8_MIN);
+}
+
 /* Four unsigned weights of each row: elements 4 * step to 4 * step + 3 of the run. */
 TEMPLATE __m256i read_weights(tn_type type, const uint8_t *block, int run, int part, int step, int side) {
 #define BITS(word, from, count, to) move_bits(read_word(type, block, word, side), from, count, to)
@@ -66,6 +77,9 @@ TEMPLATE __m256i read_weights(tn_type type, const uint8_t *block, int run, int p
         return BITS(1 + step % 4, step / 4 * 4, 4, 0) | BITS(0, step, 1, 4);
     case TN_TYPE_Q8_0:
         return BITS(step, part * 4, 4, 0);
+    case TN_TYPE_IQ4_NL:
+        return _mm256_shuffle_epi8(move_bits(unsigned_levels(), part * 4, 4, 0),
+                                   BITS(step % 4, step / 4 * 4, 4, 0));
     case TN_TYPE_Q4_K:
         return BITS(3 + run / 2 * 8 + step, run % 2 * 4, 4, 0);
     case TN_TYPE_Q5_K:
@@ -96,7 +110,7 @@ TEMPLATE __m256i read_sixes(tn_type type, const uint8_t *block, int which, int r
 /* What the part's sums are multiplied by as they are widened, in both 16-bit lanes. */
 TEMPLATE __m256i read_multiplier(tn_type type, const uint8_t *block, int run, int part, int side) {
     if (run_count(type) == 1)
-        return _mm256_set1_epi16(type == TN_TYPE_Q8_0 && part == 1 ? 16 : 1);
+        return _mm256_set1_epi16(has_bytes(type) && part == 1 ? 16 : 1);
     if (type != TN_TYPE_Q6_K)
         return pick_bytes(read_sixes(type, block, 0, run, side), 0x80008000u + 0x00010001u * (uint32_t)(run % 4));
     uint32_t byte = (uint32_t)(run % 2 * 2 + part);

@@ -14,7 +14,7 @@
 #include "kernels/kernels.h"
 
 #define FLOAT_TYPES(X) X(F32) X(F16) X(BF16)
-#define INT8_TYPES(X) X(Q4_0) X(Q4_1) X(Q5_0) X(Q5_1) X(Q8_0) X(Q4_K) X(Q5_K) X(Q6_K)
+#define INT8_TYPES(X) X(Q4_0) X(Q4_1) X(Q5_0) X(Q5_1) X(Q8_0) X(Q4_K) X(Q5_K) X(Q6_K) X(IQ4_NL)
 
 #define DECLARE_KERNEL(name)                                                                                       \
     extern const tn__matmul_kernel tn__matmul_##name;                                                              \

@@ -1,17 +1,19 @@
 /* Paged attention. The entries of a sequence are cut into chunks at fixed multiples of CHUNK. For each chunk a
  * query gets its scores, their softmax against the chunk's own highest, and the weighted sum of values; the chunks
  * are then merged in order. Queries are taken four at a time, so that each key and value is loaded once for all of
- * them, and an entry outside a query's span gets a weight of exactly zero. */
+ * them, and an entry outside a query's span gets a weight of exactly zero. A chunk of a block type is first
+ * widened to F32, once for all the queries. */
 #include <math.h>
 
+#include "cache.h"
+#include "functions.h"
 #include "kernels.h"
-#include "vector.h"
 
-enum { BLOCK = 2 * LANES, CHUNK = 256, TILE = 4, KEY_SLICE = 16 };
+enum { CHUNK = 256, TILE = 4, KEY_SLICE = 16 };
 
 typedef struct chunk {
     size_t start; /* its first entry */
-    const uint8_t *keys[CHUNK / BLOCK + 1], *values[CHUNK / BLOCK];
+    const uint8_t *keys[CHUNK / BLOCK + 1], *values[CHUNK / BLOCK + 1];
 } chunk;
 
 /* A query's running state. Its scaled elements and its sums are kept beside it. */
@@ -28,10 +30,15 @@ static size_t padded(size_t size) {
     return (size + BLOCK - 1) / BLOCK * BLOCK;
 }
 
-size_t tn__attention_work_bytes(size_t query_count, size_t key_size, size_t value_size) {
-    return sizeof(float) *
-               (TILE * (CHUNK + padded(value_size)) + query_count * (padded(key_size) + padded(value_size))) +
-           query_count * sizeof(query);
+static size_t widened_count(tn_type type, size_t size) {
+    return tn_type_describe(type).block_length > 1 ? CHUNK * size : 0;
+}
+
+size_t tn__attention_work_bytes(const tn__attention *attention, size_t token_count) {
+    size_t count = token_count * attention->group;
+    size_t stride = padded(attention->key_size), width = padded(attention->value_size);
+    size_t widened = widened_count(attention->key_type, stride) + widened_count(attention->value_type, width);
+    return sizeof(float) * (widened + TILE * (CHUNK + width) + count * (stride + width)) + count * sizeof(query);
 }
 
 static size_t least(size_t a, size_t b) {
@@ -119,7 +126,7 @@ DEFINE_KERNELS(F16)
 DEFINE_KERNELS(BF16)
 
 static const cache_kernels *kernels_for(tn_type type) {
-    return type == TN_TYPE_F32 ? &kernels_F32 : type == TN_TYPE_F16 ? &kernels_F16 : &kernels_BF16;
+    return type == TN_TYPE_F16 ? &kernels_F16 : type == TN_TYPE_BF16 ? &kernels_BF16 : &kernels_F32;
 }
 
 /* Turns the scores from `first` to `end` into weights, and the others from `from` to `to` (whole vectors) into
@@ -150,6 +157,13 @@ static void merge(query *state, float *sums, float highest, float total, const f
     state->highest = top;
 }
 
+static bool has_nan(const float *x, size_t count) {
+    ivec found = {0};
+    for (size_t i = 0; i < count; i += LANES)
+        found |= ((ivec)vec_load(x + i) & INT32_MAX) > 0x7f800000;
+    return vec_any(found);
+}
+
 static void attend_tile(const tn__attention *attention, const chunk *entries, query *states, const float *queries,
                         float *sums, size_t count, float *scores) {
     size_t firsts[TILE], ends[TILE], first = CHUNK, end = 0, width = padded(attention->value_size);
@@ -166,27 +180,44 @@ static void attend_tile(const tn__attention *attention, const chunk *entries, qu
 
     float highest[TILE], total[TILE], *partial = scores + TILE * CHUNK;
     kernels_for(attention->key_type)->score[count - 1](entries, first, end, queries, attention->key_size, scores);
-    for (size_t q = 0; q < count; q++)
+    for (size_t q = 0, from = first / BLOCK * BLOCK; q < count; q++) {
+        float *own = scores + q * CHUNK;
+        if (attention->cap > 0)
+            tn__scale(own + from, 1, attention->cap, own + from, padded(end) - from);
         if (firsts[q] < ends[q])
-            soften(scores + q * CHUNK, first / BLOCK * BLOCK, padded(end), firsts[q], ends[q], &highest[q],
-                   &total[q]);
-    kernels_for(attention->value_type)->weigh[count - 1](entries, first, end, scores, width, partial);
-    for (size_t q = 0; q < count; q++)
-        if (firsts[q] < ends[q])
-            merge(&states[q], sums + q * width, highest[q], total[q], partial + q * width, width);
+            soften(own, from, padded(end), firsts[q], ends[q], &highest[q], &total[q]);
+    }
+    const tile_fn *weigh = kernels_for(attention->value_type)->weigh;
+    weigh[count - 1](entries, first, end, scores, width, partial);
+    for (size_t q = 0; q < count; q++, partial += width) {
+        if (firsts[q] >= ends[q])
+            continue;
+        /* A weight of zero does not cancel a value that is not finite. */
+        if (ends[q] - firsts[q] < end - first && has_nan(partial, width))
+            weigh[0](entries, firsts[q], ends[q], scores + q * CHUNK, width, partial);
+        merge(&states[q], sums + q * width, highest[q], total[q], partial, width);
+    }
 }
 
 static void find_blocks(const tn__attention *attention, size_t cache_head, int32_t first_page, size_t first,
                         size_t end, chunk *entries) {
-    size_t key_bytes = attention->key_size * element_bytes(attention->key_type);
-    size_t value_bytes = padded(attention->value_size) * element_bytes(attention->value_type);
+    size_t key_bytes = tn_type_bytes(attention->key_type, attention->key_size);
+    size_t value_bytes = tn_type_bytes(attention->value_type, padded(attention->value_size));
     size_t page_length = attention->page_length;
     for (size_t entry = first / BLOCK * BLOCK; entry < end; entry += BLOCK) {
         size_t page = (size_t)attention->pages[first_page + (ptrdiff_t)(entry / page_length)];
         size_t slot = (page * attention->cache_head_count + cache_head) * page_length + entry % page_length;
         size_t block = (entry - entries->start) / BLOCK;
         entries->keys[block] = entries->keys[block + 1] = attention->keys + slot * key_bytes;
-        entries->values[block] = attention->values + slot * value_bytes;
+        entries->values[block] = entries->values[block + 1] = attention->values + slot * value_bytes;
+    }
+}
+
+/* Points the blocks that hold entries `first` to `end` of a chunk at F32 copies in `to`. */
+static void widen(tn__widen_fn widener, const uint8_t **blocks, size_t first, size_t end, size_t size, float *to) {
+    for (size_t block = first / BLOCK; widener && block * BLOCK < end; block++, to += BLOCK * size) {
+        widener(blocks[block], blocks[block + 1], size, to);
+        blocks[block] = (const uint8_t *)to;
     }
 }
 
@@ -194,7 +225,9 @@ void tn__attend(const tn__attention *attention, size_t cache_head, int32_t first
                 size_t token_count, void *work) {
     size_t group = attention->group, count = token_count * group, first = SIZE_MAX, end = 0;
     size_t stride = padded(attention->key_size), width = padded(attention->value_size);
-    float *scores = work, *queries = scores + TILE * (CHUNK + width), *sums = queries + count * stride;
+    float *wide_keys = work, *wide_values = wide_keys + widened_count(attention->key_type, stride);
+    float *scores = wide_values + widened_count(attention->value_type, width);
+    float *queries = scores + TILE * (CHUNK + width), *sums = queries + count * stride;
     query *states = (query *)(sums + count * width);
 
     memset(sums, 0, count * width * sizeof *sums);
@@ -210,8 +243,10 @@ void tn__attend(const tn__attention *attention, size_t cache_head, int32_t first
 
     chunk entries = {0};
     for (entries.start = first / CHUNK * CHUNK; entries.start < end; entries.start += CHUNK) {
-        find_blocks(attention, cache_head, first_page, most(first, entries.start),
-                    least(end, entries.start + CHUNK), &entries);
+        size_t from = most(first, entries.start) - entries.start, to = least(end - entries.start, CHUNK);
+        find_blocks(attention, cache_head, first_page, entries.start + from, entries.start + to, &entries);
+        widen(tn__widener(attention->key_type, true), entries.keys, from, to, stride, wide_keys);
+        widen(tn__widener(attention->value_type, false), entries.values, from, to, width, wide_values);
         for (size_t q = 0; q < count; q += TILE)
             attend_tile(attention, &entries, states + q, queries + q * stride, sums + q * width,
                         least(TILE, count - q), scores);

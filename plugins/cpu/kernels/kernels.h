@@ -17,7 +17,15 @@ void tn__normalize(const float *x, const float *weight, const float *bias, bool 
                    size_t count);
 void tn__activate(int64_t activation, const float *x, const float *factor, float *to, size_t count);
 
-/* To F32, F16 or BF16. */
+/* A `cap` of 0 is left out. */
+void tn__scale(const float *x, float scale, float cap, float *to, size_t count);
+void tn__combine(const float *rows, const float *shares, size_t row_count, float *to, size_t count);
+
+/* `work` has 8 bytes for each of the `count` best. */
+void tn__route(const float *scores, size_t width, int64_t sharing, int32_t *best, float *shares, size_t count,
+               void *work);
+
+/* To a type that has an encoder. */
 void tn__narrow(tn_type type, const float *x, void *to, size_t count);
 
 /* `turns` holds the cosine and the sine of each pair: all the cosines, then all the sines. */
@@ -71,7 +79,8 @@ const tn__matmul_kernel *tn__packed_matmul(tn_type type);
  *
  *   keys    [page][head][block][key size][B]         scores need no horizontal sum
  *   values  [page][head][block][B][value size, rounded up to a multiple of B]
- */
+ *
+ * In a block type, keys are interleaved byte by byte where the others are element by element. */
 
 size_t tn__cache_block(void);
 
@@ -80,18 +89,49 @@ typedef struct tn__attention {
     const uint8_t *keys, *values;
     size_t page_length, cache_head_count, key_size, value_size;
     size_t group; /* query heads to a cache head */
-    float scale;
+    float scale, cap;
     const float *queries;
     const int32_t *pages;
     const int32_t (*spans)[2];
     float *results;
 } tn__attention;
 
-size_t tn__attention_work_bytes(size_t query_count, size_t key_size, size_t value_size);
+/* Reads only the types and sizes. */
+size_t tn__attention_work_bytes(const tn__attention *attention, size_t token_count);
 
 /* The queries of one cache head, for some tokens of the sequence whose pages begin at `first_page`. */
 void tn__attend(const tn__attention *attention, size_t cache_head, int32_t first_page, size_t first_token,
                 size_t token_count, void *work);
+
+/* Recurrent state, dense. The kernels take `count` channels from `first` on, and at most this many. */
+
+#define TN__CONV_CHANNELS 256
+#define TN__SCAN_CHANNELS 32
+
+/* A row of the op's sequences. */
+typedef struct tn__slotted {
+    int32_t first, count, source, destination;
+} tn__slotted;
+
+typedef struct tn__convolution {
+    const float *x, *weights, *bias;
+    float *results, *state;
+    size_t width, tap_count;
+} tn__convolution;
+
+/* `work` has room for the taps of TN__CONV_CHANNELS. */
+void tn__convolve(const tn__convolution *conv, const tn__slotted *sequences, size_t sequence_count, size_t first,
+                  size_t count, float *work);
+
+typedef struct tn__scan {
+    const float *x, *steps, *rates, *b, *c, *skip;
+    float *results, *state;
+    size_t head_count, head_size, group_count, state_size;
+    bool rate_each; /* element of the state, rather than head */
+} tn__scan;
+
+/* The channels are of one group. */
+void tn__scan_sequence(const tn__scan *scan, const tn__slotted *sequence, size_t first, size_t count);
 
 /* Limits. Each gives the operations or bytes that it got through. */
 

@@ -1,8 +1,9 @@
 /* Kernels on one row. */
 #include <math.h>
+#include <tenon/sdk/blocks.h>
 
+#include "functions.h"
 #include "kernels.h"
-#include "vector.h"
 
 void tn__add(const float *x, const float *other, float *to, size_t count) {
     for (size_t i = 0; i < count; i += LANES)
@@ -40,31 +41,43 @@ void tn__normalize(const float *x, const float *weight, const float *bias, bool 
     }
 }
 
-/* Both activations are x * sigmoid(g(x)), since (1 + tanh(u)) / 2 = sigmoid(2u). */
+/* For GELU_TANH, (1 + tanh(u)) / 2 = sigmoid(2u). */
+TEMPLATE vec activated(int64_t activation, vec x) {
+    if (activation == TN_ACTIVATION_GELU_ERF)
+        return x * vec_normal_below(x);
+    vec gate = activation == TN_ACTIVATION_GELU_TANH ? x * POLYNOMIAL(x * x, 0.0713548163f, 1.59576912f) : x;
+    return x / (vec_exp(-gate) + 1.0f);
+}
+
 void tn__activate(int64_t activation, const float *x, const float *factor, float *to, size_t count) {
     for (size_t i = 0; i < count; i += LANES) {
-        vec value = vec_load_some(x + i, count - i), gate = value;
-        if (activation == TN_ACTIVATION_GELU_TANH)
-            gate = value * vec_fma(value * value, vec_all(0.0713548163f), vec_all(1.59576912f));
-        value = value / (vec_exp(-gate) + 1.0f);
+        vec value = activated(activation, vec_load_some(x + i, count - i));
         vec_store_some(to + i, factor ? value * vec_load_some(factor + i, count - i) : value, count - i);
     }
 }
 
-void tn__narrow(tn_type type, const float *x, void *to, size_t count) {
-    uint16_t *halves = to;
-    size_t i = 0;
-    if (type == TN_TYPE_F32) {
-        memcpy(to, x, count * sizeof *x);
-    } else if (type == TN_TYPE_BF16) {
-        for (; i < count; i++)
-            halves[i] = tn_f32_to_bf16(x[i]);
-    } else {
-        for (; i + LANES <= count; i += LANES)
-            vec_store_f16(halves + i, vec_load(x + i));
-        for (; i < count; i++)
-            halves[i] = tn_f32_to_f16(x[i]);
+void tn__scale(const float *x, float scale, float cap, float *to, size_t count) {
+    float factor = cap > 0 ? scale / cap : scale;
+    for (size_t i = 0; i < count; i += LANES) {
+        vec value = vec_load_some(x + i, count - i) * factor;
+        vec_store_some(to + i, cap > 0 ? vec_tanh(value) * cap : value, count - i);
     }
+}
+
+void tn__combine(const float *rows, const float *shares, size_t row_count, float *to, size_t count) {
+    for (size_t i = 0; i < count; i += LANES) {
+        vec sum = {0};
+        for (size_t row = 0; row < row_count; row++)
+            sum = vec_fma(vec_load_some(rows + row * count + i, count - i), vec_all(shares[row]), sum);
+        vec_store_some(to + i, sum, count - i);
+    }
+}
+
+void tn__narrow(tn_type type, const float *x, void *to, size_t count) {
+    size_t done = 0;
+    for (; type == TN_TYPE_F16 && done + LANES <= count; done += LANES)
+        vec_store_f16((uint16_t *)to + done, vec_load(x + done));
+    tn_encoder(type)(x + done, (uint16_t *)to + done, count - done);
 }
 
 TEMPLATE void rotate_pairs(const float *restrict x, const float *restrict turns, size_t pair_count, size_t stride,

@@ -2,6 +2,7 @@
 #ifndef TENON_CPU_VECTOR_H
 #define TENON_CPU_VECTOR_H
 
+#include <stdbool.h>
 #include <tenon/half.h>
 #include <tenon/types.h>
 
@@ -26,6 +27,16 @@
 typedef float vec __attribute__((vector_size(4 * LANES)));
 typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
 typedef uint32_t uvec __attribute__((vector_size(4 * LANES)));
+
+TEMPLATE vec vec_select(ivec mask, vec set, vec clear) {
+    return (vec)((mask & (ivec)set) | (~mask & (ivec)clear));
+}
+
+/* Moved into place, an F16 is its value over 2^112, subnormals included. */
+TEMPLATE vec vec_from_f16(uvec halves) {
+    vec magnitude = (vec)((halves & 0x7fff) << 13) * 0x1p112f;
+    return (vec)((ivec)magnitude | ((magnitude >= 65536.0f) & 0x7f800000) | (ivec)((halves & 0x8000) << 16));
+}
 
 #ifdef __AVX2__
 
@@ -58,6 +69,20 @@ TEMPLATE void vec_store_f16(void *to, vec value) {
     _mm_storeu_si128(to, _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
 }
 
+TEMPLATE ivec vec_load_int8(const void *from) {
+    return (ivec)_mm256_cvtepi8_epi32(_mm_loadl_epi64(from));
+}
+
+/* In a table of 16. */
+TEMPLATE ivec vec_look_up(const int8_t *table, ivec indices) {
+    __m256i both = _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)table));
+    return (ivec)_mm256_shuffle_epi8(both, (__m256i)(indices << 24)) >> 24;
+}
+
+TEMPLATE bool vec_any(ivec mask) {
+    return _mm256_movemask_ps((vec)mask) != 0;
+}
+
 #else
 
 typedef uint16_t hvec __attribute__((vector_size(2 * LANES)));
@@ -71,16 +96,12 @@ TEMPLATE vec vec_fma(vec a, vec b, vec c) {
     return a * b + c;
 }
 
-TEMPLATE ivec vec_select(ivec mask, ivec set, ivec clear) {
-    return (mask & set) | (~mask & clear);
-}
-
 TEMPLATE vec vec_max(vec a, vec b) {
-    return (vec)vec_select(a > b, (ivec)a, (ivec)b);
+    return vec_select(a > b, a, b);
 }
 
 TEMPLATE vec vec_min(vec a, vec b) {
-    return (vec)vec_select(a < b, (ivec)a, (ivec)b);
+    return vec_select(a < b, a, b);
 }
 
 TEMPLATE uvec vec_load_halves(const void *from) {
@@ -89,11 +110,8 @@ TEMPLATE uvec vec_load_halves(const void *from) {
     return __builtin_convertvector(halves, uvec);
 }
 
-/* Moved into place, an F16 is its value over 2^112, subnormals included. */
 TEMPLATE vec vec_load_f16(const void *from) {
-    uvec halves = vec_load_halves(from);
-    vec magnitude = (vec)((halves & 0x7fff) << 13) * 0x1p112f;
-    return (vec)((ivec)magnitude | ((magnitude >= 65536.0f) & 0x7f800000) | (ivec)((halves & 0x8000) << 16));
+    return vec_from_f16(vec_load_halves(from));
 }
 
 TEMPLATE vec vec_load_bf16(const void *from) {
@@ -104,6 +122,21 @@ TEMPLATE void vec_store_f16(void *to, vec value) {
     hvec halves = {tn_f32_to_f16(value[0]), tn_f32_to_f16(value[1]), tn_f32_to_f16(value[2]),
                    tn_f32_to_f16(value[3])};
     memcpy(to, &halves, sizeof halves);
+}
+
+/* Each lane moves its byte to the top by a product, since not every host can shift lanes by different counts. */
+TEMPLATE ivec vec_load_int8(const void *from) {
+    uint32_t word;
+    memcpy(&word, from, sizeof word);
+    return (ivec)((uvec){1u << 24, 1u << 16, 1u << 8, 1} * word) >> 24;
+}
+
+TEMPLATE ivec vec_look_up(const int8_t *table, ivec indices) {
+    return (ivec){table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
+}
+
+TEMPLATE bool vec_any(ivec mask) {
+    return (mask[0] | mask[1] | mask[2] | mask[3]) != 0;
 }
 
 #endif
@@ -160,21 +193,14 @@ TEMPLATE float vec_highest(vec value) {
     return highest;
 }
 
-/* exp(x) = 2^n exp(r) with |r| <= ln(2) / 2, and exp(r) by its series to r^6: the relative error is under 3e-7.
- * Exactly 0 below -87, and no larger than exp(88). NaN stays NaN. */
-TEMPLATE vec vec_exp(vec x) {
-    const vec rounder = vec_all(0x1.8p23f);
-    vec bounded = vec_min(vec_all(88), vec_max(vec_all(-87), x));
-    vec shifted = vec_fma(bounded, vec_all(1.44269504f), rounder), n = shifted - rounder;
-    vec r = vec_fma(n, vec_all(2.12194440e-4f), vec_fma(n, vec_all(-0.693359375f), bounded));
-    vec series = vec_fma(r, vec_all(1.0f / 720), vec_all(1.0f / 120));
-    series = vec_fma(series, r, vec_all(1.0f / 24));
-    series = vec_fma(series, r, vec_all(1.0f / 6));
-    series = vec_fma(series, r, vec_all(0.5f));
-    series = vec_fma(series, r, vec_all(1));
-    series = vec_fma(series, r, vec_all(1));
-    vec power = (vec)((((uvec)shifted + 127) & 255) << 23);
-    return (vec)((ivec)(series * power) & ~(x < -87.0f));
+/* The sums of four vectors, in the first four lanes. */
+TEMPLATE vec vec_sum_four(const vec *values) {
+#ifdef __AVX2__
+    vec halves = _mm256_hadd_ps(_mm256_hadd_ps(values[0], values[1]), _mm256_hadd_ps(values[2], values[3]));
+    return halves + _mm256_permute2f128_ps(halves, halves, 1);
+#else
+    return (vec){vec_sum(values[0]), vec_sum(values[1]), vec_sum(values[2]), vec_sum(values[3])};
+#endif
 }
 
 #endif

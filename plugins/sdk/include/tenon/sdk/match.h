@@ -30,6 +30,10 @@ tn_status tn_decline_past(const tn_graph *graph, uint32_t index, tn_attribute_ke
  * I32 always passes. */
 tn_status tn_decline_uncoded(const tn_graph *graph, uint32_t index, tn_error *reason);
 
+/* All three, with every op, attribute and choice of these headers known. It is for a plugin that is released with
+ * the SDK: any other would come to claim new ops just by being rebuilt. */
+tn_status tn_decline_undefined(const tn_graph *graph, uint32_t index, tn_error *reason);
+
 /* For each value, how often it is an input of a node; an output of the graph counts once more. So a value whose
  * reads all lie inside a fused group need not be stored. Free it with free(). NULL if there is no memory. */
 uint32_t *tn_count_reads(const tn_graph *graph);
