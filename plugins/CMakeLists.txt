@@ -1,3 +1,10 @@
 add_subdirectory(sdk)
 add_subdirectory(reference)
 add_subdirectory(cpu)
+
+if(TARGET Tenon::gpu)
+    include(gpu/TenonGpu.cmake)
+    add_subdirectory(cuda)
+    add_subdirectory(rocm)
+    add_subdirectory(opencl)
+endif()

@@ -7,7 +7,8 @@ import pytest
 
 from support import BUILD, ROOT
 
-INCLUDE_FOLDERS = [ROOT / part / "include" for part in ["abi", "core", "scheduler", "runtime", "plugins/sdk"]]
+PARTS = ["abi", "core", "scheduler", "runtime", "plugins/sdk", "plugins/gpu"]
+INCLUDE_FOLDERS = [ROOT / part / "include" for part in PARTS]
 INCLUDE_FLAGS = [f"-I{folder}" for folder in INCLUDE_FOLDERS]
 # By the name that includes it, such as tenon/graph.h.
 PUBLIC_HEADERS = {

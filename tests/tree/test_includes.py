@@ -17,6 +17,10 @@ RULES = {
     "plugins/sdk": (["abi"], []),
     "plugins/cpu": (["abi", "plugins/sdk"], []),
     "plugins/reference": (["abi", "plugins/sdk"], []),
+    "plugins/gpu": (["abi", "plugins/sdk"], []),
+    "plugins/cuda": (["abi", "plugins/sdk"], ["plugins/gpu"]),
+    "plugins/rocm": (["abi", "plugins/sdk"], ["plugins/gpu"]),
+    "plugins/opencl": (["abi", "plugins/sdk", "plugins/gpu"], []),
     "examples": (["abi", "core", "scheduler", "runtime", "plugins/sdk"], []),
 }
 
@@ -28,6 +32,7 @@ def part_of(path):
 def included_files(source, part):
     for bracket, name in re.findall(r'^\s*#\s*include\s*([<"])(.+?)[>"]', source.read_text(), re.MULTILINE):
         places = [PUBLIC_HEADERS.get(name), source.parent / name, ROOT / part / name, ROOT / name]
+        places += [ROOT / "plugins/gpu/stream" / name]
         found = next((path.resolve() for path in places if path and path.is_file()), None)
         if found:
             yield found

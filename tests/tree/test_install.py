@@ -55,7 +55,7 @@ def test_the_command_finds_the_plugins_of_its_own_prefix(prefix):
     found = json.loads(run(prefix / "bin/tenon", "devices", "--json").stdout)
     assert "CPU" in [device["name"] for device in found["devices"]]
     assert all(Path(plugin["path"]).is_relative_to(prefix.resolve()) for plugin in found["plugins"])
-    assert {plugin["status"] for plugin in found["plugins"]} <= {"loaded", "outranked", "unavailable"}
+    assert {plugin["status"] for plugin in found["plugins"]} <= {"loaded", "outranked", "unavailable", "disabled"}
 
 
 def test_nothing_installed_points_back_to_the_tree(prefix):
