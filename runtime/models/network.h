@@ -32,20 +32,54 @@ static inline tn__rows tn__all_rows(uint64_t count) {
     return (tn__rows){0, count, count};
 }
 
-/* Tensors. A vector is always F32, and TN_NO_VALUE if it is absent and not required. */
+/* Tensors. NULL if the file has no weight of that name. */
+const tn__tensor *tn__tensor_of(const tn__network *network, const char *name);
 tn_value_id tn__matrix(tn__network *network, const char *name, tn__rows rows, uint64_t width);
-tn_value_id tn__vector(tn__network *network, const char *name, const char *suffix, tn__rows rows, bool required);
+tn_value_id tn__expert_matrices(tn__network *network, const char *name, uint64_t row_count, uint64_t width);
 
-/* Blocks. Each takes the name of its tensors. A bias is used wherever the file has one. */
-tn_value_id tn__embed(tn__network *network);
+/* Small tensors, always F32. A `width` of 0 makes a vector. One that is absent and not required is TN_NO_VALUE. */
+tn_value_id tn__floats(tn__network *network, const char *name, const char *suffix, tn__rows rows, uint64_t width);
+tn_value_id tn__vector(tn__network *network, const char *name, const char *suffix, tn__rows rows, bool required);
+tn_value_id tn__ones(tn__network *network, const char *name, uint64_t length);
+
+/* Single ops. Each takes the name of its tensors. A bias is used wherever the file has one. */
 tn_value_id tn__lookup(tn__network *network, const char *name, uint64_t row_count, tn_value_id ids);
 tn_value_id tn__norm(tn__network *network, tn_op op, const char *name, tn_value_id x);
+tn_value_id tn__norm_groups(tn__network *network, tn_op op, const char *name, tn_value_id x, uint64_t group);
+tn_value_id tn__bare_norm(tn__network *network, const char *name, tn_value_id x, uint64_t group, double epsilon);
 tn_value_id tn__linear(tn__network *network, const char *name, tn_value_id x, uint64_t width, tn__rows rows,
                        bool biased);
 tn_value_id tn__sum(tn__network *network, tn_value_id a, tn_value_id b);
+tn_value_id tn__product(tn__network *network, tn_value_id a, tn_value_id b);
 tn_value_id tn__activation(tn__network *network, int64_t activation, tn_value_id x, tn_value_id factor);
 
-/* The final norm and the output layer. */
+/* Blocks that take normalised rows. */
+tn_value_id tn__attend(tn__network *network, tn_value_id x); /* up to the output projection */
+tn_value_id tn__plain_hidden(tn__network *network, tn_value_id x);
+tn_value_id tn__gated_hidden(tn__network *network, tn_value_id x, bool shared_expert);
+tn_value_id tn__routed_hidden(tn__network *network, tn_value_id x);
+
+/* Convolves `channels` of the layer's. `what` tells the convolutions of one layer apart. */
+tn_value_id tn__convolution(tn__network *network, const char *name, const char *what, tn_value_id x,
+                            tn__rows channels);
+
+/* Adds a block's result `y` to the residual `x`, after any norm and scale that the architecture gives it. */
+tn_value_id tn__residual(tn__network *network, tn_value_id x, tn_value_id y, const char *post_norm);
+
+/* Ends a block that remembers: projects `mixed`, which is `width` wide, and adds it to the residual. */
+tn_value_id tn__rejoin(tn__network *network, const char *name, tn_value_id x, tn_value_id mixed, uint64_t width,
+                       bool biased);
+
+/* Blocks from residual to residual, with an RMS norm first. A hidden layer has experts or is gated. */
+typedef tn_value_id tn__block(tn__network *network, tn_value_id x);
+tn__block tn__attention, tn__feed_forward, tn__mamba_block, tn__mamba2_block;
+
+/* The ends of a network, and its layers. `tn__logits` is the final norm and the output layer. */
+tn_value_id tn__embed(tn__network *network);
+tn_value_id tn__layers(tn__network *network, tn_value_id x, tn__block *layer);
 tn_value_id tn__logits(tn__network *network, tn_op norm, tn_value_id x);
+
+/* A whole network of attention and feed-forward blocks. */
+tn_value_id tn__decoder(tn__network *network);
 
 #endif

@@ -4,8 +4,8 @@
 
 #include "models/architecture.h"
 
-/* transformers has kept these under two names. */
-#define SCALING(key) "rope_scaling." key "|rope_parameters." key
+/* transformers has kept these under three names. */
+#define SCALING(key) "rope_scaling." key "|rope_parameters." key "|rope_parameters.full_attention." key
 
 static double clamp01(double value) {
     return value < 0 ? 0 : value > 1 ? 1 : value;
@@ -90,11 +90,7 @@ static int read_scaling_kind(tn__settings *settings) {
     return kind;
 }
 
-void tn__read_rope(tn__settings *settings, tn__architecture *architecture) {
-    tn__rope *rope = &architecture->rope;
-    uint32_t turned =
-        tn__count(settings, "rope.dimension_count", NULL, architecture->key_size, architecture->key_size);
-    double base = tn__real(settings, "rope.freq_base", SCALING("rope_theta") "|rope_theta", 10000);
+static void spread_frequencies(tn__settings *settings, tn__rope *rope, uint32_t turned, double base) {
     if (turned % 2 || base <= 1) {
         tn__refuse(settings, TN_ERROR_FORMAT, "RoPE needs an even head size and a base above 1, not %u and %g",
                    turned, base);
@@ -104,6 +100,17 @@ void tn__read_rope(tn__settings *settings, tn__architecture *architecture) {
     rope->scale = 1;
     for (uint32_t i = 0; i < rope->pair_count; i++)
         rope->frequencies[i] = (float)pow(base, -(double)i / rope->pair_count);
+}
+
+void tn__read_rope(tn__settings *settings, tn__architecture *architecture, int64_t pairing) {
+    tn__rope *rope = &architecture->rope;
+    uint32_t turned =
+        tn__count(settings, "rope.dimension_count", NULL, architecture->key_size, architecture->key_size);
+    double base = tn__real(settings, "rope.freq_base", SCALING("rope_theta") "|rope_theta", 10000);
+    rope->pairing = pairing;
+    spread_frequencies(settings, rope, turned, base);
+    if (settings->status != TN_OK)
+        return;
 
     int kind = read_scaling_kind(settings);
     double context =
@@ -121,4 +128,13 @@ void tn__read_rope(tn__settings *settings, tn__architecture *architecture) {
         scale_llama3(settings, rope, factor, context);
     rope->scale *= tn__real(settings, "rope.scaling.attn_factor", NULL, 1);
     divide_by_tensor(settings, rope);
+    architecture->window_rope = *rope;
+}
+
+void tn__read_window_rope(tn__settings *settings, tn__architecture *architecture) {
+    static const char *const kinds[] = {"default", NULL};
+    tn__choice(settings, NULL, "rope_parameters.sliding_attention.rope_type", kinds, 0);
+    double base = tn__real(settings, "rope.freq_base_swa",
+                           "rope_parameters.sliding_attention.rope_theta|rope_local_base_freq", 10000);
+    spread_frequencies(settings, &architecture->window_rope, 2 * architecture->rope.pair_count, base);
 }

@@ -3,10 +3,15 @@
 #include <math.h>
 #include <strings.h>
 
+#include "models/names.h"
+
 typedef struct setting {
     char key[160]; /* as found; if absent, the first spelling */
     const tn__gguf_entry *entry;
     const json_t *json;
+    const tn__default *assumed;
+    bool is_item, is_null;
+    uint32_t item;
 } setting;
 
 void tn__refuse(tn__settings *settings, tn_status status, const char *format, ...) {
@@ -24,41 +29,69 @@ void tn__refuse(tn__settings *settings, tn_status status, const char *format, ..
 static const json_t *find_json(const json_t *object, const char *path) {
     for (const char *dot; (dot = strchr(path, '.')); path = dot + 1)
         object = json_object_getn(object, path, (size_t)(dot - path));
-    object = json_object_get(object, path);
-    return json_is_null(object) ? NULL : object;
+    return json_object_get(object, path);
 }
 
-static bool find_spelling(const tn_model *model, const char *spellings, setting *found) {
-    int length = (int)strcspn(spellings, "|");
+static bool find_spelling(const tn__settings *settings, const char *spellings, setting *found) {
+    const tn_model *model = settings->model;
+    int length = (int)strcspn(spellings, "|[");
     snprintf(found->key, sizeof found->key, "%s%s%.*s", model->gguf ? model->family : "", model->gguf ? "." : "",
              length, spellings);
     found->entry = model->gguf ? tn__gguf_find(model->gguf, found->key) : NULL;
-    found->json = model->gguf ? NULL : find_json(model->config, found->key);
+    found->json = find_json(json_object_get(model->config, "text_config"), found->key);
+    found->json = found->json ? found->json : find_json(model->config, found->key);
+    found->is_item = spellings[length] == '[';
+    if (found->is_item) {
+        size_t end = strlen(found->key);
+        snprintf(found->key + end, sizeof found->key - end, "[%u]", found->item);
+        found->json = json_array_get(found->json, found->item);
+    }
+    for (const tn__default *at = model->gguf ? NULL : settings->defaults; at && at->key; at++)
+        if (strcmp(at->key, found->key) == 0)
+            found->assumed = at;
+    if (json_is_null(found->json)) {
+        found->json = NULL;
+        found->is_null = true;
+    }
     return found->entry || found->json;
 }
 
 static bool find(const tn__settings *settings, const char *gguf, const char *config, setting *found) {
     const char *spellings = settings->model->gguf ? gguf : config;
-    *found = (setting){.key = ""};
+    *found = (setting){.item = settings->item};
     if (!spellings)
         return false;
-    for (const char *next = spellings; next; next = strchr(next, '|') ? strchr(next, '|') + 1 : NULL)
-        if (find_spelling(settings->model, next, found))
+    const char *rest = spellings;
+    for (char spelling[TN__MAX_SPELLING]; tn__next_spelling(&rest, spelling);)
+        if (find_spelling(settings, spelling, found))
             return true;
-    return find_spelling(settings->model, spellings, found);
+    find_spelling(settings, spellings, found);
+    return found->assumed && !found->is_null;
 }
 
-/* NaN if it is no number. A GGUF may repeat a number for each layer. */
+static double json_number(const json_t *json) {
+    /* transformers 5 writes infinity as an object. */
+    const char *spelled = json_string_value(json_object_get(json, "__float__"));
+    if (spelled && strcmp(spelled, "Infinity") == 0)
+        return INFINITY;
+    return json_is_number(json)    ? json_number_value(json)
+           : json_is_boolean(json) ? (double)json_is_true(json)
+                                   : NAN;
+}
+
+/* NaN if it is no number. A GGUF may give one for all layers, or repeat it with 0 for layers that have no use for
+ * it. */
 static double number(const setting *found) {
-    if (found->json)
-        return json_is_number(found->json)    ? json_number_value(found->json)
-               : json_is_boolean(found->json) ? (double)json_is_true(found->json)
-                                              : NAN;
+    if (!found->entry)
+        return found->json ? json_number(found->json) : found->assumed->value;
     double first = NAN, other;
-    tn__gguf_real(found->entry, 0, &first);
-    for (uint64_t i = 1; tn__gguf_real(found->entry, i, &other); i++)
-        if (other != first)
+    tn__gguf_real(found->entry, found->is_item && found->entry->is_array ? found->item : 0, &first);
+    for (uint64_t i = 1; !found->is_item && tn__gguf_real(found->entry, i, &other); i++) {
+        if (first == 0)
+            first = other;
+        else if (other != first && other != 0)
             return NAN;
+    }
     return first;
 }
 
@@ -69,6 +102,24 @@ static const char *origin(const tn__settings *settings) {
 bool tn__has(const tn__settings *settings, const char *gguf, const char *config) {
     setting found;
     return find(settings, gguf, config, &found);
+}
+
+uint64_t tn__length(const tn__settings *settings, const char *gguf, const char *config) {
+    setting found;
+    find(settings, gguf, config, &found);
+    return found.entry && found.entry->is_array ? found.entry->count : json_array_size(found.json);
+}
+
+double tn__number(const tn__settings *settings, const char *gguf, const char *config, double absent) {
+    setting found;
+    return find(settings, gguf, config, &found) ? number(&found) : absent;
+}
+
+void tn__insist(tn__settings *settings, const char *gguf, const char *config, double only) {
+    setting found;
+    if (find(settings, gguf, config, &found) && number(&found) != only)
+        tn__refuse(settings, TN_ERROR_UNSUPPORTED, "%s in %s has a value that is not supported", found.key,
+                   origin(settings));
 }
 
 uint32_t tn__count(tn__settings *settings, const char *gguf, const char *config, uint32_t absent, uint32_t most) {

@@ -7,13 +7,23 @@
 
 #include "formats/model.h"
 
-/* A weight is some rows of a tensor, of a transposed one, or of a vector that is widened to F32; or it is memory.
- */
+/* A weight is some rows of a tensor, or it is made here. */
 typedef struct tn__weight {
     char name[176]; /* first, so that a name can stand for a weight in a search */
     const tn__tensor *tensor;
-    enum { TN__AS_STORED, TN__TRANSPOSED, TN__WIDENED, TN__IN_MEMORY } form;
-    uint64_t first_row;
+    enum {
+        TN__AS_STORED,
+        TN__TRANSPOSED,
+        TN__WIDENED,      /* to F32, as the next two are */
+        TN__PLUS_ONE,     /* 1 + x */
+        TN__NEGATIVE_EXP, /* -exp(x) */
+        TN__STACKED,      /* the same rows of each of `experts`, or of each matrix in `tensor` */
+        TN__ONES,
+        TN__IN_MEMORY,
+    } form;
+    uint64_t first_row, row_count, row_length;
+    const tn__tensor **experts;
+    uint32_t expert_count; /* of `experts` */
     tn_source source;
     atomic_bool *read_failed;
 } tn__weight;
@@ -25,8 +35,8 @@ typedef struct tn__weights {
     atomic_bool read_failed; /* tells the fault of a file from that of the plugin that was reading it */
 } tn__weights;
 
-/* Copies `weight` and makes its source, unless one of that name is listed. For one in memory, `source.mapping` must
- * be set, and outlive the list. */
+/* Copies `weight` with its list of experts, and makes its source, unless one of that name is listed. For one in
+ * memory, `source.mapping` must be set, and outlive the list. */
 tn_status tn__weights_add(tn__weights *weights, const tn_model *model, const tn__weight *weight, tn_error *error);
 void tn__weights_clear(tn__weights *weights);
 

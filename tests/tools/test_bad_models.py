@@ -122,7 +122,7 @@ def test_an_absurd_count_in_a_gguf_header_is_quoted(tmp_path, offset):
 @pytest.mark.parametrize(
     ("family", "changes", "words"),
     [
-        (llama, {"model_type": "novel"}, ['"novel"', "gpt2, llama"]),
+        (llama, {"model_type": "novel"}, ['"novel"', "lfm2, llama"]),
         (llama, {"num_key_value_heads": 3}, ["4 attention heads", "3 key"]),
         (llama, {"num_attention_heads": 6}, ["width of 64", "6 attention heads"]),
         (llama, {"hidden_size": None}, ["lacks hidden_size"]),
@@ -148,10 +148,10 @@ def test_a_config_that_cannot_be_followed_is_explained(tmp_path, family, changes
 @pytest.mark.parametrize(
     ("metadata", "words"),
     [
-        ({"general.architecture": "novel"}, ['"novel"', "gpt2, llama"]),
+        ({"general.architecture": "novel"}, ['"novel"', "lfm2, llama"]),
         ({"general.architecture": None}, ["general.architecture"]),
         ({"llama.block_count": None}, ["lacks llama.block_count"]),
-        ({"llama.expert_count": 8}, ["experts"]),
+        ({"llama.expert_count": 8}, ["lacks llama.expert_used_count"]),
         ({"tokenizer.ggml.model": "novel"}, ["novel"]),
     ],
     ids=str,

@@ -7,7 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from support.tiny_models import gpt2, llama, random_tokens
+from support.tiny_models import (
+    FAMILIES,
+    falcon_mamba,
+    gemma2,
+    gemma3,
+    gpt2,
+    granitehybrid,
+    lfm2,
+    llama,
+    mamba,
+    mamba2,
+    mistral,
+    qwen3moe,
+    random_tokens,
+)
 
 GOLDEN = Path(__file__).with_name("golden.json")
 
@@ -25,9 +39,11 @@ LLAMA3 = {
 YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 128}
 TUNED_YARN = YARN | {"beta_fast": 4.0, "beta_slow": 0.25, "attention_factor": 0.9}
 
+DENSE = {"num_local_experts": 0, "num_experts_per_tok": 0}
+ATTENDING = {"num_hidden_layers": 2, "layer_types": ["attention"] * 2, "position_embedding_type": "rope"}
+
 # Name: (family, the settings that set the case apart).
-CASES = {
-    "llama": (llama, {}),
+CASES: dict[str, tuple[Any, dict[str, Any]]] = {name: (family, {}) for name, family in FAMILIES.items()} | {
     "llama-ungrouped": (llama, {"num_key_value_heads": 4}),
     "llama-one-cache-head": (llama, {"num_key_value_heads": 1}),
     "llama-tied": (llama, {"tie_word_embeddings": True}),
@@ -40,13 +56,34 @@ CASES = {
     "llama-yarn-tuned": (llama, {"rope_scaling": TUNED_YARN}),
     "llama-yarn-untruncated": (llama, {"rope_scaling": YARN | {"truncate": False}}),
     "llama-yarn-mscale": (llama, {"rope_scaling": YARN | {"mscale": 0.5, "mscale_all_dim": 1.5}}),
-    "gpt2": (gpt2, {}),
     "gpt2-untied": (gpt2, {"tie_word_embeddings": False, "n_inner": 80}),
     "gpt2-unscaled": (gpt2, {"scale_attn_weights": False, "n_head": 16}),
     "gpt2-scaled-by-layer": (gpt2, {"scale_attn_by_inverse_layer_idx": True}),
+    "mistral": (mistral, {}),
+    "gemma2-scalar": (gemma2, {"query_pre_attn_scalar": 40}),
+    "gemma3-pattern": (
+        gemma3,
+        {"num_hidden_layers": 3, "sliding_window_pattern": 2, "final_logit_softcapping": 3.0},
+    ),
+    "mamba-biased": (
+        mamba,
+        {"use_bias": True, "use_conv_bias": False, "time_step_rank": "auto", "conv_kernel": 2, "state_size": 5},
+    ),
+    "falcon_mamba-epsilon": (falcon_mamba, {"mixer_rms_eps": 0.05}),
+    "mamba2-biased": (mamba2, {"use_bias": True, "n_groups": 1, "tie_word_embeddings": True}),
+    "lfm2-biased": (lfm2, {"conv_bias": True, "conv_L_cache": 4, "block_auto_adjust_ff_dim": False}),
+    "granitehybrid-dense": (granitehybrid, DENSE | {"mamba_n_groups": 2, "tie_word_embeddings": False}),
+    "granitehybrid-rope": (granitehybrid, {"position_embedding_type": "rope"}),
+    "granitehybrid-attending": (granitehybrid, ATTENDING),
+    "granitehybrid-attending-dense": (granitehybrid, ATTENDING | DENSE),
+    "qwen3moe-unnormalised": (qwen3moe, {"norm_topk_prob": False, "mlp_only_layers": [0]}),
+    "qwen3moe-window": (qwen3moe, {"use_sliding_window": True, "sliding_window": 33}),
 }
 # A GGUF has no keys for these.
-FOLDER_ONLY = {"llama-yarn-untruncated", "llama-yarn-mscale", "gpt2-unscaled", "gpt2-scaled-by-layer"}
+FOLDER_ONLY = {
+    "llama-yarn-untruncated", "llama-yarn-mscale", "gpt2-unscaled", "gpt2-scaled-by-layer", "mistral",
+    "gemma2-scalar", "gemma3-pattern", "falcon_mamba-epsilon", "granitehybrid-rope", "qwen3moe-unnormalised", "qwen3moe-window",
+}  # fmt: skip
 
 
 def make(case: str, **changes: Any) -> Any:

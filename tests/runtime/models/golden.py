@@ -35,16 +35,22 @@ def decoded_by_gguf(kind: str) -> str:
 
 
 def logits_by_transformers(model: Any) -> Any:
+    """For an encoder, its last hidden states."""
     import torch
-    from transformers import AutoModelForCausalLM
+    from transformers import AutoModel, AutoModelForCausalLM
 
+    kind = AutoModel if model.family == "bert" else AutoModelForCausalLM
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():
-        loaded: Any = AutoModelForCausalLM.from_pretrained(
-            model.write_folder(folder), dtype=torch.float64, attn_implementation="eager", output_loading_info=True
+        loaded: Any = kind.from_pretrained(
+            model.write_folder(folder),
+            dtype=torch.float64,
+            attn_implementation="eager",
+            experts_implementation="eager",
+            output_loading_info=True,
         )
         network, report = loaded
         assert not any(report.values()), report
-        return network(torch.tensor([TOKENS])).logits[0].numpy()
+        return network(torch.tensor([TOKENS]))[0][0].numpy()
 
 
 def main() -> None:

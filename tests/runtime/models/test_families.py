@@ -6,9 +6,10 @@ from runtime.models.cases import CASES, FOLDER_ONLY, POSITIONS, TOKENS, golden, 
 from runtime.models.golden import logits_by_transformers
 from runtime.models.harness import ALL_PLUGINS, TOLERANCES, distance, logits, replay
 
-from support.tiny_models import FLOATS
+from support.tiny_models import FAMILIES, FLOATS
 
-FAMILIES = ["llama", "gpt2"]
+DECODERS = [family for family in FAMILIES if family != "bert"]
+LOGITS = [case for case in CASES if case != "bert"]
 SCALED = ["llama-linear", "llama-llama3", "llama-yarn"]
 
 
@@ -25,13 +26,13 @@ def respelled(case):
 
 
 @pytest.mark.parametrize("plugin", ALL_PLUGINS)
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", LOGITS)
 def test_a_folder_gives_the_golden_logits(tmp_path, case, plugin):
     assert error(make(case).write_folder(tmp_path), case, plugin) < TOLERANCES["f32"]
 
 
 @pytest.mark.parametrize("plugin", ALL_PLUGINS)
-@pytest.mark.parametrize("case", [case for case in CASES if case not in FOLDER_ONLY])
+@pytest.mark.parametrize("case", [case for case in LOGITS if case not in FOLDER_ONLY])
 def test_a_gguf_gives_the_golden_logits(tmp_path, case, plugin):
     assert error(make(case).write_gguf(tmp_path / "model.gguf"), case, plugin) < TOLERANCES["f32"]
 
@@ -57,10 +58,10 @@ def test_a_16_bit_cache_costs_a_little_accuracy(tmp_path, case, keys, values, co
 
 
 @pytest.mark.parametrize("plugin", ALL_PLUGINS)
-@pytest.mark.parametrize("case", FAMILIES)
+@pytest.mark.parametrize("case", DECODERS)
 def test_single_tokens_after_a_prompt_without_logits_give_the_golden_logits(tmp_path, case, plugin):
     calls = []
-    for held, position in zip([0, *POSITIONS], POSITIONS, strict=False):
+    for held, position in zip([0, *np.add(POSITIONS, 1)], POSITIONS, strict=False):
         calls += [(held, TOKENS[held:position], 0), (position, [TOKENS[position]], 1)]
     path = make(case).write_folder(tmp_path)
     rows = np.zeros((len(TOKENS), make(case).config["vocab_size"]))
@@ -143,7 +144,7 @@ def test_a_gguf_with_the_query_and_key_rows_of_a_folder_misses_the_golden_logits
 
 
 @pytest.mark.oracle
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", LOGITS)
 def test_transformers_gives_the_golden_logits_and_all_the_others(tmp_path, case):
     expected = logits_by_transformers(make(case))
     assert distance(recorded_part(expected), golden(case)) < TOLERANCES["f32"]

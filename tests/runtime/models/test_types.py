@@ -10,7 +10,8 @@ from runtime.models.harness import CPU_PLUGINS, TOLERANCES, distance, logits, re
 
 from support import program, run
 from support.model_files import GGUF_TYPES
-from support.tiny_models import BLOCKS, FLOATS, WIDE_GPT2, WIDE_LLAMA
+from support.tiny_models import BLOCKS, FLOATS
+from support.tiny_models import wide as wide_model
 
 SHORT = TOKENS[:37]
 
@@ -19,7 +20,7 @@ SHORT = TOKENS[:37]
 def wide(tmp_path_factory):
     """The GGUF of a family in a type."""
     folder = tmp_path_factory.mktemp("wide")
-    models = {"llama": make("llama-biased", **WIDE_LLAMA), "gpt2": make("gpt2", **WIDE_GPT2)}
+    models = {"llama": wide_model("llama", attention_bias=True, mlp_bias=True), "gpt2": wide_model("gpt2")}
     return functools.cache(lambda family, kind: models[family].write_gguf(folder / f"{family}-{kind}.gguf", kind))
 
 
