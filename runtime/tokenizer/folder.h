@@ -18,6 +18,7 @@ typedef struct tn__folder {
     json_t *files[TN__FOLDER_FILE_COUNT]; /* NULL if absent */
     tn__folder_file reading;              /* the one that a message is about */
     tn__alphabet alphabet;                /* as far as the steps and the decoder have shown it */
+    bool is_wordpiece;
     tn_error *error;
 } tn__folder;
 
@@ -25,6 +26,10 @@ typedef struct tn__folder {
 tn_status tn__read_normalizer(tn__folder *folder, const json_t *section);
 tn_status tn__read_pre_tokenizer(tn__folder *folder, const json_t *section);
 tn_status tn__read_decoder(tn__folder *folder, const json_t *section);
+
+/* The model's options shape the vocabulary, and the rest of it needs that complete. */
+tn_status tn__read_model_options(tn__folder *folder, const json_t *model);
+tn_status tn__read_model(const tn__folder *folder, const json_t *model);
 
 /* Reads which tokens begin and end a text, and which of them are added, once the vocabulary is complete. */
 tn_status tn__read_special_tokens(tn__folder *folder);

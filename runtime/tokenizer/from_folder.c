@@ -1,4 +1,4 @@
-/* Reads a tokenizer from a Hugging Face folder: the files, the vocabulary, the merges and the added tokens. */
+/* Reads a tokenizer from a Hugging Face folder: the files, the vocabulary and the added tokens. */
 #include "tokenizer/folder.h"
 
 #ifdef __GLIBC__
@@ -172,82 +172,19 @@ static tn_status build_vocabulary(const tn__folder *folder, const draft_list *dr
     return TN_OK;
 }
 
-typedef struct merge_list {
-    const json_t *items;
-    size_t first;
-} merge_list;
-
-static tn_status next_merge(void *source, uint32_t rank, tn__text pair[2], tn_error *error) {
-    const merge_list *list = source;
-    const json_t *merge = json_array_get(list->items, list->first + rank);
-    if (json_is_string(merge))
-        return tn__split_merge(tn__json_text(merge), rank, pair, error);
-    pair[0] = tn__json_text(json_array_get(merge, 0));
-    pair[1] = tn__json_text(json_array_get(merge, 1));
-    if (json_array_size(merge) != 2 || !pair[0].data || !pair[1].data)
-        return TN_FAIL(error, TN_ERROR_FORMAT, "merge %u is neither a string nor a pair of them", rank);
-    return TN_OK;
-}
-
-static tn_status read_merges(const tn__folder *folder, const json_t *merges) {
-    tn_tokenizer *tokenizer = folder->tokenizer;
-    if (!json_is_array(merges))
-        return TN_FAIL(folder->error, TN_ERROR_FORMAT, "the model's \"merges\" is missing or not a list");
-    bool has_heading = tn__starts_with(tn__json_text(json_array_get(merges, 0)), tn__text_of("#version"));
-    merge_list list = {merges, has_heading};
-    return tn__bpe_init_listed(&tokenizer->bpe, &tokenizer->vocabulary, json_array_size(merges) - list.first,
-                               next_merge, &list, folder->error);
-}
-
-static tn_status read_model_options(tn__folder *folder, const json_t *model) {
-    static const char *const types[] = {"BPE"};
-    static const char *const affixes[] = {"continuing_subword_prefix", "end_of_word_suffix"};
-    if (!json_is_object(model))
-        return TN_FAIL(folder->error, TN_ERROR_FORMAT, "\"model\" is missing or not an object");
-    tn__text type = tn__text_of(types[0]); /* early files do not say */
-    if (tn__member(model, "type"))
-        TN_TRY(tn__require_text(folder, model, "type", &type));
-    if (!tn__text_is(type, types[0]))
-        return TN__FAIL_UNKNOWN(folder->error, "tokenizer model", type, types);
-    for (size_t i = 0; i < TN__COUNT(affixes); i++)
-        if (json_string_length(json_object_get(model, affixes[i])))
-            return TN_FAIL(folder->error, TN_ERROR_UNSUPPORTED, "a model with \"%s\" is not supported", affixes[i]);
-    if (json_number_value(json_object_get(model, "dropout")) != 0)
-        return TN_FAIL(folder->error, TN_ERROR_UNSUPPORTED, "\"dropout\" is not supported; set it to null");
-    TN_TRY(tn__read_flag(folder, model, "byte_fallback", &folder->alphabet.byte_tokens));
-    TN_TRY(tn__read_flag(folder, model, "fuse_unk", &folder->tokenizer->bpe.fuse_unknown));
-    return tn__read_flag(folder, model, "ignore_merges", &folder->tokenizer->bpe.whole_words);
-}
-
-static tn_status read_unknown_token(const tn__folder *folder, const json_t *model) {
-    tn_tokenizer *tokenizer = folder->tokenizer;
-    tn__text spelling = {0};
-    tokenizer->bpe.unknown = TN_NO_TOKEN;
-    if (!tn__member(model, "unk_token"))
-        return TN_OK;
-    TN_TRY(tn__require_text(folder, model, "unk_token", &spelling));
-    tokenizer->bpe.unknown = tn__vocabulary_find(&tokenizer->vocabulary, spelling);
-    /* A byte-level model has no use for it, and some name one that they lack. */
-    if (tokenizer->bpe.unknown == TN_NO_TOKEN && !folder->alphabet.byte_level)
-        return TN_FAIL(folder->error, TN_ERROR_FORMAT, "the unk_token \"%.*s\" is not in the vocabulary",
-                       TN__SHOWN(spelling));
-    return TN_OK;
-}
-
 static tn_status read_tokenizer(tn__folder *folder, draft_list *drafts) {
     const json_t *root = folder->files[TN__TOKENIZER_JSON], *model = json_object_get(root, "model");
     drafts->model_ids = json_object_get(model, "vocab");
     drafts->added_ids = json_object();
     if (!drafts->added_ids)
         return TN_FAIL_MEMORY(folder->error);
-    TN_TRY(read_model_options(folder, model));
+    TN_TRY(tn__read_model_options(folder, model));
     TN_TRY(tn__read_decoder(folder, tn__member(root, "decoder")));
     TN_TRY(draft_model_tokens(folder, drafts));
     TN_TRY(draft_added_tokens(folder, drafts));
     TN_TRY(read_steps(folder, drafts));
     TN_TRY(build_vocabulary(folder, drafts));
-    TN_TRY(read_merges(folder, json_object_get(model, "merges")));
-    TN_TRY(read_unknown_token(folder, model));
+    TN_TRY(tn__read_model(folder, model));
     return tn__read_special_tokens(folder);
 }
 

@@ -1,38 +1,12 @@
 /* Reads a tokenizer from the tokenizer.ggml keys of a GGUF. */
-#include "tokenizer/tokenizer.h"
-
 #include <inttypes.h>
 #include <math.h>
 
+#include "tokenizer/pre_tokenizers.h"
+#include "tokenizer/unicode.h"
+
 #define KEY(name) "tokenizer.ggml." name
 #define SPACE_MARK "\u2581"
-
-#define LLAMA3_PATTERN                                                                                             \
-    "(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|\\p{N}{1,3}| ?[^\\s\\p{L}\\p{N}]+[\\r\\n]*|"       \
-    "\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
-
-enum { WHOLE_WORDS = 1, ADDS_BOS = 2, MAX_PATTERNS = 6 };
-
-/* A GGUF only names its pre-tokenizer. Each pattern in turn isolates its matches in the pieces of the one before.
- */
-typedef struct pre_tokenizer {
-    const char *name;
-    uint32_t flags;
-    const char *patterns[MAX_PATTERNS];
-} pre_tokenizer;
-
-static const pre_tokenizer pre_tokenizers[] = {
-    {"default", 0, {"[\\p{P}$+<=>^~|]+", TN__GPT2_PATTERN, "\\p{N}+", "[0-9]{3}"}},
-    {"deepseek-coder",
-     0,
-     {"[\\r\\n]", "\\s?\\p{L}+", "\\s?\\p{P}+", "[\\x{800}-\\x{9fa5}\\x{ac00}-\\x{d7ff}]+", "\\p{N}"}},
-    {"gpt-2", 0, {TN__GPT2_PATTERN}},
-    {"llama-bpe", WHOLE_WORDS | ADDS_BOS, {LLAMA3_PATTERN}},
-    {"llama-v3", WHOLE_WORDS | ADDS_BOS, {LLAMA3_PATTERN}},
-    {"llama3", WHOLE_WORDS | ADDS_BOS, {LLAMA3_PATTERN}},
-    {"smollm", 0, {"\\p{N}", TN__GPT2_PATTERN}},
-    {"starcoder", 0, {"\\p{N}", TN__GPT2_PATTERN}},
-};
 
 enum { TYPE_UNDEFINED, TYPE_NORMAL, TYPE_UNKNOWN, TYPE_CONTROL, TYPE_USER_DEFINED, TYPE_UNUSED, TYPE_BYTE };
 
@@ -52,7 +26,7 @@ typedef struct loader {
     tn_error *error;
     /* What holds if the file does not say. */
     tn_token eos;
-    bool add_bos;
+    bool add_bos, add_eos;
 } loader;
 
 /* These leave `*value` as it is if the key is absent. */
@@ -202,47 +176,63 @@ static tn_status read_merges(const loader *load) {
     return TN_OK;
 }
 
-static tn_status find_pre_tokenizer(const loader *load, const pre_tokenizer **found) {
-    tn__text name = {0};
-    TN_TRY(read_string(load, KEY("pre"), &name));
-    if (!name.length)
-        name = tn__text_of("default");
-    for (*found = pre_tokenizers; *found < pre_tokenizers + TN__COUNT(pre_tokenizers); ++*found)
-        if (tn__text_is(name, (*found)->name))
-            return TN_OK;
-    return TN__FAIL_UNKNOWN(load->error, "pre-tokenizer", name, pre_tokenizers);
-}
-
 static tn_status read_byte_level(loader *load) {
     tn_tokenizer *tokenizer = load->tokenizer;
-    const pre_tokenizer *pre = NULL;
-    TN_TRY(find_pre_tokenizer(load, &pre));
+    const tn__pre_tokenizer *pre = NULL;
+    tn__text name = {0};
+    bool composes = false;
+    TN_TRY(read_string(load, KEY("pre"), &name));
+    TN_TRY(tn__find_pre_tokenizer(name.length ? name : tn__text_of("default"), &pre, load->error));
     tokenizer->bpe.unknown = tokenizer->bos = load->eos = TN_NO_TOKEN;
-    tokenizer->bpe.whole_words = pre->flags & WHOLE_WORDS;
-    load->add_bos = pre->flags & ADDS_BOS;
+    tokenizer->bpe.whole_words = pre->flags & TN__WHOLE_WORDS;
+    load->add_bos = pre->flags & TN__ADDS_BOS;
     TN_TRY(read_vocabulary(load, (tn__alphabet){.byte_level = true}));
     TN_TRY(read_merges(load));
-    for (size_t i = 0; i < MAX_PATTERNS && pre->patterns[i]; i++)
+    TN_TRY(read_flag(load, KEY("normalizer.nfc"), &composes));
+    tn__step compose = {.kind = TN__STEP_NORMALIZE, .form = TN__FORM_COMPOSED};
+    if (composes)
+        TN_TRY(tn__pipeline_add_plain(&tokenizer->pipeline, compose, load->error));
+    for (size_t i = 0; i < TN__MAX_PATTERNS && pre->patterns[i]; i++)
         TN_TRY(tn__pipeline_add_split(&tokenizer->pipeline, pre->patterns[i], TN__SPLIT_ISOLATED, load->error));
     return tn__pipeline_add_plain(&tokenizer->pipeline, (tn__step){.kind = TN__STEP_SPELL_BYTES}, load->error);
+}
+
+static tn_status read_wordpiece(loader *load) {
+    tn_tokenizer *tokenizer = load->tokenizer;
+    tn__bert_normalizer options = {.clean = true, .part_ideographs = true, .lowercase = true};
+    tn_token unknown = 100;
+    tokenizer->bos = 101;
+    load->eos = 102;
+    load->add_bos = load->add_eos = true;
+    TN_TRY(read_vocabulary(load, (tn__alphabet){.space_mark = SPACE_MARK}));
+    TN_TRY(read_token(load, KEY("unknown_token_id"), &unknown));
+    TN_TRY(read_token(load, KEY("cls_token_id"), &tokenizer->bos));
+    TN_TRY(read_token(load, KEY("seperator_token_id"), &load->eos)); /* as the format spells it */
+    if (unknown == TN_NO_TOKEN)
+        return TN_FAIL(load->error, TN_ERROR_FORMAT, "WordPiece needs " KEY("unknown_token_id"));
+    tokenizer->wordpiece = tn__wordpiece_make(&tokenizer->vocabulary, unknown, TN__USUAL_LONGEST_WORD);
+    TN_TRY(read_flag(load, KEY("normalizer.lowercase"), &options.lowercase));
+    options.strip_accents = options.lowercase;
+    TN_TRY(read_flag(load, KEY("normalizer.strip_accents"), &options.strip_accents));
+    TN_TRY(tn__pipeline_add_bert_normalizer(&tokenizer->pipeline, options, load->error));
+    return tn__pipeline_add_bert_split(&tokenizer->pipeline, load->error);
 }
 
 static tn_status read_special_tokens(loader *load) {
     tn_tokenizer *tokenizer = load->tokenizer;
     tn_token ends[] = {load->eos, TN_NO_TOKEN, TN_NO_TOKEN};
-    bool add_eos = false;
     TN_TRY(read_token(load, KEY("bos_token_id"), &tokenizer->bos));
     TN_TRY(read_token(load, KEY("eos_token_id"), &ends[0]));
     TN_TRY(read_token(load, KEY("eot_token_id"), &ends[1]));
     TN_TRY(read_token(load, KEY("eom_token_id"), &ends[2]));
     TN_TRY(read_flag(load, KEY("add_bos_token"), &load->add_bos));
-    TN_TRY(read_flag(load, KEY("add_eos_token"), &add_eos));
+    TN_TRY(read_flag(load, KEY("add_eos_token"), &load->add_eos));
     for (size_t i = 0; i < TN__COUNT(ends); i++)
         if (ends[i] != TN_NO_TOKEN)
             tokenizer->vocabulary.traits[ends[i]] |= TN__TOKEN_END;
     if (load->add_bos && tokenizer->bos != TN_NO_TOKEN)
         tokenizer->prefix = (tn__affix){{tokenizer->bos}, 1};
-    if (add_eos && ends[0] != TN_NO_TOKEN)
+    if (load->add_eos && ends[0] != TN_NO_TOKEN)
         tokenizer->suffix = (tn__affix){{ends[0]}, 1};
     return TN_OK;
 }
@@ -251,6 +241,7 @@ static const struct {
     const char *name;
     tn_status (*read)(loader *load);
 } models[] = {
+    {"bert", read_wordpiece},
     {"gpt2", read_byte_level},
     {"llama", read_sentencepiece},
 };

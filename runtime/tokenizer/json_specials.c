@@ -51,8 +51,18 @@ static tn_status read_template(tn__folder *folder, const json_t *section) {
     return TN_OK;
 }
 
+static tn_status read_bert_ends(tn__folder *folder, const json_t *section) {
+    const json_t *first = json_array_get(json_object_get(section, "cls"), 1),
+                 *last = json_array_get(json_object_get(section, "sep"), 1);
+    if (!is_token_id(folder, first) || !is_token_id(folder, last))
+        return TN_FAIL(folder->error, TN_ERROR_FORMAT, "\"cls\" or \"sep\" has no id in the vocabulary");
+    TN_TRY(append_token(folder, &folder->tokenizer->prefix, (tn_token)json_integer_value(first)));
+    return append_token(folder, &folder->tokenizer->suffix, (tn_token)json_integer_value(last));
+}
+
 /* ByteLevel only adjusts offsets. */
-static const tn__section_reader post_processors[] = {{"ByteLevel", NULL}, {"TemplateProcessing", read_template}};
+static const tn__section_reader post_processors[] = {
+    {"BertProcessing", read_bert_ends}, {"ByteLevel", NULL}, {"TemplateProcessing", read_template}};
 
 static tn_token find_spelling(const tn__vocabulary *vocabulary, tn__text spelling) {
     for (tn_token token = (tn_token)vocabulary->count - 1; token >= 0; token--) {

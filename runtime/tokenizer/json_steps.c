@@ -91,6 +91,21 @@ static tn_status read_strip(tn__folder *folder, const json_t *section) {
     return right ? add_step(folder, remove, (tn__step_source){.regex = tn__text_of("(?<!\\s)\\s++\\z")}) : TN_OK;
 }
 
+static tn_status read_bert_normalizer(tn__folder *folder, const json_t *section) {
+    tn__bert_normalizer options = {.clean = true, .part_ideographs = true, .lowercase = true};
+    TN_TRY(tn__read_flag(folder, section, "clean_text", &options.clean));
+    TN_TRY(tn__read_flag(folder, section, "handle_chinese_chars", &options.part_ideographs));
+    TN_TRY(tn__read_flag(folder, section, "lowercase", &options.lowercase));
+    options.strip_accents = options.lowercase;
+    TN_TRY(tn__read_flag(folder, section, "strip_accents", &options.strip_accents));
+    return tn__pipeline_add_bert_normalizer(&folder->tokenizer->pipeline, options, folder->error);
+}
+
+static tn_status read_bert_split(tn__folder *folder, const json_t *section) {
+    (void)section;
+    return tn__pipeline_add_bert_split(&folder->tokenizer->pipeline, folder->error);
+}
+
 static tn_status read_byte_level(tn__folder *folder, const json_t *section) {
     bool add_space = true, use_regex = true;
     TN_TRY(tn__read_flag(folder, section, "add_prefix_space", &add_space));
@@ -122,7 +137,7 @@ static tn_status read_digits(tn__folder *folder, const json_t *section) {
 static tn_status read_punctuation(tn__folder *folder, const json_t *section) {
     tn__split_mode mode = TN__SPLIT_ISOLATED;
     TN_TRY(read_behavior(folder, section, &mode));
-    return add_split(folder, "[\\p{P}$+<=>^`|~]", mode);
+    return add_split(folder, TN__PUNCTUATION, mode);
 }
 
 static tn_status read_whitespace_split(tn__folder *folder, const json_t *section) {
@@ -174,16 +189,28 @@ static tn_status read_replace_decoder(tn__folder *folder, const json_t *section)
 }
 
 static const tn__section_reader normalizers[] = {
-    {"Lowercase", read_lowercase}, {"NFC", read_normal_form}, {"NFD", read_normal_form}, {"NFKC", read_normal_form},
-    {"NFKD", read_normal_form},    {"Prepend", read_prepend}, {"Replace", read_replace}, {"Strip", read_strip},
+    {"BertNormalizer", read_bert_normalizer},
+    {"Lowercase", read_lowercase},
+    {"NFC", read_normal_form},
+    {"NFD", read_normal_form},
+    {"NFKC", read_normal_form},
+    {"NFKD", read_normal_form},
+    {"Prepend", read_prepend},
+    {"Replace", read_replace},
+    {"Strip", read_strip},
 };
 
 static const tn__section_reader pre_tokenizers[] = {
-    {"ByteLevel", read_byte_level},    {"Digits", read_digits}, {"Metaspace", read_metaspace},
-    {"Punctuation", read_punctuation}, {"Split", read_split},   {"WhitespaceSplit", read_whitespace_split},
+    {"BertPreTokenizer", read_bert_split},
+    {"ByteLevel", read_byte_level},
+    {"Digits", read_digits},
+    {"Metaspace", read_metaspace},
+    {"Punctuation", read_punctuation},
+    {"Split", read_split},
+    {"WhitespaceSplit", read_whitespace_split},
 };
 
-/* Byte tokens follow from the model's byte_fallback. Fuse and Strip do nothing in the middle of a text. */
+/* Byte tokens and WordPiece's prefix follow from the model. Fuse and Strip do nothing in the middle of a text. */
 static const tn__section_reader decoders[] = {
     {"ByteFallback", NULL},
     {"ByteLevel", read_byte_level_decoder},
@@ -191,6 +218,7 @@ static const tn__section_reader decoders[] = {
     {"Metaspace", read_metaspace_decoder},
     {"Replace", read_replace_decoder},
     {"Strip", NULL},
+    {"WordPiece", NULL},
 };
 
 tn_status tn__read_normalizer(tn__folder *folder, const json_t *section) {

@@ -15,6 +15,7 @@ typedef struct piece {
 typedef struct pass {
     const tn__pipeline *pipeline;
     const tn__bpe *bpe; /* NULL to collect the words themselves */
+    const tn__wordpiece *wordpiece;
     bool with_control;
     bool all_utf8;
     size_t max_piece_length;
@@ -168,6 +169,8 @@ static tn_status rewrite(pass *run, uint32_t index, piece input) {
 static tn_status take_word(pass *run, tn__text word) {
     if (!run->bpe)
         tn__buffer_append_text(run->out, word);
+    else if (run->wordpiece->vocabulary)
+        tn__wordpiece_encode(run->wordpiece, word, run->out);
     else if (!tn__bpe_encode(run->bpe, word, &run->scratch, run->out))
         return TN_FAIL_MEMORY(run->error);
     return TN_OK;
@@ -202,9 +205,14 @@ static tn_status run_from(pass *run, uint32_t first, tn__text text) {
     return status;
 }
 
-tn_status tn__pipeline_encode(const tn__pipeline *pipeline, const tn__bpe *bpe, tn__text text, bool with_control,
-                              tn__buffer *tokens, tn_error *error) {
-    pass run = {.pipeline = pipeline, .bpe = bpe, .with_control = with_control, .out = tokens, .error = error};
+tn_status tn__pipeline_encode(const tn__pipeline *pipeline, const tn__bpe *bpe, const tn__wordpiece *wordpiece,
+                              tn__text text, bool with_control, tn__buffer *tokens, tn_error *error) {
+    pass run = {.pipeline = pipeline,
+                .bpe = bpe,
+                .wordpiece = wordpiece,
+                .with_control = with_control,
+                .out = tokens,
+                .error = error};
     return run_from(&run, 0, text);
 }
 

@@ -9,10 +9,13 @@
 #include "tokenizer/added.h"
 #include "tokenizer/bpe.h"
 #include "tokenizer/pattern.h"
+#include "tokenizer/wordpiece.h"
 
 enum { TN__MAX_STEPS = 64, TN__MAX_STEP_TEXT = 64 };
 
 #define TN__GPT2_PATTERN "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
+
+#define TN__PUNCTUATION "[\\p{P}$+<=>^`|~]"
 
 typedef enum tn__step_kind {
     TN__STEP_ADDED,       /* cuts out the tokens of `added` */
@@ -65,9 +68,17 @@ tn_status tn__pipeline_add_plain(tn__pipeline *pipeline, tn__step step, tn_error
 tn_status tn__pipeline_add_split(tn__pipeline *pipeline, const char *regex, tn__split_mode mode, tn_error *error);
 void tn__pipeline_free(tn__pipeline *pipeline);
 
-/* Appends the tokens of `text`. */
-tn_status tn__pipeline_encode(const tn__pipeline *pipeline, const tn__bpe *bpe, tn__text text, bool with_control,
-                              tn__buffer *tokens, tn_error *error);
+typedef struct tn__bert_normalizer {
+    bool clean, part_ideographs, strip_accents, lowercase;
+} tn__bert_normalizer;
+
+/* BERT's normalizer, and its split at spaces and around punctuation. */
+tn_status tn__pipeline_add_bert_normalizer(tn__pipeline *pipeline, tn__bert_normalizer options, tn_error *error);
+tn_status tn__pipeline_add_bert_split(tn__pipeline *pipeline, tn_error *error);
+
+/* Appends the tokens of `text`, from `wordpiece` if that has a vocabulary. */
+tn_status tn__pipeline_encode(const tn__pipeline *pipeline, const tn__bpe *bpe, const tn__wordpiece *wordpiece,
+                              tn__text text, bool with_control, tn__buffer *tokens, tn_error *error);
 
 /* Appends what the steps from `first` on make of `text`. None of them may cut out added tokens. */
 tn_status tn__pipeline_rewrite(const tn__pipeline *pipeline, uint32_t first, tn__text text, tn__buffer *out,

@@ -28,6 +28,37 @@ tn_status tn__pipeline_add_split(tn__pipeline *pipeline, const char *regex, tn__
                             (tn__step_source){.regex = tn__text_of(regex)}, error);
 }
 
+static tn_status add_replace(tn__pipeline *pipeline, const char *regex, const char *text, tn_error *error) {
+    tn__step_source source = {.regex = tn__text_of(regex), .text = tn__text_of(text)};
+    return tn__pipeline_add(pipeline, (tn__step){.kind = TN__STEP_REPLACE}, source, error);
+}
+
+#define IDEOGRAPHS                                                                                                 \
+    "[\\x{3400}-\\x{4dbf}\\x{4e00}-\\x{9fff}\\x{f900}-\\x{faff}\\x{20000}-\\x{2a6df}\\x{2a700}-\\x{2b81f}"         \
+    "\\x{2b920}-\\x{2ceaf}\\x{2f800}-\\x{2fa1f}]"
+
+tn_status tn__pipeline_add_bert_normalizer(tn__pipeline *pipeline, tn__bert_normalizer options, tn_error *error) {
+    if (options.clean) {
+        TN_TRY(add_replace(pipeline, "(?![\\t\\n\\r])[\\p{Cc}\\p{Cf}\\p{Co}\\x{fffd}]", "", error));
+        TN_TRY(add_replace(pipeline, "(?! )\\s", " ", error));
+    }
+    if (options.part_ideographs) {
+        TN_TRY(add_replace(pipeline, "(?=" IDEOGRAPHS ")", " ", error));
+        TN_TRY(add_replace(pipeline, "(?<=" IDEOGRAPHS ")", " ", error));
+    }
+    if (options.strip_accents) {
+        TN_TRY(tn__pipeline_add_plain(pipeline, (tn__step){.kind = TN__STEP_NORMALIZE}, error));
+        TN_TRY(add_replace(pipeline, "\\p{Mn}+", "", error));
+    }
+    return options.lowercase ? tn__pipeline_add_plain(pipeline, (tn__step){.kind = TN__STEP_LOWERCASE}, error)
+                             : TN_OK;
+}
+
+tn_status tn__pipeline_add_bert_split(tn__pipeline *pipeline, tn_error *error) {
+    TN_TRY(tn__pipeline_add_split(pipeline, "\\s+", TN__SPLIT_REMOVED, error));
+    return tn__pipeline_add_split(pipeline, TN__PUNCTUATION, TN__SPLIT_ISOLATED, error);
+}
+
 void tn__pipeline_free(tn__pipeline *pipeline) {
     for (uint32_t i = 0; i < pipeline->count; i++)
         tn__pattern_destroy(pipeline->steps[i].pattern);

@@ -94,8 +94,8 @@ static tn_status encode(const tn_tokenizer *tokenizer, tn__text text, uint32_t f
                         tn_error *error) {
     if (flags & TN_TOKENIZE_ADD_SPECIAL)
         tn__buffer_append(out, tokenizer->prefix.tokens, tokenizer->prefix.count * sizeof(tn_token));
-    TN_TRY(tn__pipeline_encode(&tokenizer->pipeline, &tokenizer->bpe, text, flags & TN_TOKENIZE_PARSE_SPECIAL, out,
-                               error));
+    TN_TRY(tn__pipeline_encode(&tokenizer->pipeline, &tokenizer->bpe, &tokenizer->wordpiece, text,
+                               flags & TN_TOKENIZE_PARSE_SPECIAL, out, error));
     if (flags & TN_TOKENIZE_ADD_SPECIAL)
         tn__buffer_append(out, tokenizer->suffix.tokens, tokenizer->suffix.count * sizeof(tn_token));
     return out->failed ? TN_FAIL_MEMORY(error) : TN_OK;

@@ -19,6 +19,7 @@ struct tn_tokenizer {
     tn__added_set normalized_added; /* found after the normalizers */
     tn__pipeline pipeline;
     tn__bpe bpe;
+    tn__wordpiece wordpiece;
     tn__affix prefix;
     tn__affix suffix;
     tn_token bos;

@@ -138,6 +138,11 @@ tn_status tn__vocabulary_append(tn__vocabulary *vocabulary, tn__text spelling, u
         traits |= TN__TOKEN_BYTE;
         vocabulary->byte_tokens[byte] = token;
         tn__buffer_append(texts, &byte, 1);
+    } else if (traits && *alphabet->continuation) {
+        tn__text mark = tn__text_of(alphabet->continuation);
+        bool continues = tn__starts_with(spelling, mark);
+        tn__buffer_append(texts, " ", !continues);
+        tn__buffer_append_text(texts, tn__slice(spelling, continues ? mark.length : 0, spelling.length));
     } else if (traits && !(alphabet->byte_level && tn__unspell_bytes(spelling, texts))) {
         append_with_spaces(texts, spelling, tn__text_of(alphabet->space_mark));
     }

@@ -7,7 +7,7 @@
 
 #include "tokenizer/text.h"
 
-enum { TN__MAX_TOKENS = 1 << 22, TN__MAX_SPELLING = 4096 };
+enum { TN__MAX_TOKENS = 1 << 22, TN__MAX_SPELLING = 4096, TN__MAX_MARK = 8 };
 
 /* A token appended with no trait is a gap in the ids, and has no text. */
 enum {
@@ -20,9 +20,10 @@ enum {
 
 /* How spellings stand for texts. */
 typedef struct tn__alphabet {
-    bool byte_level;    /* in GPT-2's alphabet */
-    bool byte_tokens;   /* <0x0A> is that byte */
-    char space_mark[8]; /* stands for a space, unless empty */
+    bool byte_level;                 /* in GPT-2's alphabet */
+    bool byte_tokens;                /* <0x0A> is that byte */
+    char space_mark[TN__MAX_MARK];   /* stands for a space, unless empty */
+    char continuation[TN__MAX_MARK]; /* unless empty, a token that does not begin with it follows a space */
 } tn__alphabet;
 
 /* Strings end to end: string i is bytes[offsets[i]] up to bytes[offsets[i + 1]]. */

@@ -82,7 +82,8 @@ CASES: dict[str, tuple[Any, dict[str, Any]]] = {name: (family, {}) for name, fam
 # A GGUF has no keys for these.
 FOLDER_ONLY = {
     "llama-yarn-untruncated", "llama-yarn-mscale", "gpt2-unscaled", "gpt2-scaled-by-layer", "mistral",
-    "gemma2-scalar", "gemma3-pattern", "falcon_mamba-epsilon", "granitehybrid-rope", "qwen3moe-unnormalised", "qwen3moe-window",
+    "gemma2-scalar", "gemma3-pattern", "falcon_mamba-epsilon", "granitehybrid-rope",
+    "qwen3moe-unnormalised", "qwen3moe-window",
 }  # fmt: skip
 
 

@@ -1,11 +1,14 @@
-"""Two small vocabularies, and digests of the ids that `tokenizers` gives with them in each style.
+"""Three small vocabularies, and digests of the ids that `tokenizers` gives with them in each style.
 
 To make golden.json again: cd tests && python -m runtime.tokenizer.golden
 """
 
 import functools
 import hashlib
+import itertools
 import json
+import re
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -42,10 +45,21 @@ def oracle_ids(tokenizer_file: Json, texts: list[str], flags: int) -> list[list[
     return [tokenizer.encode(text, add_special_tokens=bool(flags & ADD_SPECIAL)).ids for text in texts]
 
 
+def words(size: int) -> list[str]:
+    """The commonest characters and stretches of words. WordPiece's own trainer differs from run to run."""
+    found: Counter[str] = Counter()
+    for word in re.findall(r"\w+|\S", "".join(mixed_texts(seed=0, characters=200_000))):
+        for start, length in itertools.product(range(len(word)), [1, 2, 4]):
+            found["##" * (start > 0) + word[start : start + length]] += 1
+    return [piece for piece, _ in found.most_common(size)]
+
+
 def train(base: str, size: int) -> dict[str, list[Any]]:
     """Trains on unsplit text, so that merges cross the places where a pre-tokenizer cuts and a wrong cut shows."""
     from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
 
+    if base == "words":
+        return {"tokens": CONTROL_TOKENS + words(size), "merges": []}
     tokenizer = Tokenizer(models.BPE())
     if base == "bytes":
         tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
@@ -68,7 +82,7 @@ def train(base: str, size: int) -> dict[str, list[Any]]:
 
 
 def main() -> None:
-    bases = {base: train(base, 1000) for base in ["bytes", "pieces"]}
+    bases = {base: train(base, 1000) for base in ["bytes", "pieces", "words"]}
     digests = {}
     for name, style in STYLES.items():
         tokenizer_file = tokenizer_json(style, **bases[style["base"]])

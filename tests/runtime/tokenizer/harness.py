@@ -61,13 +61,24 @@ def write_folder(folder, document, **other_files):
 
 
 def gguf_keys(document, pre=None):
-    """The tokenizer.ggml keys for a tokenizer.json: byte-level with `pre`, and otherwise SentencePiece."""
+    """The tokenizer.ggml keys for a tokenizer.json: byte-level with `pre`, and otherwise WordPiece or SentencePiece."""
     ids = {**document["model"]["vocab"], **{entry["content"]: entry["id"] for entry in document["added_tokens"]}}
     tokens = sorted(ids, key=ids.get)
     types = [BYTE if not pre and token.startswith("<0x") and len(token) == 6 else NORMAL for token in tokens]
     for entry in document["added_tokens"]:
         types[entry["id"]] = CONTROL if entry["special"] else USER_DEFINED
     keys = {"tokens": tokens, "token_type": types}
+    normalizer = document["normalizer"] or {}
+    if document["model"]["type"] == "WordPiece":
+        marked = [token[2:] if token.startswith("##") else "▁" + token for token in tokens]
+        keys["tokens"] = [
+            token if kind == CONTROL else mark for token, mark, kind in zip(tokens, marked, types, strict=True)
+        ]
+        keys |= {f"normalizer.{key}": normalizer[key] for key in ("lowercase", "strip_accents")}
+        roles = {"unknown": "<unk>", "cls": "<s>", "seperator": "</s>"}
+        return {"model": "bert", **keys, **{f"{role}_token_id": ids.get(text) for role, text in roles.items()}}
+    if normalizer == {"type": "NFC"}:
+        keys["normalizer.nfc"] = True
     if not pre:
         return {"model": "llama", **keys, "scores": [-float(token) for token in range(len(tokens))]}
     merges = [merge if isinstance(merge, str) else " ".join(merge) for merge in document["model"]["merges"]]

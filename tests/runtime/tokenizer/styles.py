@@ -9,7 +9,7 @@ LLAMA3_PATTERN = (
     r"|\s+(?!\S)|\s+"
 )
 DEEPSEEK_PATTERNS = ["[\r\n]", r"\s?\p{L}+", r"\s?\p{P}+", "[\u4e00-\u9fa5\u0800-\u4e00\uac00-\ud7ff]+"]
-CONTROL_TOKENS = ["<unk>", "<s>", "</s>"]  # ids 0, 1 and 2 of both vocabularies
+CONTROL_TOKENS = ["<unk>", "<s>", "</s>"]  # ids 0, 1 and 2 of all the vocabularies
 BEHAVIORS = ["Isolated", "Removed", "MergedWithPrevious", "MergedWithNext", "Contiguous"]
 DIALECT_PATTERNS = {
     "space": r"\s\S|[\S]\s",
@@ -82,6 +82,23 @@ def in_pieces(**sections: Any) -> Json:
     }
 
 
+def in_words(**options: Any) -> Json:
+    flags = {"clean_text": True, "handle_chinese_chars": True, "strip_accents": None, "lowercase": True}
+    return {
+        "base": "words",
+        "model": {
+            "type": "WordPiece",
+            "unk_token": "<unk>",
+            "continuing_subword_prefix": "##",
+            "max_input_chars_per_word": 100,
+        },
+        "normalizer": {"type": "BertNormalizer", **flags, **options},
+        "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "post_processor": template("<s>", "A", "</s>"),
+        "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": True},
+    }
+
+
 LEGACY_NORMALIZER = normalizers({"type": "Prepend", "prepend": "▁"}, replace(" ", "▁"))
 ADDED_TOKENS = [
     added("<tool>"),
@@ -107,6 +124,16 @@ FAMILIES = {
     ),
     "llama2-legacy": in_pieces(normalizer=LEGACY_NORMALIZER),
     "llama2-metaspace": in_pieces(pre_tokenizer=metaspace("first", False)),
+    "gemma": in_pieces(normalizer=replace(" ", "▁"), pre_tokenizer=split(" ", "MergedWithPrevious", kind="String")),
+    "qwen2": in_bytes(split(LLAMA3_PATTERN.replace("{1,3}", "")), normalizer={"type": "NFC"}),
+    "dbrx": in_bytes(split(LLAMA3_PATTERN, "Removed", invert=True)),
+    "neox": in_bytes(pre_tokenizer=byte_level(), normalizer={"type": "NFC"}),
+    "falcon": in_bytes(
+        pre_tokenizer=pre_tokenizers(
+            {"type": "Punctuation", "behavior": "Contiguous"}, byte_level(), split("[0-9][0-9][0-9]")
+        )
+    ),
+    "bert": in_words(),
 }
 
 STYLES = {
@@ -118,6 +145,13 @@ STYLES = {
     **{f"punctuation-{how}": in_bytes({"type": "Punctuation", "behavior": how}) for how in BEHAVIORS},
     **{f"regex-{name}": in_bytes(split(text, "Removed")) for name, text in DIALECT_PATTERNS.items()},
     **{f"metaspace-{how}": in_pieces(pre_tokenizer=metaspace(how, True)) for how in ["always", "first", "never"]},
+    "bert-cased": in_words(lowercase=False),
+    "bert-accented": in_words(strip_accents=False),
+    "bert-unclean": in_words(clean_text=False, handle_chinese_chars=False),
+    "bert-normalizer": in_bytes(normalizer=in_words()["normalizer"]),
+    "bert-processing": in_words()
+    | {"post_processor": {"type": "BertProcessing", "cls": ["<s>", 1], "sep": ["</s>", 2]}},
+    "bert-short-words": in_words() | {"model": in_words()["model"] | {"max_input_chars_per_word": 5}},
     "replace-regex": in_bytes(normalizer=replace(r"\s{2,}|\d", "#", "Regex")),
     "split-literal": in_bytes(split(".", "Removed", kind="String")),
     "split-whitespace": in_bytes({"type": "WhitespaceSplit"}),
@@ -138,6 +172,8 @@ STYLES = {
 def tokenizer_json(style: Json, tokens: list[str], merges: list[Any]) -> Json:
     ids = {token: number for number, token in enumerate(tokens)}
     model = {"type": "BPE", "vocab": dict(ids), "merges": list(merges), **style.get("model", {})}
+    if not merges:
+        del model["merges"]
     entries = [added(token, special=True) for token in CONTROL_TOKENS] + style.get("added_tokens", [])
     entries = [{"id": ids.setdefault(entry["content"], len(ids)), **entry} for entry in entries]
     sections = {key: style.get(key) for key in ["normalizer", "pre_tokenizer", "post_processor", "decoder"]}

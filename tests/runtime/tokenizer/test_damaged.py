@@ -16,8 +16,8 @@ SOUND_KEYS = {"model": "gpt2", "pre": "gpt-2", "tokens": ["a", "b", "ab"], "merg
 GGUF_DAMAGE = [
     ({"model": None}, "it has no tokenizer"),
     ({"model": 3}, "tokenizer.ggml.model is not a string"),
-    ({"model": "rwkv"}, 'unknown tokenizer model "rwkv"; the known ones are gpt2, llama'),
-    ({"pre": "new\nline"}, 'unknown pre-tokenizer "new?line"; the known ones are default, deepseek-coder, gpt-2'),
+    ({"model": "rwkv"}, 'unknown tokenizer model "rwkv"; the known ones are bert, gpt2, llama'),
+    ({"pre": "new\nline"}, 'unknown pre-tokenizer "new?line"; the known ones are dbrx, default, deepseek'),
     ({"tokens": None}, "tokenizer.ggml.tokens is missing"),
     ({"tokens": [1, 2]}, "tokenizer.ggml.tokens is not an array of strings"),
     ({"tokens": Typed("string", [])}, "the vocabulary is empty"),
@@ -56,7 +56,7 @@ JSON_DAMAGE = [
     ("model/merges", [["a", "missing"]], 'merge 0 needs the token "missing"'),
     ("added_tokens", [{"id": 2**31, "content": "x"}], "the id of added token 0"),
     ("added_tokens", [{"id": 0}], '"content" is missing'),
-    ("normalizer", {"type": "Precompiled"}, 'unknown normalizer "Precompiled"; the known ones are Lowercase, NFC'),
+    ("normalizer", {"type": "Precompiled"}, 'unknown normalizer "Precompiled"; the known ones are BertNormalizer'),
     ("normalizer", styles.normalizers(*[{"type": "NFC"}] * 70), "the limit of 64 steps"),
     ("normalizer", styles.replace("a", "b" * 65), "normalizer Replace: a step inserts 65 bytes"),
     ("pre_tokenizer", {"type": "UnicodeScripts"}, 'unknown pre-tokenizer "UnicodeScripts"'),
@@ -95,6 +95,21 @@ def test_damaged_tokenizer_json_is_refused(tmp_path, place, value, cause):
     message = refusal(write_folder(tmp_path, document))
     assert message.startswith(f"{tmp_path}/tokenizer.json: ")
     assert cause in message
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "cause"),
+    [
+        ("unk_token", None, "needs an unk_token"),
+        ("unk_token", "<none>", "not in the vocabulary"),
+        ("continuing_subword_prefix", "#" * 8, "limit of 7 bytes"),
+        ("max_input_chars_per_word", -1, '"max_input_chars_per_word" is not an integer'),
+    ],
+)
+def test_damaged_wordpiece_is_refused(tmp_path, key, value, cause):
+    document = golden.document("bert")
+    document["model"][key] = value
+    assert cause in refusal(write_folder(tmp_path, document))
 
 
 @pytest.mark.parametrize(

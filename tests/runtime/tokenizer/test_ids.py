@@ -15,6 +15,7 @@ from runtime.tokenizer.harness import (
     assert_same_ids,
     describe,
     gguf_keys,
+    round_trip,
     tokenize,
     write_folder,
     write_vocabulary,
@@ -31,7 +32,17 @@ GGUF_FORMS = [
     ("llama3", "llama-bpe"),
     ("llama3", "llama3"),
     ("llama3", "llama-v3"),
+    ("llama3", "lfm2"),
+    ("starcoder", "refact"),
+    ("qwen2", "qwen2"),
+    ("dbrx", "dbrx"),
+    ("neox", "olmo"),
+    ("neox", "mpt"),
+    ("falcon", "falcon"),
     ("llama2-legacy", None),
+    ("bert", None),
+    ("bert-cased", None),
+    ("bert-accented", None),
 ]
 
 
@@ -57,7 +68,19 @@ def test_gguf_gives_the_recorded_ids_of_tokenizers(tmp_path, style, pre):
     assert digests(write_vocabulary(tmp_path, keys)) == golden.load()[style]
 
 
-@pytest.mark.parametrize("name", ["deepseek-coder", "gpt-2", "llama-spm", "starcoder"])
+def test_wordpiece_gives_the_same_texts_from_a_folder_and_a_gguf(tmp_path):
+    document = golden.document("bert")
+    for model in write_folder(tmp_path, document), write_vocabulary(tmp_path, gguf_keys(document)):
+        assert round_trip(model, ["The  Café,there"]) == [b" the cafe , there"]
+
+
+def test_an_early_wordpiece_file_needs_no_type(tmp_path):
+    document = golden.document("bert")
+    del document["model"]["type"]
+    assert digests(write_folder(tmp_path, document)) == golden.load()["bert"]
+
+
+@pytest.mark.parametrize("name", ["bert-bge", "deepseek-coder", "gpt-2", "llama-spm", "starcoder"])
 def test_public_vocabulary_gives_its_published_ids(name):
     path = f"vocab/ggml-vocab-{name}.gguf"
     texts = public_data(f"{path}.inp").read_bytes().split(b"\n__ggml_vocab_test__\n")[:-1]
@@ -98,6 +121,21 @@ def test_real_model_agrees_with_tokenizers_on_megabytes(tmp_path, repository, pr
     assert_agrees_with_tokenizers(document, models, mixed_texts(5, 200_000), [0])
     for model in models:
         assert describe(model).controls == {entry["id"] for entry in document["added_tokens"]}
+
+
+@pytest.mark.oracle
+@pytest.mark.parametrize(
+    "repository", ["google-bert/bert-base-uncased", "google-bert/bert-base-multilingual-cased"]
+)
+def test_real_wordpiece_agrees_with_tokenizers(tmp_path, repository):
+    from huggingface_hub import hf_hub_download
+
+    document = json.loads(Path(hf_hub_download(repository, "tokenizer.json")).read_bytes())
+    folder = write_folder(tmp_path, document)
+    document["model"]["type"] = "WordPiece"
+    assert_agrees_with_tokenizers(
+        document, [folder, write_vocabulary(tmp_path, gguf_keys(document))], mixed_texts(8, 500_000)
+    )
 
 
 @pytest.mark.oracle

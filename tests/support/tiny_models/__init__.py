@@ -8,8 +8,8 @@
 
 Keyword arguments are those of config.json, and one that is None is left out. Every parameter is random, at scales
 that make attention peaked and a scan's memory long, and is exact in F32, F16 and BF16 alike. A window is WINDOW
-tokens. Token 0 to 255 is that byte; then come the MERGES, BOS and EOS. Only llama adds BOS. A reply is noise, and may
-end early unless it is run with --ignore-eos. `bert` gives a row of embeddings where the others give logits.
+tokens. Token 0 to 255 is that byte; then come the MERGES, BOS and EOS. Only llama adds BOS. A reply is noise, and
+may end early unless it is run with --ignore-eos. `bert` gives a row of embeddings where the others give logits.
 """
 
 from support.tiny_models.attending import WINDOW, bert, gemma2, gemma3, gpt2, llama, mistral, mixtral, qwen3moe

@@ -1,4 +1,4 @@
-"""From a Hugging Face folder's settings and tensors to a GGUF's. An oracle test holds this to llama.cpp's converter."""
+"""From a folder's settings and tensors to a GGUF's. An oracle test holds this to llama.cpp's converter."""
 
 import re
 
@@ -25,9 +25,9 @@ NAMES = {
     "conv1d": "ssm_conv1d", "x_proj": "ssm_x", "dt_proj": "ssm_dt", "A_log": "ssm_a", "D": "ssm_d",
     "norm": "ssm_norm", "out_proj": "ssm_out",
 
-    "operator_norm": "attn_norm", "ffn_norm": "ffn_norm", "q_layernorm": "attn_q_norm", "k_layernorm": "attn_k_norm",
-    "self_attn.out_proj": "attn_output", "conv.in_proj": "shortconv.in_proj", "conv": "shortconv.conv",
-    "conv.out_proj": "shortconv.out_proj", "embedding_norm": "token_embd_norm",
+    "operator_norm": "attn_norm", "ffn_norm": "ffn_norm", "q_layernorm": "attn_q_norm",
+    "k_layernorm": "attn_k_norm", "self_attn.out_proj": "attn_output", "conv.in_proj": "shortconv.in_proj",
+    "conv": "shortconv.conv", "conv.out_proj": "shortconv.out_proj", "embedding_norm": "token_embd_norm",
 
     "router.layer": "ffn_gate_inp", "input_linear": "ffn_gate_exps|ffn_up_exps", "output_linear": "ffn_down_exps",
     "shared_mlp.input_linear": "ffn_gate_shexp|ffn_up_shexp", "shared_mlp.output_linear": "ffn_down_shexp",
