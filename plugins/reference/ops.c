@@ -47,11 +47,16 @@ static void decode(const operand *from, int64_t index, int64_t length, float *to
     tn_decoder(type)(from->bytes + tn_type_bytes(type, (uint64_t)(index * length)), to, (size_t)length);
 }
 
+/* Four sums, since one would wait for itself. */
 static double dot(const float *a, const float *b, int64_t count) {
-    double sum = 0;
-    for (int64_t i = 0; i < count; i++)
-        sum += (double)a[i] * b[i];
-    return sum;
+    double sums[4] = {0};
+    int64_t i = 0;
+    for (; i + 4 <= count; i += 4)
+        for (int64_t j = 0; j < 4; j++)
+            sums[j] += (double)a[i + j] * b[i + j];
+    for (; i < count; i++)
+        sums[0] += (double)a[i] * b[i];
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 
 static void gather_rows(const tn__call *call) {
@@ -245,12 +250,14 @@ static void routed_matmul(const tn__call *call) {
     operand x = input(call, 0), weights = input(call, 1), experts = input(call, 2), y = result(call, 0);
     int64_t height = (int64_t)weights.value->dims[1], depth = (int64_t)weights.value->dims[2];
     memset(y.reals, 0, (size_t)(y.rows * y.width) * sizeof(float));
-    for (int64_t choice = 0; choice < experts.rows * experts.width; choice++) {
-        int64_t expert = experts.integers[choice];
-        const float *row = x.reals + (x.width == depth ? choice / experts.width : choice) * depth;
-        for (int64_t m = 0; m < height && expert >= 0 && expert < weights.rows; m++) {
-            decode(&weights, expert * height + m, depth, call->work);
-            y.reals[choice * height + m] = (float)dot(row, call->work, depth);
+    for (int64_t row = 0, decoded = -1; row < weights.rows * height; row++) {
+        for (int64_t choice = 0, expert = row / height; choice < experts.rows * experts.width; choice++) {
+            if (experts.integers[choice] != expert)
+                continue;
+            if (decoded != row)
+                decode(&weights, decoded = row, depth, call->work);
+            const float *token = x.reals + (x.width == depth ? choice / experts.width : choice) * depth;
+            y.reals[choice * height + row % height] = (float)dot(token, call->work, depth);
         }
     }
 }

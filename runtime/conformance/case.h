@@ -8,7 +8,7 @@
 #include "conformance/data.h"
 
 #define TN__MAX_STEPS 12
-#define TN__MAX_SEQUENCES 8
+#define TN__MAX_SEQUENCES 32
 
 typedef struct tn__trial tn__trial;
 
@@ -22,19 +22,22 @@ typedef struct tn__case {
 
     uint32_t width;  /* of a row; rounded up to whole blocks */
     uint32_t height; /* rows of a weight or table; taps of a convolution */
-    uint32_t group;  /* elements normalised together, 0 for a row; query heads to a cache head */
-    uint32_t choice; /* ACTIVATION or PAIRING */
-    bool extra;      /* a bias, a factor, a second input of one row, a SCALE, or a row for each chosen expert */
+    uint32_t
+        group; /* elements normalised together, 0 for a row; query heads to a cache head; heads to a scan's b */
+    uint32_t choice; /* ACTIVATION, PAIRING or SHARING */
+    bool extra;      /* a bias, a factor, one row for b, a SCALE, a row for each expert, or rates[H, Z] */
     bool exposed;    /* the intermediates of a chain are outputs too */
-    uint32_t head_count, head_size, value_size, pair_count, page_length;
+    float cap;
+    uint32_t head_count, head_size, value_size, pair_count, page_length, state_size;
     uint32_t expert_count, chosen_count;
 
     uint32_t sequence_count; /* the most in a step; 0 stands for 1 */
     uint32_t past;           /* the position at which the first sequence begins; the others begin earlier */
     uint32_t window;         /* the most entries that a token attends to; 0 for all */
+    bool stale;              /* the cache begins as NaN and infinity, and no span reaches before `past` */
 
-    /* One graph, bounded by the largest of these, is run at each in turn. */
-    uint32_t step_count;
+    /* One graph, bounded by the largest of these, is run at each count of tokens in turn. */
+    uint32_t bound, step_count;
     uint32_t tokens[TN__MAX_STEPS];
 } tn__case;
 

@@ -1,8 +1,9 @@
 #include "conformance/catalog.h"
 
-#include "conformance/graphs.h"
+#include "conformance/chains.h"
 
 #define TYPES TN__EACH_TYPE
+#define VALUE_TYPES TN__EACH_VALUE_TYPE
 #define CACHES (TN__EACH_TYPE | TN__EACH_VALUE_TYPE)
 
 /* Counts on both sides of every likely tile, in an order that shrinks as well as grows. */
@@ -16,16 +17,32 @@
     .head_count = (cache_heads), .group = (queries_each), .head_size = (size), .value_size = (size)
 #define EXPERTS(count, chosen) .expert_count = (count), .chosen_count = (chosen)
 #define LAYER .value_type = TN_TYPE_F16, .width = 256, HEADS(2, 2, 64), .page_length = 32
-
-#define DELIVERED(label, each, delivery, ...)                                                                      \
-    {                                                                                                              \
-        label, each, delivery, {                                                                                   \
-            __VA_ARGS__                                                                                            \
-        }                                                                                                          \
-    }
-#define ROW(label, each, ...) DELIVERED(label, each, TN__PACKED, __VA_ARGS__)
+#define SCAN(heads, size, state) .head_count = (heads), .head_size = (size), .state_size = (state)
+#define MAMBA .width = 256, .height = 4, SCAN(256, 1, 16)
+#define MAMBA2 .width = 256, .height = 4, SCAN(4, 64, 32), .group = 2
+#define MAINTAINED HEADS(2, 2, 64), .page_length = 32, .past = 20, .sequence_count = 2
+#define F16_CACHES .type = TN_TYPE_F16, .value_type = TN_TYPE_F16, .page_length = 32
 
 /* clang-format off */
+#define DELIVERED(label, each, delivery, ...) {label, each, delivery, false, {__VA_ARGS__}}
+#define ROW(label, each, ...) DELIVERED(label, each, TN__PACKED, __VA_ARGS__)
+#define LARGE(label, each, ...) {label, each, TN__PACKED, true, {__VA_ARGS__}}
+
+/* The bounds that the engine builds graphs for, by which a plugin may pick its kernels. */
+#define EACH_BOUND(KIND, label, each, ...) \
+    KIND(label "-up-to-1", each, __VA_ARGS__, TN__STEPS(1, 1)), \
+    KIND(label "-up-to-16", each, __VA_ARGS__, TN__STEPS(16, 1, 5)), \
+    KIND(label "-up-to-64", each, __VA_ARGS__, .bound = 64, TN__STEPS(35, 2)), \
+    KIND(label "-up-to-512", each, __VA_ARGS__, .bound = 512, TN__STEPS(131, 1))
+
+#define WRITING(name) \
+    ROW("paged", TYPES, .op = (name), HEADS(2, 0, 64), .page_length = 32, ALL_COUNTS), \
+    ROW("paged-one-token", TYPES, .op = (name), HEADS(3, 0, 96), .page_length = 16, ONE_TOKEN), \
+    ROW("one-block", TYPES, .op = (name), .width = 1, .height = 1, FEW_COUNTS), \
+    ROW("odd", TYPES, .op = (name), .width = 67, .height = 101, ALL_COUNTS), \
+    ROW("large", TYPES, .op = (name), .width = 531, .height = 19, .pattern = TN__WIDE, FEW_COUNTS), \
+    ROW("slots", 0, .op = (name), .width = 20000, .state_size = 16, .height = 5, TN__STEPS(1, 4))
+
 #define ELEMENTWISE(name) \
     ROW("round", 0, .op = (name), .width = 256, ALL_COUNTS), \
     ROW("one-element", 0, .op = (name), .width = 1, FEW_COUNTS), \
@@ -69,11 +86,7 @@ const tn__row tn__checked_rows[] = {
     ROW("extreme", TYPES, .op = TN_OP_GATHER_ROWS, .width = 256, .height = 12, .pattern = TN__EXTREME, TN__STEPS(70)),
     DELIVERED("in-place", TYPES, TN__IN_PLACE, .op = TN_OP_GATHER_ROWS, .width = 67, .height = 37, FEW_COUNTS),
 
-    ROW("paged", TYPES, .op = TN_OP_SCATTER_ROWS, HEADS(2, 0, 64), .page_length = 32, ALL_COUNTS),
-    ROW("paged-one-token", TYPES, .op = TN_OP_SCATTER_ROWS, HEADS(3, 0, 96), .page_length = 16, ONE_TOKEN),
-    ROW("one-block", TYPES, .op = TN_OP_SCATTER_ROWS, .width = 1, .height = 1, FEW_COUNTS),
-    ROW("odd", TYPES, .op = TN_OP_SCATTER_ROWS, .width = 67, .height = 101, ALL_COUNTS),
-    ROW("large", TYPES, .op = TN_OP_SCATTER_ROWS, .width = 531, .height = 19, .pattern = TN__WIDE, FEW_COUNTS),
+    WRITING(TN_OP_SCATTER_ROWS),
 
     ROW("round", TYPES, .op = TN_OP_MATMUL, .width = 512, .height = 64, ALL_COUNTS),
     ROW("one-token", TYPES, .op = TN_OP_MATMUL, .width = 1024, .height = 131, .pattern = TN__SIGNS, ONE_TOKEN),
@@ -92,6 +105,9 @@ const tn__row tn__checked_rows[] = {
     DELIVERED("in-place", TYPES, TN__IN_PLACE, .op = TN_OP_MATMUL, .width = 531, .height = 47, .pattern = TN__SIGNS,
               ALL_COUNTS),
     DELIVERED("misaligned", TYPES, TN__MISALIGNED, .op = TN_OP_MATMUL, .width = 96, .height = 19, FEW_COUNTS),
+    EACH_BOUND(ROW, "tiles", TYPES, .op = TN_OP_MATMUL, .width = 256, .height = 48, .extra = true),
+    EACH_BOUND(LARGE, "many-tiles", TYPES, .op = TN_OP_MATMUL, .width = 2304, .height = 272, .pattern = TN__SIGNS),
+    LARGE("full", TYPES, .op = TN_OP_MATMUL, .width = 256, .height = 128, .pattern = TN__SIGNS, TN__STEPS(512)),
 
     ELEMENTWISE(TN_OP_ADD),
     ELEMENTWISE(TN_OP_MUL),
@@ -99,6 +115,7 @@ const tn__row tn__checked_rows[] = {
     NORM(TN_OP_LAYER_NORM),
     ACTIVATION("silu", TN_ACTIVATION_SILU),
     ACTIVATION("gelu", TN_ACTIVATION_GELU_TANH),
+    ACTIVATION("gelu-erf", TN_ACTIVATION_GELU_ERF),
     PAIRING("adjacent", TN_PAIRING_ADJACENT),
     PAIRING("halves", TN_PAIRING_HALVES),
 
@@ -128,14 +145,42 @@ const tn__row tn__checked_rows[] = {
     ROW("odd-pages", CACHES, .op = TN_OP_ATTENTION, HEADS(2, 2, 32), .page_length = 5, .past = 20, FEW_COUNTS),
     ROW("f16-values", TYPES, .op = TN_OP_ATTENTION, .value_type = TN_TYPE_F16, HEADS(2, 4, 64), .page_length = 32,
         .past = 40, FEW_COUNTS),
-    ROW("f16-keys", TN__EACH_VALUE_TYPE, .op = TN_OP_ATTENTION, .type = TN_TYPE_F16, HEADS(2, 4, 64), .page_length = 32,
+    ROW("f16-keys", VALUE_TYPES, .op = TN_OP_ATTENTION, .type = TN_TYPE_F16, HEADS(2, 4, 64), .page_length = 32,
         .past = 40, FEW_COUNTS),
+    ROW("capped", CACHES, .op = TN_OP_ATTENTION, HEADS(2, 2, 64), .page_length = 32, .past = 250, .cap = 1.5f,
+        .extra = true, FEW_COUNTS),
+    ROW("capped-large-scores", 0, .op = TN_OP_ATTENTION, F16_CACHES, HEADS(1, 4, 64), .past = 40, .cap = 1.5f,
+        .pattern = TN__EXTREME, ONE_TOKEN),
+    ROW("stale", CACHES, .op = TN_OP_ATTENTION, HEADS(2, 3, 64), .page_length = 32, .past = 250, .stale = true,
+        .sequence_count = 2, TN__STEPS(3, 70, 1)),
+    ROW("stale-one-token", CACHES, .op = TN_OP_ATTENTION, HEADS(1, 4, 128), .page_length = 32, .past = 39,
+        .stale = true, ONE_TOKEN),
+    EACH_BOUND(ROW, "heads-of-64", 0, .op = TN_OP_ATTENTION, F16_CACHES, HEADS(2, 4, 64), .past = 100),
+    EACH_BOUND(ROW, "heads-of-128", 0, .op = TN_OP_ATTENTION, F16_CACHES, HEADS(1, 7, 128), .past = 100,
+               .sequence_count = 3),
+    EACH_BOUND(ROW, "heads-of-256", 0, .op = TN_OP_ATTENTION, F16_CACHES, HEADS(1, 2, 256), .past = 100, .window = 75,
+               .cap = 5),
+    EACH_BOUND(LARGE, "past-2048", 0, .op = TN_OP_ATTENTION, F16_CACHES, HEADS(1, 4, 128), .past = 2100),
+    ROW("16-sequences", 0, .op = TN_OP_ATTENTION, F16_CACHES, HEADS(2, 4, 128), .past = 300, .sequence_count = 16,
+        TN__STEPS(16, 9)),
+    ROW("32-sequences", CACHES, .op = TN_OP_ATTENTION, HEADS(1, 4, 64), .page_length = 32, .past = 90,
+        .sequence_count = 32, .bound = 64, TN__STEPS(32, 40)),
+    LARGE("32-sequences-past-2048", 0, .op = TN_OP_ATTENTION, F16_CACHES, HEADS(1, 4, 64), .past = 2100,
+          .sequence_count = 32, .bound = 512, TN__STEPS(32, 90)),
 
     ROW("round", 0, .op = TN_OP_ROUTE, EXPERTS(64, 8), ALL_COUNTS),
     ROW("one-expert", 0, .op = TN_OP_ROUTE, EXPERTS(1, 1), ONE_TOKEN),
     ROW("all-experts", 0, .op = TN_OP_ROUTE, EXPERTS(7, 7), FEW_COUNTS),
     ROW("ties", 0, .op = TN_OP_ROUTE, EXPERTS(67, 5), .pattern = TN__COARSE, FEW_COUNTS),
     ROW("large-scores", 0, .op = TN_OP_ROUTE, EXPERTS(384, 2), .pattern = TN__WIDE, FEW_COUNTS),
+    ROW("share-of-all", 0, .op = TN_OP_ROUTE, EXPERTS(67, 9), .choice = TN_SHARING_ALL, FEW_COUNTS),
+    ROW("share-of-all-large", 0, .op = TN_OP_ROUTE, EXPERTS(128, 8), .choice = TN_SHARING_ALL, .pattern = TN__WIDE,
+        ONE_TOKEN),
+    ROW("scores", 0, .op = TN_OP_ROUTE, EXPERTS(1031, 40), .choice = TN_SHARING_SCORES, FEW_COUNTS),
+    ROW("scores-with-ties", 0, .op = TN_OP_ROUTE, EXPERTS(5003, 256), .choice = TN_SHARING_SCORES,
+        .pattern = TN__COARSE, TN__STEPS(3, 1)),
+    LARGE("best-logit", 0, .op = TN_OP_ROUTE, EXPERTS(128256, 1), .choice = TN_SHARING_SCORES, TN__STEPS(1, 1)),
+    LARGE("best-logits", 0, .op = TN_OP_ROUTE, EXPERTS(151939, 256), .choice = TN_SHARING_SCORES, TN__STEPS(3, 1)),
 
     ROW("round", TYPES, .op = TN_OP_ROUTED_MATMUL, EXPERTS(8, 2), .width = 256, .height = 32, ALL_COUNTS),
     ROW("row-each", TYPES, .op = TN_OP_ROUTED_MATMUL, EXPERTS(5, 3), .width = 531, .height = 19, .extra = true,
@@ -149,11 +194,41 @@ const tn__row tn__checked_rows[] = {
               FEW_COUNTS),
     DELIVERED("in-place", TYPES, TN__IN_PLACE, .op = TN_OP_ROUTED_MATMUL, EXPERTS(4, 2), .width = 96, .height = 19,
               FEW_COUNTS),
+    EACH_BOUND(ROW, "few-experts", TYPES, .op = TN_OP_ROUTED_MATMUL, EXPERTS(4, 2), .width = 256, .height = 16),
+    EACH_BOUND(LARGE, "many-experts", TYPES, .op = TN_OP_ROUTED_MATMUL, EXPERTS(128, 8), .width = 256, .height = 16,
+               .extra = true, .pattern = TN__SIGNS),
+    EACH_BOUND(LARGE, "many-tiles", TYPES, .op = TN_OP_ROUTED_MATMUL, EXPERTS(3, 2), .width = 1280, .height = 144,
+               .pattern = TN__SIGNS),
 
     ROW("round", 0, .op = TN_OP_CAUSAL_CONV, .width = 256, .height = 4, ALL_COUNTS),
     ROW("ragged", 0, .op = TN_OP_CAUSAL_CONV, .width = 67, .height = 4, .sequence_count = 5, ALL_COUNTS),
     ROW("one-channel", 0, .op = TN_OP_CAUSAL_CONV, .width = 1, .height = 2, ONE_TOKEN),
     ROW("many-taps", 0, .op = TN_OP_CAUSAL_CONV, .width = 33, .height = 9, .sequence_count = 2, ALL_COUNTS),
+    ROW("bias", 0, .op = TN_OP_CAUSAL_CONV, .width = 1031, .height = 3, .extra = true, .sequence_count = 32,
+        TN__STEPS(32, 70, 32)),
+
+    ROW("round", 0, .op = TN_OP_SELECTIVE_SCAN, SCAN(4, 64, 128), ALL_COUNTS),
+    ROW("rate-each", 0, .op = TN_OP_SELECTIVE_SCAN, SCAN(256, 1, 16), .extra = true, .sequence_count = 3, ALL_COUNTS),
+    ROW("groups", 0, .op = TN_OP_SELECTIVE_SCAN, SCAN(6, 20, 64), .group = 2, .sequence_count = 5, ALL_COUNTS),
+    ROW("odd", 0, .op = TN_OP_SELECTIVE_SCAN, SCAN(15, 7, 11), .group = 5, .sequence_count = 2, ALL_COUNTS),
+    ROW("odd-rate-each", 0, .op = TN_OP_SELECTIVE_SCAN, SCAN(15, 3, 37), .group = 1, .extra = true, FEW_COUNTS),
+    ROW("one-element", 0, .op = TN_OP_SELECTIVE_SCAN, SCAN(1, 1, 1), ONE_TOKEN),
+    ROW("one-token", 0, .op = TN_OP_SELECTIVE_SCAN, SCAN(2, 80, 256), ONE_TOKEN),
+    ROW("large-steps", 0, .op = TN_OP_SELECTIVE_SCAN, SCAN(67, 1, 16), .extra = true, .pattern = TN__WIDE, FEW_COUNTS),
+    ROW("32-sequences", 0, .op = TN_OP_SELECTIVE_SCAN, SCAN(2, 32, 32), .sequence_count = 32, TN__STEPS(32, 300, 32)),
+
+    ROW("round", 0, .op = TN_OP_COMBINE, .chosen_count = 8, .width = 256, ALL_COUNTS),
+    ROW("odd", 0, .op = TN_OP_COMBINE, .chosen_count = 3, .width = 1031, FEW_COUNTS),
+    ROW("one-element", 0, .op = TN_OP_COMBINE, .chosen_count = 1, .width = 1, ONE_TOKEN),
+
+    ROW("round", 0, .op = TN_OP_SCALE, .width = 256, .extra = true, ALL_COUNTS),
+    ROW("unchanged", 0, .op = TN_OP_SCALE, .width = 1, ONE_TOKEN),
+    ROW("capped", 0, .op = TN_OP_SCALE, .width = 67, .cap = 1.5f, .extra = true, FEW_COUNTS),
+    ROW("capped-large", 0, .op = TN_OP_SCALE, .width = 1031, .cap = 2, .pattern = TN__WIDE, FEW_COUNTS),
+    ROW("far-below-the-cap", 0, .op = TN_OP_SCALE, .width = 1031, .cap = 30, FEW_COUNTS),
+
+    WRITING(TN_OP_READ_ROWS),
+    WRITING(TN_OP_WRITE_ROWS),
 
     ROW("attention", TYPES, .chain = tn__chain_attention, LAYER, .pair_count = 32, .sequence_count = 3, ALL_COUNTS),
     ROW("attention-one-token", TYPES, .chain = tn__chain_attention, LAYER, .pair_count = 16,
@@ -172,6 +247,43 @@ const tn__row tn__checked_rows[] = {
         .exposed = true, TN__STEPS(17, 7)),
     ROW("shared", TYPES, .chain = tn__chain_shared, .width = 96, FEW_COUNTS),
     ROW("experts", TYPES, .chain = tn__chain_experts, EXPERTS(4, 2), .width = 256, .height = 256, FEW_COUNTS),
+    ROW("experts-exposed", TYPES, .chain = tn__chain_experts, EXPERTS(5, 3), .width = 67, .height = 37, .exposed = true,
+        FEW_COUNTS),
+    ROW("attention-cached", VALUE_TYPES, .chain = tn__chain_attention, .type = TN_TYPE_F16, .width = 256,
+        HEADS(2, 2, 64), .page_length = 32, .pair_count = 32, .sequence_count = 2, FEW_COUNTS),
+    ROW("attention-cached-one-token", VALUE_TYPES, .chain = tn__chain_attention, .type = TN_TYPE_F16, .width = 256,
+        HEADS(1, 2, 128), .page_length = 32, .pair_count = 64, .choice = TN_PAIRING_HALVES, .past = 30, ONE_TOKEN),
+    ROW("gemma-attention", TYPES, .chain = tn__chain_attention, LAYER, .pair_count = 32, .choice = TN_PAIRING_HALVES,
+        .cap = 2, .window = 9, FEW_COUNTS),
+    ROW("gemma-hidden", TYPES, .chain = tn__chain_hidden, .width = 256, .height = 256, .cap = 2,
+        .choice = TN_ACTIVATION_GELU_TANH, FEW_COUNTS),
+    ROW("gemma-tied", TYPES, .chain = tn__chain_tied, .width = 256, .height = 112, .cap = 2, FEW_COUNTS),
+    ROW("bert-hidden", TYPES, .chain = tn__chain_hidden, .width = 256, .height = 256, .extra = true,
+        .choice = TN_ACTIVATION_GELU_ERF, TN__STEPS(1, 1)),
+    ROW("mamba", TYPES, .chain = tn__chain_mamba, MAMBA, .sequence_count = 3, FEW_COUNTS),
+    ROW("mamba-exposed", 0, .chain = tn__chain_mamba, MAMBA, .exposed = true, FEW_COUNTS),
+    ROW("mamba2", TYPES, .chain = tn__chain_mamba2, MAMBA2, .sequence_count = 3, FEW_COUNTS),
+    ROW("mamba2-exposed", 0, .chain = tn__chain_mamba2, MAMBA2, .exposed = true, FEW_COUNTS),
+    ROW("copied", VALUE_TYPES, .chain = tn__chain_copied, MAINTAINED, ALL_COUNTS),
+    ROW("copied-exposed", VALUE_TYPES, .chain = tn__chain_copied, MAINTAINED, .exposed = true, FEW_COUNTS),
+    ROW("copied-odd", VALUE_TYPES, .chain = tn__chain_copied, .head_count = 3, .group = 1, .head_size = 7,
+        .value_size = 21, .page_length = 32, .exposed = true, FEW_COUNTS),
+    ROW("shifted", VALUE_TYPES, .chain = tn__chain_shifted, MAINTAINED, .pair_count = 32, FEW_COUNTS),
+    EACH_BOUND(LARGE, "attention", TYPES, .chain = tn__chain_attention, .value_type = TN_TYPE_F16, .width = 256,
+               HEADS(1, 2, 128), .page_length = 32, .pair_count = 64, .choice = TN_PAIRING_HALVES, .sequence_count = 4),
+    EACH_BOUND(LARGE, "gated", TYPES, .chain = tn__chain_hidden, .width = 256, .height = 512),
+    EACH_BOUND(LARGE, "few-experts", TYPES, .chain = tn__chain_experts, EXPERTS(4, 2), .width = 256, .height = 256),
+    EACH_BOUND(LARGE, "many-experts", 0, .chain = tn__chain_experts, .type = TN_TYPE_Q4_K, EXPERTS(64, 8),
+               .width = 256, .height = 256),
+    EACH_BOUND(LARGE, "wide-attention", 0, .chain = tn__chain_attention, .type = TN_TYPE_Q4_K,
+               .value_type = TN_TYPE_F16, .width = 2048, HEADS(2, 4, 64), .page_length = 32, .pair_count = 32),
+    EACH_BOUND(LARGE, "wide-gated", 0, .chain = tn__chain_hidden, .type = TN_TYPE_Q4_K, .width = 512, .height = 2304),
+    EACH_BOUND(LARGE, "gemma-attention", 0, .chain = tn__chain_attention, F16_CACHES, .width = 256, HEADS(1, 2, 256),
+               .pair_count = 128, .choice = TN_PAIRING_HALVES, .cap = 2, .window = 40),
+    EACH_BOUND(LARGE, "mamba", 0, .chain = tn__chain_mamba, .type = TN_TYPE_F16, MAMBA),
+    EACH_BOUND(LARGE, "mamba2", 0, .chain = tn__chain_mamba2, .type = TN_TYPE_F16, MAMBA2),
+    DELIVERED("experts-in-place", TYPES, TN__IN_PLACE, .chain = tn__chain_experts, EXPERTS(4, 2), .width = 256,
+              .height = 256, TN__STEPS(5, 1)),
     DELIVERED("gated-streamed", TYPES, TN__STREAMED, .chain = tn__chain_hidden, .width = 256, .height = 256,
               FEW_COUNTS),
     DELIVERED("gated-in-place", TYPES, TN__IN_PLACE, .chain = tn__chain_hidden, .width = 256, .height = 256,
@@ -184,6 +296,7 @@ const tn__row tn__checked_rows[] = {
 
 #define TIMED(label, each, ...) \
     ROW(label "-1-token", each, __VA_ARGS__, TN__STEPS(1, 1)), \
+    ROW(label "-16-tokens", each, __VA_ARGS__, TN__STEPS(0, 16)), \
     ROW(label "-128-tokens", each, __VA_ARGS__, TN__STEPS(0, 128))
 
 const tn__row tn__timed_rows[] = {
@@ -197,8 +310,13 @@ const tn__row tn__timed_rows[] = {
     TIMED("32x128", 0, .op = TN_OP_ROPE, HEADS(32, 0, 128), .pair_count = 64, .past = 2048),
     TIMED("32x128-at-2048", CACHES, .op = TN_OP_ATTENTION, HEADS(8, 4, 128), .page_length = 32, .past = 2048),
     TIMED("8-of-128", 0, .op = TN_OP_ROUTE, EXPERTS(128, 8)),
+    TIMED("256-of-128256", 0, .op = TN_OP_ROUTE, EXPERTS(128256, 256), .choice = TN_SHARING_SCORES),
     TIMED("4-of-16x768x2048", TYPES, .op = TN_OP_ROUTED_MATMUL, EXPERTS(16, 4), .width = 2048, .height = 768),
     TIMED("4096x4", 0, .op = TN_OP_CAUSAL_CONV, .width = 4096, .height = 4),
+    TIMED("4096x16", 0, .op = TN_OP_SELECTIVE_SCAN, SCAN(4096, 1, 16), .extra = true),
+    TIMED("64x64x128", 0, .op = TN_OP_SELECTIVE_SCAN, SCAN(64, 64, 128)),
+    TIMED("8x4096", 0, .op = TN_OP_COMBINE, .chosen_count = 8, .width = 4096),
+    TIMED("capped-4096", 0, .op = TN_OP_SCALE, .width = 4096, .cap = 30),
     {0},
 };
 /* clang-format on */

@@ -11,6 +11,7 @@ typedef struct tn__row {
     const char *label; /* NULL ends a table */
     unsigned each;
     tn__delivery delivery;
+    bool large; /* and so never among the quick cases */
     tn__case spec;
 } tn__row;
 

@@ -30,20 +30,29 @@ static const struct tolerance {
     double limit;
     double signs_limit; /* for inputs of one magnitude, which leave only the rounding of weights */
 } tolerances[] = {
-    {TN_OP_MATMUL, BLOCKS, 3e-2, 4e-3},
-    {TN_OP_MATMUL, TN_TYPE_BF16, 1.2e-2, 4e-3},
-    {TN_OP_MATMUL, ANY_TYPE, 4e-3, 4e-3},
-    {TN_OP_ATTENTION, BLOCKS, 6e-2, 6e-2},
-    {TN_OP_ATTENTION, TN_TYPE_BF16, 3e-2, 3e-2},
-    {TN_OP_ATTENTION, ANY_TYPE, 6e-3, 6e-3},
-    {TN_OP_RMS_NORM, ANY_TYPE, 1e-4, 1e-4},
-    {TN_OP_LAYER_NORM, ANY_TYPE, 2e-4, 2e-4},
-    {TN_OP_ACTIVATE, ANY_TYPE, 1e-4, 1e-4},
-    {TN_OP_ROPE, ANY_TYPE, 2e-4, 2e-4},
-    {TN_OP_ROUTE, ANY_TYPE, 1e-5, 1e-5},
-    {TN_OP_CAUSAL_CONV, ANY_TYPE, 1e-5, 1e-5},
-    {ANY_OP, ANY_TYPE, 1e-6, 1e-6},
+    {TN_OP_MATMUL, BLOCKS, 3e-2, 4e-3},           {TN_OP_MATMUL, TN_TYPE_BF16, 1.2e-2, 4e-3},
+    {TN_OP_MATMUL, ANY_TYPE, 4e-3, 4e-3},         {TN_OP_ATTENTION, BLOCKS, 6e-2, 6e-2},
+    {TN_OP_ATTENTION, TN_TYPE_BF16, 3e-2, 3e-2},  {TN_OP_ATTENTION, ANY_TYPE, 6e-3, 6e-3},
+    {TN_OP_RMS_NORM, ANY_TYPE, 1e-4, 1e-4},       {TN_OP_LAYER_NORM, ANY_TYPE, 2e-4, 2e-4},
+    {TN_OP_ACTIVATE, ANY_TYPE, 1e-4, 1e-4},       {TN_OP_ROPE, ANY_TYPE, 2e-4, 2e-4},
+    {TN_OP_ROUTE, ANY_TYPE, 1e-5, 1e-5},          {TN_OP_CAUSAL_CONV, ANY_TYPE, 1e-5, 1e-5},
+    {TN_OP_SELECTIVE_SCAN, ANY_TYPE, 1e-4, 1e-4}, {TN_OP_COMBINE, ANY_TYPE, 1e-5, 1e-5},
+    {TN_OP_SCALE, ANY_TYPE, 1e-5, 1e-5},          {TN_OP_READ_ROWS, ANY_TYPE, 0, 0},
+    {TN_OP_WRITE_ROWS, ANY_TYPE, 0, 0},           {ANY_OP, ANY_TYPE, 1e-6, 1e-6},
 };
+
+/* A leap is the widest step in a block whose elements reach 4, and the limit a last bit of its F16 scales. */
+static const tn__rounding roundings[] = {
+    {TN_TYPE_F16, 1e-3, 0},     {TN_TYPE_BF16, 8e-3, 0},   {TN_TYPE_Q8_0, 8e-3, 0.04}, {TN_TYPE_Q5_0, 8e-3, 0.25},
+    {TN_TYPE_Q5_1, 8e-3, 0.26}, {TN_TYPE_Q4_0, 8e-3, 0.5}, {TN_TYPE_Q4_1, 8e-3, 0.54}, {TN_TYPE_IQ4_NL, 8e-3, 0.76},
+};
+
+tn__rounding tn__rounding_of(tn_type type) {
+    for (size_t i = 0; i < sizeof roundings / sizeof *roundings; i++)
+        if (roundings[i].type == type)
+            return roundings[i];
+    return (tn__rounding){.type = type};
+}
 
 double tn__tolerance(tn_op op, tn_type type, tn__pattern pattern) {
     op = op == TN_OP_ROUTED_MATMUL ? TN_OP_MATMUL : op;
@@ -84,6 +93,10 @@ static float make_real(uint64_t *state, tn__pattern pattern, uint64_t row) {
         return even + 50;
     case TN__COARSE:
         return roundf(even * 2) / 2;
+    case TN__RATES:
+        return -0.3f * expf(2 * even);
+    case TN__STALE:
+        return even < 0 ? NAN : INFINITY;
     default:
         return even;
     }

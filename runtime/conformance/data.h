@@ -13,6 +13,8 @@ typedef enum tn__pattern {
     TN__TINY,    /* so small that EPSILON counts */
     TN__SHIFTED, /* with a mean far larger than the spread */
     TN__COARSE,  /* of a few values, so that there are ties */
+    TN__RATES,   /* from -10 to -0.01 */
+    TN__STALE,   /* NaN and infinity */
 } tn__pattern;
 
 /* From 0 to `limit` - 1. Any state is a seed. */
@@ -28,5 +30,13 @@ bool tn__fill_rows(uint64_t *state, tn_type type, tn__pattern pattern, float mag
 /* What the op may add to an element's error, as a share of the expected value or of 1, whichever is more. `type` is
  * that of a weight, table or state, and `pattern` that of the first input. */
 double tn__tolerance(tn_op op, tn_type type, tn__pattern pattern);
+
+/* What storing a computed value may add: `limit` to any element, and `leap` where it was rounded the other way. */
+typedef struct tn__rounding {
+    tn_type type;
+    double limit, leap;
+} tn__rounding;
+
+tn__rounding tn__rounding_of(tn_type type);
 
 #endif

@@ -80,7 +80,10 @@ static tn_status unknown_attribute(tn__rig *rig, tn_error *error) {
 
 static tn_status unknown_choice(tn__rig *rig, tn_error *error) {
     static const int64_t choices[] = {1000, -1, INT64_C(1) << 32};
-    tn_attribute_key key = subject(rig)->op == TN_OP_ROPE ? TN_ATTRIBUTE_PAIRING : TN_ATTRIBUTE_ACTIVATION;
+    tn_op op = subject(rig)->op;
+    tn_attribute_key key = op == TN_OP_ROPE    ? TN_ATTRIBUTE_PAIRING
+                           : op == TN_OP_ROUTE ? TN_ATTRIBUTE_SHARING
+                                               : TN_ATTRIBUTE_ACTIVATION;
     for (size_t i = 0; i < sizeof choices / sizeof *choices; i++) {
         tn_error text;
         tn_error_set(&text, "%s %" PRId64, tn_attribute_name(key), choices[i]);
@@ -159,7 +162,7 @@ const tn__rule tn__graph_rules[] = {
     {"unknown-op", .of_op = unknown_op},
     {"unknown-type", .of_op = unknown_type},
     {"unknown-attribute", .of_op = unknown_attribute},
-    {"unknown-choice", .of_op = unknown_choice, .ops = OP(ACTIVATE) | OP(ROPE)},
+    {"unknown-choice", .of_op = unknown_choice, .ops = OP(ACTIVATE) | OP(ROPE) | OP(ROUTE)},
     {"unknown-flag", .of_op = unknown_flag},
     {"new-field", .of_op = new_field},
     {"repeatable-plan", .of_op = repeatable_plan},

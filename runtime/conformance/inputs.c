@@ -10,17 +10,34 @@ static tn_status read_weight(void *user, uint64_t offset, uint64_t count, void *
     return TN_OK;
 }
 
+/* Each row begins with the same `count` rungs, in an order of its own. */
+static void fill_ladders(tn__trial *trial, float *to, uint64_t rows, uint64_t width, uint32_t count) {
+    for (uint64_t row = 0; row < rows; row++, to += width) {
+        for (uint32_t i = 0; i < count; i++) {
+            uint32_t other = tn__random_below(&trial->random, i + 1);
+            to[i] = to[other];
+            to[other] = 3.4f * (float)i / (float)count - 1.7f;
+        }
+    }
+}
+
 static tn_status fill_reals(tn__trial *trial, tn_value_id id, const uint32_t *counts, tn_error *error) {
     const tn_value *value = tn_graph_value(trial->graph, id);
-    const tn__slot *slot = &trial->slots[id];
+    const tn__content *content = &trial->slots[id].content;
+    void *data = trial->slots[id].data;
     uint64_t width = value->dims[value->rank - 1];
     uint64_t rows = tn_value_rows(value, counts) * tn_value_width(value) / width;
-    for (uint64_t i = 0; i < width && slot->content.role == TN__FREQUENCIES; i++)
-        ((float *)slot->data)[i] = powf(10000, -(float)i / (float)width);
-    if (slot->content.role == TN__REALS && !tn__fill_rows(&trial->random, value->type, slot->content.pattern,
-                                                          slot->content.magnitude, rows, width, slot->data))
+    for (uint64_t i = 0; i < width && content->role == TN__FREQUENCIES; i++)
+        ((float *)data)[i] = powf(10000, -(float)i / (float)width);
+    for (uint64_t i = 0; i < rows && content->role == TN__IDENTITY; i++)
+        ((float *)data)[i * width + i] = 1;
+    if (content->role != TN__REALS && content->role != TN__LADDER)
+        return TN_OK;
+    if (!tn__fill_rows(&trial->random, value->type, content->pattern, content->magnitude, rows, width, data))
         return TN_FAIL(error, TN_ERROR_INVALID, "there is no recipe for test data of the type %s",
                        tn_type_describe(value->type).name);
+    if (content->role == TN__LADDER)
+        fill_ladders(trial, data, rows, width, content->limit);
     return TN_OK;
 }
 
@@ -88,7 +105,9 @@ static void fill_share(const tn__trial *trial, tn__role role, uint32_t index, sh
             to[token] = trial->pages[first_page + position / spec->page_length] * (int32_t)spec->page_length +
                         (int32_t)(position % spec->page_length);
         if (role == TN__SPANS) {
-            to[2 * token] = spec->window && position >= spec->window ? (int32_t)(position + 1 - spec->window) : 0;
+            uint32_t first = spec->window && position >= spec->window ? position + 1 - spec->window : 0;
+            uint32_t oldest = spec->stale ? spec->past / (part.sequence + 1) : 0;
+            to[2 * token] = (int32_t)(first > oldest ? first : oldest);
             to[2 * token + 1] = (int32_t)position + 1;
         }
     }
@@ -123,7 +142,7 @@ tn_status tn__trial_step(tn__trial *trial, uint32_t step, tn_error *error) {
         const tn__slot *slot = &trial->slots[id];
         tn__role role = slot->content.role;
         uint32_t count = (uint32_t)(tn_value_rows(value, trial->counts) * tn_value_width(value));
-        if (value->kind == TN_VALUE_INPUT && role == TN__REALS)
+        if (value->kind == TN_VALUE_INPUT && (role == TN__REALS || role == TN__LADDER))
             TN_TRY(fill_reals(trial, id, trial->counts, error));
         if (role == TN__IDS || role == TN__DISTINCT_IDS || role == TN__PREFILL_IDS)
             TN_TRY(fill_ids(trial, &slot->content, slot->data, count, error));

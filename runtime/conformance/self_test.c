@@ -4,22 +4,16 @@
 #include <tenon/plan.h>
 
 #include "conformance/trial.h"
+#include "conformance/variant.h"
 
 /* Raise it when the cases or tolerances change: verdicts noted under another revision are then ignored. */
-#define REVISION 1
-
-/* What picks a kernel. It has no padding, and is compared as bytes. */
-typedef struct variant {
-    tn_op op;
-    tn_type type, value_type;
-    uint32_t choice, extra, group, head_size, value_size, pair_count, page_length, streamed;
-} variant;
+#define REVISION 2
 
 typedef enum outcome { RIGHT, WRONG, UNTESTED } outcome;
 
 typedef struct verdict {
     tn_device *device;
-    variant variant;
+    tn__variant variant;
     bool recalled;
     bool known;    /* if not, the device's notes were searched in vain */
     char *mistake; /* NULL if it is right */
@@ -48,76 +42,6 @@ void tn__self_test_destroy(tn__self_test *test) {
         free(test->verdicts[i].mistake);
     free(test->verdicts);
     free(test);
-}
-
-static const tn_value *operand(const tn_graph *graph, const tn_node *node, uint32_t index) {
-    return tn_graph_value(graph, tn_node_operand(graph, node, index));
-}
-
-static variant variant_of(const tn_graph *graph, const tn_node *node) {
-    variant found = {.op = node->op};
-    const tn_value *second = tn_node_input(graph, node, 1) == TN_NO_VALUE ? NULL : operand(graph, node, 1);
-    if (node->op == TN_OP_GATHER_ROWS) {
-        found.type = operand(graph, node, 0)->type;
-    } else if (node->op == TN_OP_SCATTER_ROWS) {
-        const tn_value *state = operand(graph, node, 2);
-        found.type = state->type;
-        found.page_length = state->rank == 4 ? (uint32_t)state->dims[1] : 0;
-        found.head_size = state->rank == 4 ? (uint32_t)state->dims[3] : 0;
-    } else if (node->op == TN_OP_ACTIVATE) {
-        found.choice = (uint32_t)tn_node_integer(graph, node, TN_ATTRIBUTE_ACTIVATION);
-        found.extra = second != NULL;
-    } else if (node->op == TN_OP_ROPE) {
-        found.choice = (uint32_t)tn_node_integer(graph, node, TN_ATTRIBUTE_PAIRING);
-        found.head_size = (uint32_t)tn_node_integer(graph, node, TN_ATTRIBUTE_HEAD_SIZE);
-        found.pair_count = (uint32_t)operand(graph, node, 2)->dims[0];
-        found.extra = tn_node_real(graph, node, TN_ATTRIBUTE_SCALE, 0) != 0;
-    } else if (!second) {
-        return found;
-    } else if (node->op == TN_OP_ATTENTION) {
-        found.type = second->type;
-        found.value_type = operand(graph, node, 2)->type;
-        found.page_length = (uint32_t)second->dims[1];
-        found.head_size = (uint32_t)second->dims[3];
-        found.value_size = (uint32_t)operand(graph, node, 2)->dims[3];
-        found.group = (uint32_t)(operand(graph, node, 0)->dims[1] / tn_value_width(second));
-        found.extra = tn_node_real(graph, node, TN_ATTRIBUTE_SCALE, 0) != 0;
-    } else {
-        found.type = second->type;
-        found.streamed =
-            (node->op == TN_OP_MATMUL || node->op == TN_OP_ROUTED_MATMUL) && second->kind == TN_VALUE_INPUT;
-        found.extra = node->op == TN_OP_ADD || node->op == TN_OP_MUL ? second->rank == 1
-                      : node->op == TN_OP_ROUTED_MATMUL ? operand(graph, node, 0)->dims[1] != second->dims[2]
-                                                        : node->op != TN_OP_CAUSAL_CONV && node->input_count > 2;
-    }
-    return found;
-}
-
-/* The shapes are round ones, since a device that declines the case goes untested. */
-static tn__case case_of(variant of, bool many) {
-    tn__case spec = {.op = of.op,
-                     .type = of.type,
-                     .value_type = of.value_type,
-                     .choice = of.choice,
-                     .extra = of.extra,
-                     .group = of.group,
-                     .head_size = of.head_size,
-                     .value_size = of.value_size,
-                     .pair_count = of.pair_count,
-                     .page_length = of.page_length,
-                     .width = many ? 256 : 512,
-                     .height = of.op == TN_OP_CAUSAL_CONV ? 4 : 64,
-                     .head_count = 2,
-                     .expert_count = 8,
-                     .chosen_count = 2,
-                     .sequence_count = many ? 2 : 1,
-                     .past = of.op == TN_OP_CAUSAL_CONV ? 0
-                             : many                     ? 5
-                                                        : 40,
-                     TN__STEPS(1, 1)};
-    if (many)
-        spec.tokens[0] = of.op == TN_OP_ATTENTION ? 33 : 70;
-    return spec;
 }
 
 typedef struct planned {
@@ -173,10 +97,10 @@ static tn_status load_and_compare(tn__trial *trial, planned *sides, outcome *res
     return TN_OK;
 }
 
-static tn_status try_case(const tn__self_test *test, tn_device *device, variant of, bool many, outcome *result,
+static tn_status try_case(const tn__self_test *test, tn_device *device, tn__variant of, bool many, outcome *result,
                           tn_error *error) {
     tn__trial trial;
-    tn__case spec = case_of(of, many);
+    tn__case spec = tn__case_of(of, many);
     planned sides[] = {{.trial = &trial}, {.trial = &trial}};
     *result = UNTESTED;
     tn_status status = tn__trial_build(&trial, &spec, error);
@@ -193,7 +117,7 @@ static tn_status try_case(const tn__self_test *test, tn_device *device, variant 
 }
 
 /* If the result is WRONG, `error` has the difference. */
-static tn_status try_variant(const tn__self_test *test, tn_device *device, variant of, outcome *result,
+static tn_status try_variant(const tn__self_test *test, tn_device *device, tn__variant of, outcome *result,
                              tn_error *error) {
     outcome one;
     TN_TRY(try_case(test, device, of, false, &one, error));
@@ -206,7 +130,7 @@ static tn_status try_variant(const tn__self_test *test, tn_device *device, varia
 
 /* A scatter is read back by a gather, which can itself be tried alone, on a weight. With no gather to trust, the
  * result is UNTESTED and `*differed` says whether the two together went wrong. */
-static tn_status try_scatter_alone(const tn__self_test *test, tn_device *device, variant of, outcome *result,
+static tn_status try_scatter_alone(const tn__self_test *test, tn_device *device, tn__variant of, outcome *result,
                                    bool *differed, tn_error *error) {
     TN_TRY(try_variant(test, device, of, result, error));
     *differed = *result == WRONG;
@@ -214,21 +138,21 @@ static tn_status try_scatter_alone(const tn__self_test *test, tn_device *device,
         return TN_OK;
     outcome gather;
     tn_error difference = *error;
-    TN_TRY(try_variant(test, device, (variant){.op = TN_OP_GATHER_ROWS, .type = of.type}, &gather, error));
+    TN_TRY(try_variant(test, device, (tn__variant){.op = TN_OP_GATHER_ROWS, .type = of.type}, &gather, error));
     *result = gather == WRONG ? UNTESTED : WRONG;
     *error = difference;
     return TN_OK;
 }
 
 /* Failing a gather, attention can read a paged cache back. */
-static tn_status judge_scatter(const tn__self_test *test, tn_device *device, variant of, outcome *result,
+static tn_status judge_scatter(const tn__self_test *test, tn_device *device, tn__variant of, outcome *result,
                                tn_error *error) {
     bool differed;
     TN_TRY(try_scatter_alone(test, device, of, result, &differed, error));
     if (*result != UNTESTED)
         return TN_OK;
     tn_error difference = *error;
-    variant reader = of;
+    tn__variant reader = of;
     reader.op = TN_OP_ATTENTION, reader.value_type = of.type, reader.value_size = of.head_size, reader.group = 1;
     if (of.page_length)
         TN_TRY(try_variant(test, device, reader, result, error));
@@ -239,15 +163,15 @@ static tn_status judge_scatter(const tn__self_test *test, tn_device *device, var
 
 /* Attention reads what scatters wrote. If one of those is shown to be wrong, attention is not blamed: the scatter's
  * own verdict keeps the cache off the device, and attention goes with its cache. */
-static tn_status judge_attention(const tn__self_test *test, tn_device *device, variant of, outcome *result,
+static tn_status judge_attention(const tn__self_test *test, tn_device *device, tn__variant of, outcome *result,
                                  tn_error *error) {
     TN_TRY(try_variant(test, device, of, result, error));
     tn_error difference = *error;
     for (int values = 0; values < 2 && *result == WRONG; values++) {
-        variant writer = {.op = TN_OP_SCATTER_ROWS,
-                          .type = values ? of.value_type : of.type,
-                          .head_size = values ? of.value_size : of.head_size,
-                          .page_length = of.page_length};
+        tn__variant writer = {.op = TN_OP_SCATTER_ROWS,
+                              .type = values ? of.value_type : of.type,
+                              .head_size = values ? of.value_size : of.head_size,
+                              .page_length = of.page_length};
         outcome scatter;
         bool differed;
         TN_TRY(try_scatter_alone(test, device, writer, &scatter, &differed, error));
@@ -257,11 +181,11 @@ static tn_status judge_attention(const tn__self_test *test, tn_device *device, v
     return TN_OK;
 }
 
-static tn_error key_of(variant of) {
+static tn_error key_of(tn__variant of) {
     tn_error key;
-    tn_error_set(&key, "self-test-%d-%u-%u-%u-%u-%u-%u-%u-%u-%u-%u-%u", REVISION, of.op, of.type, of.value_type,
-                 of.choice, of.extra, of.group, of.head_size, of.value_size, of.pair_count, of.page_length,
-                 of.streamed);
+    tn_error_set(&key, "self-test-%d-%u-%u-%u-%u-%u-%u-%u-%u-%u-%u-%u-%u-%u-%u", REVISION, of.op, of.type,
+                 of.value_type, of.choice, of.extra, of.group, of.head_size, of.value_size, of.pair_count,
+                 of.page_length, of.state_size, of.capped, of.wide, of.streamed);
     return key;
 }
 
@@ -274,7 +198,7 @@ static tn_status settle(verdict *entry, const char *note, tn_error *error) {
 }
 
 static tn_status judge(const tn__self_test *test, tn_device *device, verdict *entry, tn_error *error) {
-    variant of = entry->variant;
+    tn__variant of = entry->variant;
     outcome result = UNTESTED;
     tn_error detail = {""}, note = {"right"};
     tn_status status = of.op == TN_OP_SCATTER_ROWS ? judge_scatter(test, device, of, &result, &detail)
@@ -290,7 +214,7 @@ static tn_status judge(const tn__self_test *test, tn_device *device, verdict *en
     return settle(entry, note.message, error);
 }
 
-static tn_status find_verdict(tn__self_test *test, tn_device *device, variant of, verdict **entry,
+static tn_status find_verdict(tn__self_test *test, tn_device *device, tn__variant of, verdict **entry,
                               tn_error *error) {
     for (size_t i = 0; i < test->count; i++) {
         *entry = &test->verdicts[i];
@@ -313,7 +237,7 @@ tn_status tn__self_test_node(tn__self_test *test, tn_device *device, const tn_gr
     if (!test->reference || device == test->reference)
         return TN_OK;
     verdict *entry;
-    variant of = variant_of(graph, tn_graph_node(graph, node));
+    tn__variant of = tn__variant_of(graph, tn_graph_node(graph, node));
     of.streamed |= (flags & TN__AS_STREAMED) != 0;
     TN_TRY(find_verdict(test, device, of, &entry, reason));
     if (!entry->known && flags & TN__MAY_RUN)

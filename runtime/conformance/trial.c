@@ -16,30 +16,36 @@ tn_value_id tn__declare(tn__trial *trial, tn_value_kind kind, tn_type type, uint
 }
 
 /* A result may be off by what its inputs are, and by what its own op adds. That doubles for an input that was
- * computed, whose largest elements stand out twice as far as in the even data that the limits are set for. */
-static void add_up_tolerances(tn__trial *trial) {
+ * computed, whose largest elements stand out twice as far as in the even data that the limits are set for, and for
+ * one with leaps, which any op but a gather averages. */
+static void add_up_tolerances(tn__trial *trial, const tn_node *node) {
     const tn_graph *graph = trial->graph;
-    for (uint32_t n = 0; n < graph->node_count; n++) {
-        const tn_node *node = tn_graph_node(graph, n);
-        tn_value_id first = tn_node_input(graph, node, 0);
-        tn__pattern pattern = trial->slots[first].content.pattern;
-        double inherited = 0, own = 0;
-        for (uint32_t i = 0; i < tn_node_operand_count(node); i++) {
-            tn_value_id id = tn_node_operand(graph, node, i);
-            if (id == TN_NO_VALUE)
-                continue;
-            inherited += i < node->input_count ? trial->slots[id].tolerance : 0;
-            own = fmax(own, tn__tolerance(node->op, tn_graph_value(graph, id)->type, pattern));
-        }
-        own *= tn_graph_value(graph, first)->kind != TN_VALUE_INPUT ? 2 : 1;
-        for (uint32_t i = 0; i < node->result_count; i++)
-            trial->slots[tn_node_result(graph, node, i)].tolerance = inherited + own;
+    tn_value_id first = tn_node_input(graph, node, 0);
+    bool computed = tn_graph_value(graph, first)->kind != TN_VALUE_INPUT;
+    double inherited = 0, own = 0, leap = 0;
+    for (uint32_t i = 0; i < tn_node_operand_count(node); i++) {
+        tn_value_id id = tn_node_operand(graph, node, i);
+        if (id == TN_NO_VALUE)
+            continue;
+        inherited += i < node->input_count ? trial->slots[id].tolerance : 0;
+        leap = fmax(leap, trial->slots[id].leap);
+        own = fmax(own,
+                   tn__tolerance(node->op, tn_graph_value(graph, id)->type, trial->slots[first].content.pattern));
+    }
+    own *= computed || leap > 0 ? 2 : 1;
+    for (uint32_t i = 0; i < node->result_count; i++) {
+        tn_value_id id = tn_node_result(graph, node, i);
+        tn__rounding rounding = {.leap = node->op == TN_OP_GATHER_ROWS ? leap : 0};
+        if (node->op == TN_OP_SCATTER_ROWS && computed)
+            rounding = tn__rounding_of(tn_graph_value(graph, id)->type);
+        trial->slots[id].tolerance = fmax(trial->slots[id].tolerance, inherited + own + rounding.limit);
+        trial->slots[id].leap = fmax(trial->slots[id].leap, rounding.leap);
     }
 }
 
 tn_status tn__trial_build(tn__trial *trial, const tn__case *spec, tn_error *error) {
     *trial = (tn__trial){.spec = *spec, .random = 1 + spec->op + 100 * spec->type + 10000 * spec->width};
-    uint32_t block = tn_type_describe(spec->type).block_length, most = 1, total = 0;
+    uint32_t block = tn_type_describe(spec->type).block_length, most = spec->bound ? spec->bound : 1, total = 0;
     uint32_t sequence_count = trial->spec.sequence_count = spec->sequence_count ? spec->sequence_count : 1;
     trial->spec.width = (spec->width + block - 1) / block * block;
     for (uint32_t i = 0; i < spec->step_count; i++) {
@@ -57,7 +63,8 @@ tn_status tn__trial_build(tn__trial *trial, const tn__case *spec, tn_error *erro
     TN_TRY(tn_builder_finish(trial->builder, &trial->graph, error));
     if (trial->graph->value_count > TN__MAX_VALUES)
         return TN_FAIL(error, TN_ERROR_INVALID, "a case may have at most %d values", TN__MAX_VALUES);
-    add_up_tolerances(trial);
+    for (uint32_t n = 0; n < trial->graph->node_count; n++)
+        add_up_tolerances(trial, tn_graph_node(trial->graph, n));
     return TN_OK;
 }
 
@@ -70,20 +77,30 @@ void tn__trial_destroy(tn__trial *trial) {
     tn_graph_destroy(trial->graph);
 }
 
-/* The worst difference is the most telling, and the count tells one bad element from a bad kernel. */
+/* Reals that are not F32 were copied, and are compared byte by byte. */
+static double element(tn_type type, const void *data, uint64_t index) {
+    if (type == TN_TYPE_F32)
+        return ((const float *)data)[index];
+    return type == TN_TYPE_I32 ? ((const int32_t *)data)[index] : ((const uint8_t *)data)[index];
+}
+
+/* The worst difference is the most telling, and the count tells one bad element from a bad kernel. One element in
+ * 64 may leap. */
 static bool same_output(const tn__trial *trial, tn_value_id id, uint32_t step, tn_error *difference) {
     const tn_value *value = tn_graph_value(trial->graph, id);
     const tn__slot *slot = &trial->slots[id];
-    uint64_t width = tn_value_width(value), count = tn_value_rows(value, trial->counts) * width;
-    uint64_t wrong_count = 0, worst = 0;
-    double worst_excess = 0, worst_got = 0, worst_expected = 0, worst_allowed = 0;
     bool is_real = value->type == TN_TYPE_F32;
+    uint64_t width =
+        tn_type_bytes(value->type, tn_value_width(value)) / (is_real || value->type == TN_TYPE_I32 ? 4 : 1);
+    uint64_t count = tn_value_rows(value, trial->counts) * width, leaps_left = count / 64, wrong_count = 0,
+             worst = 0;
+    double worst_excess = 0, worst_got = 0, worst_expected = 0, worst_allowed = 0;
     for (uint64_t i = 0; i < count; i++) {
-        double got = is_real ? ((const float *)slot->data)[i] : (double)((const int32_t *)slot->data)[i];
-        double expected =
-            is_real ? ((const float *)slot->expected)[i] : (double)((const int32_t *)slot->expected)[i];
+        double got = element(value->type, slot->data, i), expected = element(value->type, slot->expected, i);
         double allowed = is_real ? slot->tolerance * fmax(1, fabs(expected)) : 0;
         double excess = isnan(got - expected) ? INFINITY : fabs(got - expected) - allowed;
+        if (excess > 0 && excess <= slot->leap && leaps_left > 0)
+            leaps_left--, excess = 0;
         wrong_count += excess > 0;
         if (excess > worst_excess)
             worst = i, worst_excess = excess, worst_got = got, worst_expected = expected, worst_allowed = allowed;

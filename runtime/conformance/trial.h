@@ -7,7 +7,7 @@
 
 #include "conformance/case.h"
 
-#define TN__MAX_VALUES 48
+#define TN__MAX_VALUES 64
 
 /* As tn_value has them. */
 enum { TN__FIXED, TN__TOKENS, TN__SEQUENCES, TN__PREFILLED, TN__SYMBOL_COUNT = TN__PREFILLED };
@@ -16,6 +16,8 @@ enum { TN__FIXED, TN__TOKENS, TN__SEQUENCES, TN__PREFILLED, TN__SYMBOL_COUNT = T
 typedef enum tn__role {
     TN__REALS,
     TN__FREQUENCIES,
+    TN__LADDER,       /* reals, of which the first `limit` in a row lie far apart */
+    TN__IDENTITY,     /* a matrix that picks the first elements */
     TN__IDS,          /* below `limit`, and a few that are not */
     TN__DISTINCT_IDS, /* the same, and none inside the range twice */
     TN__PREFILL_IDS,  /* every row of a cache */
@@ -37,6 +39,7 @@ typedef struct tn__content {
 typedef struct tn__slot {
     tn__content content;
     double tolerance;
+    double leap;      /* a further error, for the few elements that were rounded the other way */
     void *data;       /* of a weight or input; of an output, what the device gave */
     void *expected;   /* of an output */
     tn_source source; /* of a weight, with no mapping */
@@ -52,7 +55,7 @@ struct tn__trial {
 
     uint32_t counts[TN__SYMBOL_COUNT];      /* of the current step */
     uint32_t lengths[TN__MAX_SEQUENCES];    /* the position of each sequence's next token */
-    uint32_t last_slots[TN__MAX_SEQUENCES]; /* where a convolution left each sequence's state */
+    uint32_t last_slots[TN__MAX_SEQUENCES]; /* where a convolution or scan left each sequence's state */
     uint32_t pages_each;                    /* of a sequence */
     int32_t *pages;
 };

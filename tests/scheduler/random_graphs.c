@@ -2,7 +2,7 @@
  * other graphs meet them again; their type and home follow from the name and the seed. */
 #include "random_graphs.h"
 
-enum { WIDTH = 32, HEAD_SIZE = 16, EXPERT_COUNT = 4, MOST_STEPS = 30, STOCK = 2 };
+enum { WIDTH = 32, HEAD_SIZE = 16, EXPERT_COUNT = 4, STATE_SIZE = 4, MOST_STEPS = 30, STOCK = 2 };
 
 typedef struct matrix {
     tn_value_id id;
@@ -19,7 +19,7 @@ typedef struct maker {
     struct {
         char name[48];
         tn_value_id id;
-    } declared[6 * MOST_STEPS];
+    } declared[8 * MOST_STEPS];
     uint32_t declared_count;
 } maker;
 
@@ -67,6 +67,10 @@ static tn_value_id history(maker *self, uint32_t number) {
     return resident(self, TN_VALUE_STATE, number, 1, (uint64_t[TN_MAX_RANK]){MOST_SEQUENCES, 2, WIDTH});
 }
 
+static tn_value_id scanned(maker *self, uint32_t number) {
+    return resident(self, TN_VALUE_STATE, number, 1, (uint64_t[TN_MAX_RANK]){MOST_SEQUENCES, WIDTH, STATE_SIZE});
+}
+
 /* A recent or any earlier value. 0 stands for any symbol or width. */
 static matrix pick(maker *self, uint32_t symbol, uint64_t width) {
     uint32_t count = self->matrix_count, at = roll(self, 3) ? count - 1 : roll(self, count);
@@ -105,8 +109,9 @@ static void add_experts(maker *self) {
     matrix x = pick(self, 0, WIDTH);
     tn_value_id router = SOME_WEIGHT(self, 1, EXPERT_COUNT, WIDTH);
     tn_value_id scores = NODE(self->builder, MATMUL, x.id, router);
-    tn_attribute count = {.key = TN_ATTRIBUTE_COUNT, .value.integer = 2};
-    tn_value_id experts = NODE_WITH(self->builder, TN_OP_ROUTE, TN_NO_VALUE, &count, 1, scores);
+    tn_attribute attributes[] = {{.key = TN_ATTRIBUTE_COUNT, .value.integer = 2},
+                                 {.key = TN_ATTRIBUTE_SHARING, .value.integer = roll(self, 3)}};
+    tn_value_id experts = NODE_WITH(self->builder, TN_OP_ROUTE, TN_NO_VALUE, attributes, 2, scores);
     if (roll(self, 2))
         tn_builder_output(self->builder, experts + roll(self, 2));
     for (uint32_t layers = 1 + roll(self, 2); layers--;) {
@@ -114,6 +119,8 @@ static void add_experts(maker *self) {
         x.id = NODE(self->builder, ROUTED_MATMUL, x.id, weights, experts);
         keep(self, x.id, x.symbol, 2 * WIDTH);
     }
+    if (roll(self, 2))
+        keep(self, NODE(self->builder, COMBINE, x.id, experts + 1), x.symbol, WIDTH);
 }
 
 static void add_rowwise(maker *self, tn_op op) {
@@ -124,7 +131,11 @@ static void add_rowwise(maker *self, tn_op op) {
         second = roll(self, 4) ? pick(self, x.symbol, x.width).id : SOME_WEIGHT(self, 1, x.width);
     } else if (op == TN_OP_ACTIVATE) {
         second = maybe(self, pick(self, x.symbol, x.width).id);
-        attribute = (tn_attribute){.key = TN_ATTRIBUTE_ACTIVATION, .value.integer = roll(self, 2)};
+        attribute = (tn_attribute){.key = TN_ATTRIBUTE_ACTIVATION, .value.integer = roll(self, 3)};
+    } else if (op == TN_OP_SCALE) {
+        second = TN_NO_VALUE;
+        attribute =
+            (tn_attribute){.key = roll(self, 2) ? TN_ATTRIBUTE_SCALE : TN_ATTRIBUTE_CAP, .value.real = 0.75};
     } else if (op == TN_OP_ROPE) {
         second = integers(self, "positions", TOKENS, 0);
         third = SOME_WEIGHT(self, 1, HEAD_SIZE / 2);
@@ -150,19 +161,43 @@ static void add_stateful(maker *self, tn_op op) {
         keep(self, NODE(self->builder, ATTENTION, x.id, keys, values, sequences, pages, spans), TOKENS, x.width);
     } else {
         tn_value_id taps = SOME_WEIGHT(self, 1, WIDTH, 3), slots = integers(self, "slots", SEQUENCES, 4);
-        tn_value_id state = history(self, roll(self, STOCK));
-        keep(self, WRITE(self->builder, CAUSAL_CONV, state, x.id, taps, slots), TOKENS, WIDTH);
+        tn_value_id bias = maybe(self, SOME_WEIGHT(self, 1, WIDTH)), state = history(self, roll(self, STOCK));
+        keep(self, WRITE(self->builder, CAUSAL_CONV, state, x.id, taps, slots, bias), TOKENS, WIDTH);
     }
 }
 
+static void add_scan(maker *self) {
+    tn_value_id x = pick(self, TOKENS, WIDTH).id, steps = pick(self, TOKENS, WIDTH).id;
+    tn_value_id rates = named(self, TN_VALUE_WEIGHT, "negative", TN_TYPE_F32, 0, (uint64_t[TN_MAX_RANK]){WIDTH});
+    tn_value_id b = NODE(self->builder, MATMUL, x, SOME_WEIGHT(self, 1, STATE_SIZE, WIDTH));
+    b = NODE_WITH(self->builder, TN_OP_SCALE, TN_NO_VALUE,
+                  (&(tn_attribute){.key = TN_ATTRIBUTE_CAP, .value.real = 0.25}), 1, b);
+    tn_value_id slots = integers(self, "slots", SEQUENCES, 4), state = scanned(self, roll(self, STOCK));
+    keep(self, WRITE(self->builder, SELECTIVE_SCAN, state, x, steps, rates, b, b, rates, slots), TOKENS, WIDTH);
+}
+
+/* Within a cache, or to an output. */
+static void add_copy(maker *self, bool writes) {
+    tn_value_id state = cache(self, roll(self, 2 * STOCK)), from = integers(self, "ids", TOKENS, 0);
+    tn_value_id rows = NODE(self->builder, READ_ROWS, state, from);
+    if (writes)
+        WRITE(self->builder, WRITE_ROWS, state, rows, integers(self, "rows", TOKENS, 0));
+    else
+        tn_builder_output(self->builder, rows);
+}
+
 static void add_step(maker *self) {
-    tn_op op = 1 + roll(self, TN_OP_CAUSAL_CONV);
+    tn_op op = 1 + roll(self, TN_OP_WRITE_ROWS);
     if (op == TN_OP_GATHER_ROWS)
         add_gather(self);
     else if (op == TN_OP_MATMUL || op == TN_OP_ROUTE)
         add_product(self);
-    else if (op == TN_OP_ROUTED_MATMUL)
+    else if (op == TN_OP_ROUTED_MATMUL || op == TN_OP_COMBINE)
         add_experts(self);
+    else if (op == TN_OP_SELECTIVE_SCAN)
+        add_scan(self);
+    else if (op == TN_OP_READ_ROWS || op == TN_OP_WRITE_ROWS)
+        add_copy(self, op == TN_OP_WRITE_ROWS);
     else if (op == TN_OP_SCATTER_ROWS || op == TN_OP_ATTENTION || op == TN_OP_CAUSAL_CONV)
         add_stateful(self, op);
     else
@@ -172,8 +207,10 @@ static void add_step(maker *self) {
 /* Shows all of every state, so that a wrong write cannot go unread. */
 static void add_audit(maker *self) {
     tn_value_id rows = named(self, TN_VALUE_INPUT, "rows", TN_TYPE_I32, 0, (uint64_t[TN_MAX_RANK]){STATE_ROWS});
-    for (uint32_t i = 0; i < 3 * STOCK; i++) {
-        tn_value_id state = i < STOCK ? history(self, i) : cache(self, i - STOCK);
+    for (uint32_t i = 0; i < 4 * STOCK; i++) {
+        tn_value_id state = i < STOCK       ? history(self, i)
+                            : i < 2 * STOCK ? scanned(self, i - STOCK)
+                                            : cache(self, i - 2 * STOCK);
         tn_builder_output(self->builder, NODE(self->builder, GATHER_ROWS, state, rows));
     }
 }

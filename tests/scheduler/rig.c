@@ -145,27 +145,17 @@ rig *create_rig(void) {
     return self;
 }
 
-/* With a scale of 2^-8 in every block. */
-static void encode_q8_0(const float *from, void *to, size_t count) {
-    for (int8_t *block = to; count; count -= 32, block += 34) {
-        block[0] = 0x00;
-        block[1] = 0x1c;
-        for (int i = 0; i < 32; i++)
-            block[2 + i] = (int8_t)(*from++ * 256);
-    }
-}
-
 static void add_weight(rig *self, const char *name, const tn_value *value) {
     assert_true(self->weight_count < MOST_WEIGHTS);
     uint64_t count = tn_value_rows(value, NULL) * tn_value_width(value), random = self->weight_count;
     float *reals = allocate(count * sizeof *reals);
     for (uint64_t i = 0; i < count; i++)
-        reals[i] = draw_real(&random) * (value->rank == 1 ? 1.0f : 0.25f);
+        reals[i] = draw_real(&random) * (value->rank == 1 ? 1.0f : 0.25f) - (strcmp(name, "negative") ? 0 : 1.5f);
     weight *made = &self->weights[self->weight_count++];
     made->name = name;
     made->memory = allocate(tn_value_bytes(value, NULL) + 1);
     uint8_t *bytes = made->memory + (strncmp(name, "odd", 3) == 0);
-    (value->type == TN_TYPE_Q8_0 ? encode_q8_0 : tn_encoder(value->type))(reals, bytes, count);
+    tn_encoder(value->type)(reals, bytes, count);
     free(reals);
     made->bytes = bytes;
     made->source = (tn_source){.size = sizeof made->source,

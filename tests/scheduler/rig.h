@@ -73,7 +73,8 @@ typedef struct weight {
 } weight;
 
 /* Graphs, their weights and a plan of them. A weight or state whose name ends in "@2" has device 2 for its home.
- * A weight whose name begins with "computed" has no mapping, and with "odd" one that is not aligned. */
+ * A weight whose name begins with "computed" has no mapping, and with "odd" one that is not aligned. The
+ * one named "negative" is so throughout. */
 typedef struct rig {
     tn_graph *graphs[MOST_GRAPHS];
     weight weights[MOST_WEIGHTS];

@@ -10,7 +10,7 @@ static uint32_t first_seed, seed_count = USUAL_SEED_COUNT, current_seed;
 
 /* What the graphs reached, to show that the test is not idle. */
 static struct {
-    uint64_t ops[TN_OP_CAUSAL_CONV + 1], causes[TN_CAUSE_FALLBACK + 1];
+    uint64_t ops[TN_OP_WRITE_ROWS + 1], causes[TN_CAUSE_FALLBACK + 1];
     uint64_t parts, runs, empty_runs, copies, mapped_bytes, reals, finite_reals;
 } seen;
 

@@ -48,9 +48,9 @@ def test_a_healthy_device_passes_the_quick_cases_which_cover_all_it_claims(tmp_p
     assert report["failed"] == 0
     assert devices.total("Mock0", "runs") > 0, "and the suite itself broke no rule of the ABI"
     assert {op for op, _ in pairs(cases(report, "passed"))} == set(OPS)
-    # The reference can attend to caches of blocks, but cannot write one.
+    # The reference can read a cache of K blocks, but cannot write one.
     claimed = pairs(cases(check(MOCK, "--matrix", env=devices.env), "passed"))
-    assert {(op, kind[0]) for op, kind in claimed - pairs(cases(report, "passed"))} <= {("ATTENTION", "Q")}
+    assert {(op, kind[-2:]) for op, kind in claimed - pairs(cases(report, "passed"))} <= {("ATTENTION", "_K")}
 
 
 @pytest.mark.parametrize("op", OPS)

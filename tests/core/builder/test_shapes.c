@@ -29,6 +29,8 @@ typedef struct example {
 
 #define CACHES "s:F16[4,8,2,16] s:F32[4,8,2,24] "
 #define LOOKUP "I32[S,3] I32[9] I32[N,2]"
+#define B_AND_C "F32[N,10] F32[N,10] "
+#define SCANNED "w:F32[4] I32[S,4] >:F32[2,12,5]"
 
 static const example accepted[] = {
     {TN_OP_GATHER_ROWS, "w:Q4_0[100,64] I32[N]", "F32[N,64]", NONE},
@@ -50,6 +52,16 @@ static const example accepted[] = {
     {TN_OP_ROUTED_MATMUL, "F32[N,32] w:Q4_0[6,10,32] I32[N,2]", "F32[N,20]", NONE},
     {TN_OP_ROUTED_MATMUL, "F32[N,64] w:Q4_0[6,10,32] I32[N,2]", "F32[N,20]", NONE},
     {TN_OP_CAUSAL_CONV, "F32[N,6] w:F32[6,4] I32[S,4] >:F32[2,3,6]", "F32[N,6] F32[2,3,6]", NONE},
+    {TN_OP_CAUSAL_CONV, "F32[N,6] w:F32[6,4] I32[S,4] w:F32[6] >:F32[2,3,6]", "F32[N,6] F32[2,3,6]", NONE},
+    {TN_OP_SELECTIVE_SCAN, "F32[N,12] F32[N,4] w:F32[4] " B_AND_C SCANNED, "F32[N,12] F32[2,12,5]", NONE},
+    {TN_OP_SELECTIVE_SCAN, "F32[N,12] F32[N,4] w:F32[4,5] " B_AND_C SCANNED, "F32[N,12] F32[2,12,5]", NONE},
+    {TN_OP_COMBINE, "F32[N,12] F32[N,3]", "F32[N,4]", NONE},
+    {TN_OP_SCALE, "F32[N,6]", "F32[N,6]", {REAL(SCALE, -2), REAL(CAP, 30)}},
+    {TN_OP_READ_ROWS, "s:Q4_0[4,8,2,32] I32[N]", "Q4_0[N,64]", NONE},
+    {TN_OP_READ_ROWS, "s:F32[2,3,6] I32[S]", "F32[S,18]", NONE},
+    {TN_OP_WRITE_ROWS, "Q4_0[N,64] I32[N] >:Q4_0[4,8,2,32]", "Q4_0[4,8,2,32]", NONE},
+    {TN_OP_ATTENTION, "F32[N,64] " CACHES LOOKUP, "F32[N,96]", {REAL(CAP, 50)}},
+    {TN_OP_ROUTE, "F32[N,6]", "I32[N,2] F32[N,2]", {INTEGER(COUNT, 2), INTEGER(SHARING, TN_SHARING_SCORES)}},
 };
 
 static const example refused[] = {
@@ -106,6 +118,28 @@ static const example refused[] = {
     {TN_OP_CAUSAL_CONV, "F32[N,6] w:F32[6,4] I32[S,3] >:F32[2,3,6]", "sequences", NONE},
     {TN_OP_CAUSAL_CONV, "F32[N,6] w:F32[6,4] I32[S,4] >:F32[2,4,6]", "T - 1", NONE},
     {TN_OP_CAUSAL_CONV, "F32[N,6] w:F32[6,4] I32[S,4] >:F16[2,3,6]", "T - 1", NONE},
+    {TN_OP_CAUSAL_CONV, "F32[N,6] w:F32[6,4] I32[S,4] w:F32[4] >:F32[2,3,6]", "bias", NONE},
+    {TN_OP_SELECTIVE_SCAN, "F32[N,8] F32[N,4] w:F32[4] " B_AND_C SCANNED, "F32[slots, H * P, Z]", NONE},
+    {TN_OP_SELECTIVE_SCAN, "F32[N,12] F32[N,8] w:F32[4] " B_AND_C SCANNED, "H divide a row", NONE},
+    {TN_OP_SELECTIVE_SCAN, "F32[N,12] F32[S,4] w:F32[4] " B_AND_C SCANNED, "the steps", NONE},
+    {TN_OP_SELECTIVE_SCAN, "F32[N,12] F32[N,4] w:F32[4,4] " B_AND_C SCANNED, "the rates", NONE},
+    {TN_OP_SELECTIVE_SCAN, "F32[N,12] F32[N,4] w:F32[12] " B_AND_C SCANNED, "the rates", NONE},
+    {TN_OP_SELECTIVE_SCAN, "F32[N,12] F32[N,4] w:F32[4] F32[N,15] F32[N,15] " SCANNED, "G divide H", NONE},
+    {TN_OP_SELECTIVE_SCAN, "F32[N,12] F32[N,4] w:F32[4] F32[N,4] F32[N,4] " SCANNED, "b and c", NONE},
+    {TN_OP_SELECTIVE_SCAN, "F32[N,12] F32[N,4] w:F32[4] F32[N,10] F32[N,5] " SCANNED, "b and c", NONE},
+    {TN_OP_SELECTIVE_SCAN, "F32[N,12] F32[N,2] w:F32[2] " B_AND_C SCANNED, "the skip", NONE},
+    {TN_OP_SELECTIVE_SCAN, "F32[N,12] F32[N,4] w:F32[4] " B_AND_C "w:F32[4] I32[S,3] >:F32[2,12,5]", "sequences",
+     NONE},
+    {TN_OP_COMBINE, "F32[N,12] F32[N,5]", "C divide a row", NONE},
+    {TN_OP_COMBINE, "F32[N,12] F32[S,3]", "the shares", NONE},
+    {TN_OP_SCALE, "F32[N,6]", "CAP must be", {REAL(CAP, -1)}},
+    {TN_OP_SCALE, "F32[N,6]", "CAP must be", {REAL(CAP, NAN)}},
+    {TN_OP_ROUTE, "F32[N,6]", "SHARING is unknown", {INTEGER(COUNT, 2), INTEGER(SHARING, 3)}},
+    {TN_OP_READ_ROWS, "w:F16[8,32] I32[N]", "must be a state", NONE},
+    {TN_OP_READ_ROWS, "s:F16[8,32] I32[N,2]", "I32[N]", NONE},
+    {TN_OP_WRITE_ROWS, "F32[N,32] I32[N] >:F16[8,32]", "of the state's type", NONE},
+    {TN_OP_WRITE_ROWS, "F16[N,16] I32[N] >:F16[8,32]", "as wide as", NONE},
+    {TN_OP_WRITE_ROWS, "F16[N,32] I32[S] >:F16[8,32]", "one I32 id for each row", NONE},
 };
 
 static tn_type type_named(const char *name) {

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from support import BUILD, PLUGINS, TENON, run, tenon
+from support import BUILD, PLUGINS, TENON, program, run, tenon
 from support.toolchain import setting, tool
 
 x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="the variants are for x86-64")
@@ -67,3 +67,24 @@ def test_threads_share_a_model_without_changing_its_text(model):
     }
     assert len(texts) == 1
     assert texts != {""}
+
+
+def same_bits(variant, type_number):
+    found = json.loads(tenon("devices", "--json").stdout)["plugins"]
+    if not any(plugin["name"] == variant and plugin["status"] != "unavailable" for plugin in found):
+        pytest.skip(f"this processor cannot run {variant}")
+    lines = run(program("cpu-same-bits"), PLUGINS / f"libtenon-{variant}.so", type_number).stdout.splitlines()
+    assert [line for line in lines if not line.endswith(": same")] == []
+    return {line.split("/")[0] for line in lines}
+
+
+@pytest.mark.parametrize("variant", ["cpu-baseline", pytest.param("cpu-avx2", marks=pytest.mark.threads)])
+def test_a_tokens_bits_depend_on_neither_its_batch_nor_the_threads(variant):
+    assert {"ROUTE", "ROUTED_MATMUL", "CAUSAL_CONV", "SELECTIVE_SCAN", "ATTENTION", "chain"} <= same_bits(
+        variant, 0
+    )
+
+
+@pytest.mark.parametrize(("variant", "type_number"), [("cpu-baseline", 7), ("cpu-avx2", 12), ("cpu-avx2", 20)])
+def test_nor_do_they_with_weights_and_caches_of_blocks(variant, type_number):
+    assert {"MATMUL", "ROUTED_MATMUL", "chain"} <= same_bits(variant, type_number)

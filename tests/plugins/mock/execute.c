@@ -43,7 +43,7 @@ static void compute_wrongly(const tn__call *call, uint64_t type) {
         tn_value_id id = tn_node_operand(call->graph, call->node, i);
         has_type |= id != TN_NO_VALUE && tn_graph_value(call->graph, id)->type == type;
     }
-    if (has_type && call->node->op == TN_OP_SCATTER_ROWS)
+    if (has_type && (call->node->op == TN_OP_SCATTER_ROWS || call->node->op == TN_OP_WRITE_ROWS))
         spoil_scattered(call);
     for (uint32_t i = 0; has_type && i < call->node->result_count; i++) {
         tn_value_id id = tn_node_result(call->graph, call->node, i);

@@ -1,4 +1,4 @@
-/* sdk-convert decode|encode F16|BF16 OUTPUT: converts standard input, to or from F32. */
+/* sdk-convert decode|encode TYPE OUTPUT: converts standard input, to or from F32. */
 #include <stdio.h>
 #include <string.h>
 #include <tenon/sdk/blocks.h>
@@ -9,19 +9,21 @@ int main(int count, char **arguments) {
     FILE *output = count == 4 ? fopen(arguments[3], "wb") : NULL;
     if (!output)
         return 2;
-    tn_type type = strcmp(arguments[2], "F16") == 0 ? TN_TYPE_F16 : TN_TYPE_BF16;
+    tn_type type = 0;
+    while (type < 256 && (!tn_encoder(type) || strcmp(tn_type_describe(type).name, arguments[2]) != 0))
+        type++;
+    size_t block = tn_type_describe(type).block_length, bytes = tn_type_describe(type).block_bytes, length;
     float floats[CHUNK];
-    uint16_t halves[CHUNK];
-    size_t length;
+    uint8_t typed[sizeof floats];
     if (strcmp(arguments[1], "decode") == 0)
-        while ((length = fread(halves, sizeof *halves, CHUNK, stdin))) {
-            tn_decoder(type)(halves, floats, length);
-            fwrite(floats, sizeof *floats, length, output);
+        while ((length = fread(typed, bytes, CHUNK / block, stdin))) {
+            tn_decoder(type)(typed, floats, length * block);
+            fwrite(floats, sizeof *floats, length * block, output);
         }
     else
-        while ((length = fread(floats, sizeof *floats, CHUNK, stdin))) {
-            tn_encoder(type)(floats, halves, length);
-            fwrite(halves, sizeof *halves, length, output);
+        while ((length = fread(floats, block * sizeof *floats, CHUNK / block, stdin))) {
+            tn_encoder(type)(floats, typed, length * block);
+            fwrite(typed, bytes, length, output);
         }
     return fclose(output) != 0;
 }

@@ -1,22 +1,10 @@
 import numpy as np
 import pytest
 
-from support import program, run
-
 HALVES = np.arange(1 << 16, dtype=np.uint16)
 # Neither type rounds at a bit below the 13th, so the low 12 matter only by being zero or not. This is every value
 # of the other 20, with the low ones zero, least and greatest.
 FLOATS = (np.arange(1 << 20, dtype=np.uint32)[:, None] << 12 | np.uint32([0, 1, 0xFFF])).ravel().view(np.float32)
-
-
-@pytest.fixture
-def convert(tmp_path):
-    def call(direction, kind, values):
-        run(program("sdk-convert"), direction, kind, tmp_path / "out", stdin=values.tobytes())
-        return np.fromfile(tmp_path / "out", np.float32 if direction == "decode" else np.uint16)
-
-    with np.errstate(all="ignore"):
-        yield call
 
 
 def widen(kind, halves):

@@ -1,6 +1,7 @@
 /* usage: reference_dump PLUGIN OP TYPE_NUMBER FILE
- * Runs the cases of an op ("chain" for the chains) on a plugin. For each it prints the graph as a line of JSON, and
- * writes to FILE the weights and then each step's inputs and outputs: by value id, each after its 64-bit size. */
+ * Runs the small cases of an op ("chain" for the chains) on a plugin. For each it prints the graph as a line of
+ * JSON, and writes to FILE the weights and then each step's inputs and outputs: by value id, each after its 64-bit
+ * size. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -28,7 +29,8 @@ static void print_graph(const char *label, const tn__trial *trial) {
         printf("], \"attributes\": {");
         for (uint32_t i = 0; i < node->attribute_count; i++) {
             tn_attribute attribute = graph->attributes[node->first_attribute + i];
-            bool real = attribute.key == TN_ATTRIBUTE_EPSILON || attribute.key == TN_ATTRIBUTE_SCALE;
+            bool real = attribute.key == TN_ATTRIBUTE_EPSILON || attribute.key == TN_ATTRIBUTE_SCALE ||
+                        attribute.key == TN_ATTRIBUTE_CAP;
             printf("%s\"%s\": %.17g", i ? ", " : "", tn_attribute_name(attribute.key),
                    real ? attribute.value.real : (double)attribute.value.integer);
         }
@@ -68,7 +70,9 @@ static tn_status dump(const tn__target *target, const tn__row *row, tn_type type
     tn__case spec = tn__row_case(row, type);
     tn__trial trial;
     tn_status status = tn__trial_build(&trial, &spec, error);
-    if (status == TN_OK) {
+    if (status != TN_OK && tn_type_describe(type).block_length > 1) {
+        status = TN_OK; /* its heads are not whole blocks */
+    } else if (status == TN_OK) {
         tn__rig rig;
         tn__rig_init(&rig, target, &trial, row->delivery);
         print_graph(row->label, &trial);
@@ -90,7 +94,7 @@ int main(int count, char **arguments) {
     if (status == TN_OK)
         status = tn__target_open(&target, &error);
     for (const tn__row *row = tn__checked_rows; row->label && status == TN_OK; row++)
-        if (strcmp(row->spec.op ? tn_op_name(row->spec.op) : "chain", arguments[2]) == 0)
+        if (!row->large && strcmp(row->spec.op ? tn_op_name(row->spec.op) : "chain", arguments[2]) == 0)
             status = dump(&target, row, (tn_type)strtoul(arguments[3], NULL, 10), file, &error);
     if (status != TN_OK)
         fprintf(stderr, "%s\n", error.message);

@@ -1,6 +1,6 @@
 /* usage: self_test_verdicts DEVICE (run | recall) [PLUGIN...]
- * Asks the self-test about each node of a llama layer and its embeddings, and prints "OP<tab>status<tab>reason". */
-#include "conformance/graphs.h"
+ * Asks the self-test about each node of a few layers, and prints "OP<tab>status<tab>reason". */
+#include "conformance/chains.h"
 #include "conformance/self_test.h"
 
 static tn_status ask(tn__self_test *test, tn_device *device, void (*chain)(tn__trial *), bool may_run,
@@ -9,13 +9,16 @@ static tn_status ask(tn__self_test *test, tn_device *device, void (*chain)(tn__t
                      .type = TN_TYPE_Q4_K,
                      .value_type = TN_TYPE_F16,
                      .width = 256,
-                     .height = 512,
+                     .height = chain == tn__chain_mamba2 ? 4 : 512,
                      .head_count = 2,
-                     .group = 4,
-                     .head_size = 64,
-                     .value_size = 64,
+                     .group = 2,
+                     .head_size = 128,
+                     .value_size = 128,
                      .pair_count = 32,
                      .page_length = 32,
+                     .state_size = 16,
+                     .expert_count = 4,
+                     .chosen_count = 2,
                      TN__STEPS(8)};
     tn__trial trial;
     tn_status status = tn__trial_build(&trial, &spec, error);
@@ -34,7 +37,8 @@ int main(int count, char **arguments) {
         return 2;
     tn_registry_options options = {
         .size = sizeof options, .files = (const char *const *)arguments + 3, .file_count = (uint32_t)count - 3};
-    void (*const chains[])(tn__trial *) = {tn__chain_attention, tn__chain_hidden, tn__chain_tied};
+    void (*const chains[])(tn__trial *) = {tn__chain_attention, tn__chain_hidden, tn__chain_tied,
+                                           tn__chain_experts,   tn__chain_mamba2, tn__chain_copied};
     tn_registry *registry = NULL;
     tn__self_test *test = NULL;
     tn_device *devices[TN_MAX_DEVICES];

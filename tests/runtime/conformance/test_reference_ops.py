@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 
 import numpy as np
 import pytest
@@ -9,12 +10,16 @@ import pytest
 from support import PLUGINS, program, run
 
 FLOAT_TYPES = {"F32": 0, "F16": 1, "BF16": 30}
-BLOCK_TYPES = ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q4_K", "Q5_K", "Q6_K"]
-TYPED_OPS = ["GATHER_ROWS", "SCATTER_ROWS", "MATMUL", "ATTENTION", "ROUTED_MATMUL"]
-PLAIN_OPS = ["ADD", "MUL", "RMS_NORM", "LAYER_NORM", "ACTIVATE", "ROPE", "ROUTE", "CAUSAL_CONV"]
+BLOCK_TYPES = ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL"]
+QUANTISED_TYPES = ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0"]
+TYPED_OPS = ["GATHER_ROWS", "SCATTER_ROWS", "MATMUL", "ATTENTION", "ROUTED_MATMUL", "READ_ROWS", "WRITE_ROWS"]
+PLAIN_OPS = ["ADD", "MUL", "RMS_NORM", "LAYER_NORM", "ACTIVATE", "ROPE", "ROUTE", "COMBINE", "SCALE"]
+PLAIN_OPS += ["CAUSAL_CONV", "SELECTIVE_SCAN"]
 
 
 def decode(data, kind):
+    if not data and kind != "I32":
+        return np.zeros(0)
     if kind == "BF16":
         return (np.frombuffer(data, "<u2").astype("<u4") << 16).view("<f4").astype(float)
     if kind in BLOCK_TYPES:
@@ -26,6 +31,12 @@ def decode(data, kind):
 
 
 def rounded(x, kind):
+    if kind in QUANTISED_TYPES and x.size:
+        import gguf
+
+        with np.errstate(invalid="ignore"):  # stale entries are not finite
+            blocks = gguf.quantize(x.astype(np.float32), gguf.GGMLQuantizationType[kind])
+            return decode(blocks.tobytes(), kind).reshape(x.shape)
     if kind == "BF16":
         fraction, exponent = np.frexp(x)
         return np.ldexp(np.round(fraction * 256) / 256, exponent)
@@ -33,7 +44,11 @@ def rounded(x, kind):
 
 
 def as_rows(table):
-    return table.reshape(-1, table.shape[2] * table.shape[3]) if table.ndim == 4 else table
+    return (
+        table.reshape(-1, table.shape[2] * table.shape[3])
+        if table.ndim == 4
+        else table.reshape(len(table), math.prod(table.shape[1:]))
+    )
 
 
 def softmax(x):
@@ -41,19 +56,26 @@ def softmax(x):
     return shares / shares.sum(-1, keepdims=True)
 
 
-def gather_rows(table, ids):
-    rows = as_rows(table)
+def capped(x, cap):
+    return cap * np.tanh(x / cap) if cap else x
+
+
+def pick(rows, ids):
     inside = (ids >= 0) & (ids < len(rows))
     result = np.zeros((*ids.shape, *rows.shape[1:]))
     result[inside] = rows[ids[inside]]
     return result
 
 
-def scatter_rows(x, ids, state, state_type):
+def write_rows(x, ids, state, _state_type):
     inside = (ids >= 0) & (ids < len(as_rows(state)))
     assert len(set(ids[inside])) == inside.sum()
-    as_rows(state)[ids[inside]] = rounded(x[inside], state_type)
+    as_rows(state)[ids[inside]] = x[inside]
     return ()
+
+
+def scatter_rows(x, ids, state, state_type):
+    return write_rows(rounded(x, state_type), ids, state, state_type)
 
 
 def rms_norm(x, weight, bias=0, *, epsilon, centred=False):
@@ -66,6 +88,8 @@ def rms_norm(x, weight, bias=0, *, epsilon, centred=False):
 def activate(x, factor=1, *, activation=0):
     if activation == 0:
         return x / (1 + np.exp(-x)) * factor
+    if activation == 2:
+        return x / 2 * (1 + np.vectorize(math.erf, otypes=[float])(x / np.sqrt(2))) * factor
     return x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))) * factor
 
 
@@ -79,7 +103,7 @@ def rope(x, positions, frequencies, *, head_size, pairing=0, scale=1):
     return heads.reshape(x.shape)
 
 
-def attention(q, keys, values, sequences, pages, spans, *, scale=None):
+def attention(q, keys, values, sequences, pages, spans, *, scale=None, cap=0):
     _, length, cache_heads, size = keys.shape
     result = np.full((len(q), q.shape[1] // size * values.shape[3]), np.nan)
     for first, count, first_page in sequences:
@@ -88,35 +112,57 @@ def attention(q, keys, values, sequences, pages, spans, *, scale=None):
             places = pages[first_page + entries // length], entries % length
             scores = np.einsum("ghd,egd->ghe", q[token].reshape(cache_heads, -1, size), keys[places])
             result[token] = np.einsum(
-                "ghe,egd->ghd", softmax(scores * (scale or size**-0.5)), values[places]
+                "ghe,egd->ghd", softmax(capped(scores * (scale or size**-0.5), cap)), values[places]
             ).ravel()
     return result
 
 
-def route(scores, *, count):
+def route(scores, *, count, sharing=0):
     experts = np.argsort(-scores, axis=1, kind="stable")[:, :count]
-    return experts, softmax(np.take_along_axis(scores, experts, 1))
+    chosen = np.take_along_axis(softmax(scores) if sharing == 1 else scores, experts, 1)
+    return experts, softmax(chosen) if sharing == 0 else chosen
+
+
+def combine(x, shares):
+    return np.einsum("ncw,nc->nw", x.reshape(*shares.shape, x.shape[1] // shares.shape[1]), shares)
 
 
 def routed_matmul(x, weights, experts):
     _, height, depth = weights.shape
     rows = x.reshape(len(x), x.shape[1] // depth, depth, 1)
-    return (gather_rows(weights, experts) @ rows).reshape(len(x), experts.shape[1] * height)
+    return (pick(weights, experts) @ rows).reshape(len(x), experts.shape[1] * height)
 
 
-def causal_conv(x, weight, sequences, state, state_type):
-    assert state_type == "F32"
+def causal_conv(x, weight, sequences, *rest):
+    *bias, state, _ = rest
     result, before = np.full_like(x, np.nan), state.copy()
     for first, count, source, destination in sequences:
         inputs = np.concatenate([before[source] * (source >= 0), x[first : first + count]])
         for time in range(count):
-            result[first + time] = (inputs[time : time + weight.shape[1]] * weight.T).sum(0)
+            result[first + time] = (inputs[time : time + weight.shape[1]] * weight.T).sum(0) + sum(bias)
         state[destination] = inputs[count:]
     return result
 
 
+def selective_scan(x, steps, rates, b, c, skip, sequences, states, _state_type):
+    heads, size = steps.shape[1], states.shape[2]
+    result, before = np.full_like(x, np.nan), states.copy()
+    for first, count, source, destination in sequences:
+        state = before[source].reshape(heads, -1, size) * (source >= 0)
+        for token in range(first, first + count):
+            step, value = np.logaddexp(0, steps[token])[:, None, None], x[token].reshape(heads, -1)
+            into, out_of = (
+                np.repeat(row.reshape(-1, size), heads * size // len(row), 0) for row in (b[token], c[token])
+            )
+            state = state * np.exp(step * rates.reshape(heads, 1, -1)) + step * np.einsum("hp,hz->hpz", value, into)
+            state = rounded(state, "F32")
+            result[token] = (np.einsum("hpz,hz->hp", state, out_of) + skip[:, None] * value).ravel()
+        states[destination] = state.reshape(-1, size)
+    return result
+
+
 OPS = {
-    "GATHER_ROWS": gather_rows,
+    "GATHER_ROWS": lambda table, ids: pick(as_rows(table), ids),
     "SCATTER_ROWS": scatter_rows,
     "MATMUL": lambda x, weight, bias=0: x @ weight.T + bias,
     "ADD": np.add,
@@ -129,6 +175,11 @@ OPS = {
     "ROUTE": route,
     "ROUTED_MATMUL": routed_matmul,
     "CAUSAL_CONV": causal_conv,
+    "SELECTIVE_SCAN": selective_scan,
+    "COMBINE": combine,
+    "SCALE": lambda x, scale=1, cap=0: capped(x * scale, cap),
+    "READ_ROWS": lambda table, ids: pick(as_rows(table), ids),
+    "WRITE_ROWS": write_rows,
 }
 
 
@@ -184,6 +235,15 @@ def test_ops_on_each_float_type_do_what_the_header_says(tmp_path, op, kind):
 @pytest.mark.parametrize("kind", BLOCK_TYPES)
 @pytest.mark.parametrize("op", ["GATHER_ROWS", "MATMUL", "ROUTED_MATMUL"])
 def test_blocks_mean_what_the_gguf_package_says(tmp_path, op, kind):
+    import gguf
+
+    compare_with_numpy(tmp_path, op, int(gguf.GGMLQuantizationType[kind]))
+
+
+@pytest.mark.oracle
+@pytest.mark.parametrize("kind", QUANTISED_TYPES)
+@pytest.mark.parametrize("op", ["SCATTER_ROWS", "ATTENTION", "READ_ROWS", "WRITE_ROWS"])
+def test_caches_of_blocks_hold_what_the_gguf_package_would_store(tmp_path, op, kind):
     import gguf
 
     compare_with_numpy(tmp_path, op, int(gguf.GGMLQuantizationType[kind]))

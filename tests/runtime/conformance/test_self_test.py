@@ -1,4 +1,4 @@
-"""The self-test, asked about the nodes of a llama model with Q4_K weights and F16 caches."""
+"""The self-test, asked about the nodes of models with Q4_K weights and F16 caches."""
 
 import pytest
 
@@ -7,13 +7,15 @@ from support.mock_devices import MOCK, MockDevices
 
 UNSUPPORTED, DEVICE_LOST = 2, 6
 OPS = ["GATHER_ROWS", "SCATTER_ROWS", "MATMUL", "ADD", "RMS_NORM", "ACTIVATE", "ROPE", "ATTENTION"]
+OPS += ["ROUTE", "ROUTED_MATMUL", "COMBINE", "CAUSAL_CONV", "SELECTIVE_SCAN", "SCALE"]
+COPIES = {"READ_ROWS", "WRITE_ROWS"}
 
 
 def verdicts(folder, device, mode="run", *plugins, env=None):
     env = {**(env or {}), "TENON_CACHE_DIR": folder / "notes"}
     lines = run(program("self_test_verdicts"), device, mode, *plugins, env=env).stdout.splitlines()
     found = [(op, int(status), reason) for op, status, reason in (line.split("\t") for line in lines)]
-    assert {op for op, _, _ in found} == set(OPS)
+    assert {op for op, _, _ in found} == set(OPS) | COPIES
     return found
 
 
@@ -50,6 +52,12 @@ def test_only_the_wrong_type_is_blamed(tmp_path):
 def test_with_no_gather_to_tell_them_apart_scatter_and_attention_share_the_blame(tmp_path, op):
     found, _ = of_mock(tmp_path, f"wrong={op},decline=GATHER_ROWS")
     assert blamed(found) == {"SCATTER_ROWS", "ATTENTION"}
+
+
+@pytest.mark.parametrize("op", sorted(COPIES))
+def test_the_two_halves_of_a_copy_share_the_blame(tmp_path, op):
+    found, _ = of_mock(tmp_path, f"wrong={op}")
+    assert blamed(found) == COPIES
 
 
 def test_a_dry_run_leaves_the_device_alone(tmp_path):

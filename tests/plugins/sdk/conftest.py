@@ -1,0 +1,14 @@
+import numpy as np
+import pytest
+
+from support import program, run
+
+
+@pytest.fixture
+def convert(tmp_path):
+    def call(direction, kind, values):
+        run(program("sdk-convert"), direction, kind, tmp_path / "out", stdin=values.tobytes())
+        return np.fromfile(tmp_path / "out", np.float32 if direction == "decode" else np.uint16)
+
+    with np.errstate(all="ignore"):
+        yield call
