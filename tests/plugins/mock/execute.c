@@ -50,6 +50,8 @@ static void compute_wrongly(const tn__call *call, uint64_t type) {
         const tn_value *value = tn_graph_value(call->graph, id);
         if (value->type == TN_TYPE_F32 && value->kind != TN_VALUE_STATE)
             spoil(call->addresses[id], tn_value_bytes(value, call->counts) / sizeof(float));
+        else if (call->node->op == TN_OP_READ_ROWS && tn_value_bytes(value, call->counts))
+            *(uint8_t *)call->addresses[id] ^= 1;
     }
 }
 
