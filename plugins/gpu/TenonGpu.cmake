@@ -1,4 +1,4 @@
-# What the builds of the GPU plugins share. It is installed with kernels/ and stream/ beside it.
+# What the builds of the GPU plugins share. It is installed with kernels/, stream/ and the header of arguments beside it.
 include_guard(GLOBAL)
 
 option(TENON_GPU_NATIVE "By default, compile kernels for this machine's GPUs only" ${TENON_TESTS})
@@ -7,8 +7,8 @@ option(TENON_GPU_KERNELS "Compile the kernels of CUDA and ROCm; without them the
 # Sets `prelude`, the headers that come before each module, and `modules`.
 macro(tenon_gpu_kernels)
     get_property(gpu_folder GLOBAL PROPERTY TENON_GPU_FOLDER)
-    set(prelude dialect.h arguments.h blocks.h)
-    list(TRANSFORM prelude PREPEND ${gpu_folder}/kernels/)
+    set(prelude kernels/dialect.h include/tenon/gpu/arguments.h kernels/blocks.h)
+    list(TRANSFORM prelude PREPEND ${gpu_folder}/)
     file(GLOB modules CONFIGURE_DEPENDS ${gpu_folder}/kernels/*.cl)
 endmacro()
 set_property(GLOBAL PROPERTY TENON_GPU_FOLDER ${CMAKE_CURRENT_LIST_DIR})

@@ -1,0 +1,123 @@
+/* Turning a graph into launches of kernels, and how a driver puts kernels of its own over the portable ones. As
+ * with the graph builder, the first failure sticks, so whoever emits checks nothing. */
+#ifndef TENON_GPU_LOWERING_H
+#define TENON_GPU_LOWERING_H
+
+#include <tenon/gpu/driver.h>
+#include <tenon/sdk/match.h>
+
+#include <tenon/gpu/arguments.h>
+
+/* Memory as it is known before `bind`. Zero is none. */
+typedef struct tn_gpu_ref {
+    uint32_t id;    /* of a value plus one; past those, of scratch */
+    uint32_t piece; /* of a weight that is split */
+    uint64_t offset;
+} tn_gpu_ref;
+
+/* `bind` fills in the dispatch's places from `refs`, and GPU_CONTROL by itself. */
+typedef struct tn_gpu_launch {
+    tn_gpu_dispatch dispatch;
+    tn_gpu_ref refs[TN_GPU_PLACES];
+} tn_gpu_launch;
+
+typedef struct tn_gpu_lowering {
+    const tn_graph *graph;
+    const uint32_t *reads; /* from tn_count_reads() */
+    tn_gpu_traits traits;
+    uint64_t largest_buffer;
+    bool deterministic;
+
+    /* The rest is the library's own. */
+    bool out_of_memory;
+    tn_gpu_launch *launches, spare;
+    uint64_t *scratch_sizes;
+    uint32_t launch_count, launch_room, scratch_count, scratch_room;
+    tn_value_id sorted_experts; /* the last that were sorted, and for which tiles */
+    sort_arguments sorted_for;
+    tn_gpu_ref sorted;
+} tn_gpu_lowering;
+
+/* Adds a launch with a group for each of the items that there are at the bounds, up to a limit. The result lasts
+ * until the next call. */
+tn_gpu_launch *tn_gpu_emit(tn_gpu_lowering *lowering, const char *module, const char *kernel, uint64_t item_count,
+                           uint32_t thread_count, const void *arguments, uint32_t argument_bytes);
+
+/* Room that lasts from the first launch that names it to the last. */
+tn_gpu_ref tn_gpu_scratch(tn_gpu_lowering *lowering, uint64_t bytes);
+
+static inline tn_gpu_ref tn_gpu_value(tn_value_id id) {
+    return (tn_gpu_ref){.id = id + 1};
+}
+
+/* None if the node lacks that input. */
+static inline tn_gpu_ref tn_gpu_input(const tn_gpu_lowering *lowering, const tn_node *node, uint32_t index) {
+    return tn_gpu_value(tn_node_input(lowering->graph, node, index));
+}
+
+static inline tn_gpu_ref tn_gpu_result(const tn_gpu_lowering *lowering, const tn_node *node, uint32_t index) {
+    return tn_gpu_value(tn_node_result(lowering->graph, node, index));
+}
+
+static inline gpu_count tn_gpu_count(const tn_value *value) {
+    return (gpu_count){value->symbol, (uint32_t)tn_value_rows(value, NULL)};
+}
+
+static inline uint32_t tn_gpu_divide_up(uint64_t value, uint64_t divisor) {
+    return (uint32_t)((value + divisor - 1) / divisor);
+}
+
+/* Consecutive nodes: an optional RMS_NORM over whole rows with no bias, the products that share its result or their
+ * input, and an optional last node that alone reads what they make. */
+typedef struct tn_gpu_products {
+    uint32_t node_count;
+    const tn_node *norm, *last;
+    const tn_node *products[PRODUCT_MOST]; /* if they are gated, the activated one comes first */
+    uint32_t product_count;
+    tn_value_id x;        /* the input of the norm, or else of the products */
+    tn_value_id experts;  /* TN_NO_VALUE unless they are routed */
+    tn_value_id residual; /* that the last node adds, or TN_NO_VALUE */
+    uint32_t activation;  /* of the last node */
+    bool gated;
+} tn_gpu_products;
+
+enum { TN_GPU_WITH_NORM = 1, TN_GPU_WITH_ACTIVATION = 2, TN_GPU_ONE_TYPE = 4 };
+
+/* False unless such nodes begin at `index`. The weights of a match are all packed or all dense, and a weight that
+ * is split stands alone. */
+bool tn_gpu_match_products(const tn_gpu_lowering *lowering, uint32_t index, uint32_t flags, tn_gpu_products *match);
+
+/* The arguments of a match whose weights are whole, in items of `rows_each` rows. */
+product_arguments tn_gpu_describe_products(const tn_gpu_lowering *lowering, const tn_gpu_products *match,
+                                           uint32_t rows_each);
+
+/* The places of a match whose weights are whole, but for PRODUCT_X and PRODUCT_ROUTES. */
+void tn_gpu_place_products(const tn_gpu_lowering *lowering, const tn_gpu_products *match, tn_gpu_launch *launch);
+
+/* The routes of a match in tiles, as `sort_choices` leaves them, and the most tiles that there can be. */
+tn_gpu_ref tn_gpu_sort_choices(tn_gpu_lowering *lowering, const tn_gpu_products *match, uint32_t tile_length,
+                               uint32_t *tile_count);
+
+/* The arguments of an ATTENTION node, with one split, and its places but for ATTEND_PARTS. */
+attention_arguments tn_gpu_describe_attention(const tn_gpu_lowering *lowering, const tn_node *node);
+void tn_gpu_place_attention(const tn_gpu_lowering *lowering, const tn_node *node, tn_gpu_launch *launch);
+
+/* The layout of a weight that the tuning has packed. */
+#define TN_GPU_PACKED 1
+/* Packed weights are made of strips of this many rows, one after another. */
+#define TN_GPU_STRIP_ROWS 16
+enum { TN_GPU_REPACK_FROM = 1, TN_GPU_REPACK_TO };
+
+typedef struct tn_gpu_tuning {
+    /* The size of a packed strip of a weight that only products use, or 0 to leave it dense. */
+    uint64_t (*strip_bytes)(const tn_gpu_traits *traits, const tn_value *weight);
+    /* Fills in all but the places of a dispatch that packs so many dense rows. */
+    void (*repack)(const tn_value *weight, uint32_t row_count, tn_gpu_dispatch *dispatch);
+    /* Emits the launches for as many nodes from `index` on as it likes, and tells how many. It must take every
+     * product with a packed weight. */
+    uint32_t (*claim)(tn_gpu_lowering *lowering, uint32_t index);
+    /* Fills in a dispatch that does nothing but multiply, and tells how many operations that is. */
+    double (*spin)(const tn_gpu_traits *traits, tn_gpu_dispatch *dispatch);
+} tn_gpu_tuning;
+
+#endif

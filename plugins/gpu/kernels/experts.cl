@@ -1,0 +1,93 @@
+/* Choosing experts, and grouping the choices by expert. */
+
+/* Keys fall as scores do, and as indices rise among equal scores. All are above 0. */
+FUNCTION ulong key_of(float score, uint index) {
+    uint bits = score == 0 ? 0 : as_uint(score);
+    return (ulong)(bits >> 31 ? ~bits : bits | 0x80000000u) << 32 | ~index;
+}
+
+KERNEL(rank, THREADS, rank_arguments) {
+    BEGIN;
+    SHARED ulong keys[RANK_SPAN];
+    SHARED float room[PARTS + 1];
+    const GLOBAL ulong *earlier = PLACE(const ulong, RANK_KEYS_IN);
+    GLOBAL ulong *later = PLACE(ulong, RANK_KEYS_OUT);
+    uint key_count = arguments.key_count, kept = arguments.kept, span_count = divide_up(key_count, RANK_SPAN),
+         size = 1;
+    while (size < min(key_count, (uint)RANK_SPAN))
+        size *= 2;
+    EACH_ITEM(item, (ulong)COUNT(arguments.rows) * span_count) {
+        ulong row = item / span_count;
+        const GLOBAL float *scores = PLACE(const float, RANK_SCORES) + row * arguments.width;
+        for (uint i = THREAD; i < size; i += THREADS) {
+            uint at = (uint)(item % span_count) * RANK_SPAN + i;
+            keys[i] = at >= key_count ? 0 : earlier ? earlier[row * key_count + at] : key_of(scores[at], at);
+        }
+        BARRIER();
+        /* A bitonic network, with its two loops as one. */
+        for (uint run = 2, distance = 1; run <= size;
+             run <<= distance == 1, distance = distance == 1 ? run / 2 : distance / 2) {
+            for (uint i = THREAD; i < size / 2; i += THREADS) {
+                uint at = 2 * i - (i & (distance - 1));
+                ulong a = keys[at], b = keys[at + distance];
+                if ((a < b) == ((at & run) == 0))
+                    keys[at] = b, keys[at + distance] = a;
+            }
+            BARRIER();
+        }
+
+        bool over_all = arguments.sharing == GPU_SHARE_ALL;
+        uint summed = later || arguments.sharing == GPU_SHARE_SCORES ? 0 : over_all ? arguments.width : kept;
+        float highest = later ? 0 : scores[~(uint)keys[0]], total = 0;
+        for (uint i = THREAD; i < summed; i += THREADS)
+            total += exp(scores[over_all ? i : ~(uint)keys[i]] - highest);
+        total = group_sum(room, total);
+        for (uint i = THREAD; i < kept; i += THREADS) {
+            uint index = ~(uint)keys[i];
+            if (later) {
+                later[item * kept + i] = keys[i];
+            } else {
+                PLACE(uint, RANK_EXPERTS)[row * kept + i] = index;
+                PLACE(float, RANK_SHARES)
+                [row * kept + i] = summed ? exp(scores[index] - highest) / total : scores[index];
+            }
+        }
+        BARRIER();
+    }
+}
+
+/* The order within an expert differs from run to run, which changes no result. */
+KERNEL(sort_choices, SORT_THREADS, sort_arguments) {
+    BEGIN;
+    SHARED uint counts[SORT_MOST_EXPERTS + 1], first_tiles[SORT_MOST_EXPERTS + 1];
+    const GLOBAL uint *experts = PLACE(const uint, SORT_EXPERTS);
+    GLOBAL uint *result = PLACE(uint, SORT_RESULT);
+    uint count = COUNT(arguments.tokens) * arguments.choice_count, last = arguments.expert_count,
+         length = arguments.tile_length;
+    for (uint e = THREAD; e <= last; e += SORT_THREADS)
+        counts[e] = 0;
+    BARRIER();
+    for (uint i = THREAD; i < count; i += SORT_THREADS)
+        INCREMENT(&counts[min(experts[i], last)]);
+    BARRIER();
+    for (uint e = THREAD; e <= last; e += SORT_THREADS) {
+        uint first = 0, tile_count = divide_up(counts[e], length);
+        for (uint before = 0; before < e; before++)
+            first += divide_up(counts[before], length);
+        first_tiles[e] = first;
+        if (e == last)
+            result[0] = first + tile_count;
+        for (uint tile = first; tile < first + tile_count; tile++)
+            result[1 + tile * (length + 1)] = e;
+        for (uint i = counts[e]; i < tile_count * length; i++)
+            result[1 + first * (length + 1) + tile_count + i] = ~0u;
+    }
+    BARRIER();
+    for (uint e = THREAD; e <= last; e += SORT_THREADS)
+        counts[e] = 0;
+    BARRIER();
+    for (uint i = THREAD; i < count; i += SORT_THREADS) {
+        uint expert = min(experts[i], last), at = INCREMENT(&counts[expert]);
+        result[2 + (first_tiles[expert] + at / length) * (length + 1) + at % length] = i;
+    }
+}

@@ -1,0 +1,87 @@
+/* Products with few tokens, whose speed is that of memory. A group takes MATVEC_ROWS rows, half from each weight if
+ * it is gated. Its threads stride along them an octet at a time, so neighbours read neighbouring bytes.
+ *
+ * A token's sums run in the same order whatever the tile, so these kernels also serve deterministic sessions. */
+
+FUNCTION void accumulate(const uint type, const uint tile, const GLOBAL uchar *const *rows,
+                         const GLOBAL float *const *x, uint depth, float *sums) {
+    for (uint at = THREAD * 8; at < depth; at += THREADS * 8) {
+        float weights[MATVEC_ROWS][8], values[8];
+        UNROLL for (uint r = 0; r < MATVEC_ROWS; r++) {
+            load_octet(type, rows[r], depth, at, weights[r]);
+        }
+        UNROLL for (uint t = 0; t < tile; t++) {
+            load_floats(x[t], depth, at, values);
+            UNROLL for (uint i = 0; i < 8 * MATVEC_ROWS; i++) {
+                sums[t * MATVEC_ROWS + i / 8] =
+                    fma(weights[i / 8][i % 8], values[i % 8], sums[t * MATVEC_ROWS + i / 8]);
+            }
+        }
+    }
+}
+
+#define ACCUMULATE_CASE(name, number, length, bytes)                                                               \
+    case number:                                                                                                   \
+        accumulate(number, tile, rows, x, depth, sums);                                                            \
+        break;
+
+/* A routed product has tiles of one choice. */
+FUNCTION void multiply(const uint tile, PLACES, const product_arguments *arguments, LOCAL float *room) {
+    uint depth = arguments->depth, count = COUNT(arguments->tokens) * arguments->choice_count;
+    uint tile_count = divide_up(count, tile), rows_each = arguments->gated ? MATVEC_ROWS / 2 : MATVEC_ROWS;
+    const GLOBAL uint *experts = PLACE(const uint, PRODUCT_ROUTES);
+    EACH_ITEM(item, (ulong)tile_count * arguments->item_count) {
+        uint first_token = (uint)(item % tile_count) * tile, within = (uint)(item / tile_count), p = 0;
+        while (p + 1 < arguments->product_count && within >= arguments->shapes[p + 1].first_item)
+            p++;
+        product_shape shape = arguments->shapes[p];
+        uint first_row = (within - shape.first_item) * rows_each, expert = experts ? experts[first_token] : 0;
+        bool is_here = expert >= arguments->first_expert && expert < arguments->end_expert;
+
+        const GLOBAL uchar *rows[MATVEC_ROWS];
+        const GLOBAL float *x[MATVEC_TOKENS];
+        float sums[MATVEC_TOKENS * MATVEC_ROWS] = {0};
+        UNROLL for (uint r = 0; r < MATVEC_ROWS; r++) {
+            ulong row = (ulong)(is_here ? expert - arguments->first_expert : 0) * shape.rows +
+                        min(first_row + r % rows_each, shape.rows - 1);
+            rows[r] = PLACE(const uchar, PRODUCT_WEIGHT + (p + r / rows_each) * PRODUCT_PLACES) +
+                      row * row_bytes(shape.type, depth);
+        }
+        UNROLL for (uint t = 0; t < tile; t++) {
+            x[t] = PLACE(const float, PRODUCT_X) +
+                   (ulong)(min(first_token + t, count - 1) / arguments->choices_to_a_row) * depth;
+        }
+        switch (is_here ? shape.type : ~0u) { GPU_TYPES(ACCUMULATE_CASE) }
+        UNROLL for (uint i = 0; i < tile * MATVEC_ROWS; i++) {
+            deposit_sum(room, i, sums[i]);
+        }
+        BARRIER();
+
+        uint token = first_token + THREAD / MATVEC_ROWS, row = first_row + THREAD % MATVEC_ROWS;
+        /* The first piece of the weights answers for the experts that none has. */
+        if (THREAD < tile * MATVEC_ROWS && THREAD % MATVEC_ROWS < rows_each && token < count && row < shape.rows &&
+            (is_here || (expert >= arguments->expert_count && arguments->first_expert == 0))) {
+            const GLOBAL float *bias = PLACE(const float, PRODUCT_BIAS + p * PRODUCT_PLACES);
+            const GLOBAL float *second_bias = PLACE(const float, PRODUCT_BIAS + PRODUCT_PLACES);
+            const GLOBAL float *residual = PLACE(const float, PRODUCT_RESIDUAL);
+            ulong at = (ulong)token * shape.result_width + row;
+            float value = activate(arguments->activation, collect_sum(room, THREAD) + (bias ? bias[row] : 0));
+            if (arguments->gated)
+                value *= collect_sum(room, THREAD + rows_each) + (second_bias ? second_bias[row] : 0);
+            PLACE(float, PRODUCT_RESULT + p * PRODUCT_PLACES)[at] = residual ? value + residual[at] : value;
+        }
+        BARRIER();
+    }
+}
+
+KERNEL(multiply_one, THREADS, product_arguments) {
+    BEGIN;
+    SHARED float room[MATVEC_ROWS * PARTS];
+    multiply(1, places, &arguments, room);
+}
+
+KERNEL(multiply_few, THREADS, product_arguments) {
+    BEGIN;
+    SHARED float room[MATVEC_TOKENS * MATVEC_ROWS * PARTS];
+    multiply(MATVEC_TOKENS, places, &arguments, room);
+}
