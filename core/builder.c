@@ -153,6 +153,10 @@ void tn_builder_output(tn_builder *builder, tn_value_id value) {
         tn__draft_value(builder->draft, value)->kind = TN_VALUE_OUTPUT;
 }
 
+const tn_graph *tn_builder_graph(const tn_builder *builder) {
+    return &builder->draft->graph;
+}
+
 tn_status tn_builder_finish(tn_builder *builder, tn_graph **graph, tn_error *error) {
     tn_status status = builder->status;
     if (status != TN_OK && error)

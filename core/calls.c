@@ -49,10 +49,10 @@ tn_status tn__call_describe(const tn__candidate *plugin, uint32_t index, tn_devi
     return outcome(plugin->name, "describe", status, &said, error);
 }
 
-tn_status tn__call_open(tn__link *link, tn_device *device, uint32_t thread_count, tn_error *error) {
+tn_status tn__call_open(tn__link *link, tn_device *device, uint32_t thread_count, uint32_t flags, tn_error *error) {
     tn_error said;
     const tn__candidate *plugin = device->plugin;
-    tn_session_options options = {.size = sizeof options, .thread_count = thread_count};
+    tn_session_options options = {.size = sizeof options, .thread_count = thread_count, .flags = flags};
     *link = (tn__link){.device = device};
     tn_status status = plugin->table.open(plugin->driver, device->index, &options, &link->session, blank(&said));
     link->open = status == TN_OK;

@@ -17,7 +17,7 @@ tn_status tn__call_start(tn__candidate *plugin, const tn_host *host, tn_error *r
 void tn__call_stop(const tn__candidate *plugin);
 tn_status tn__call_describe(const tn__candidate *plugin, uint32_t index, tn_device_info *info, tn_error *error);
 
-tn_status tn__call_open(tn__link *link, tn_device *device, uint32_t thread_count, tn_error *error);
+tn_status tn__call_open(tn__link *link, tn_device *device, uint32_t thread_count, uint32_t flags, tn_error *error);
 void tn__call_close(tn__link *link);
 
 tn_status tn__call_supports(const tn__link *link, const tn_graph *graph, uint32_t node, tn_error *reason);

@@ -46,7 +46,7 @@ void tn_device_remember(const tn_device *device, const char *key, const char *no
 
 tn_status tn_device_measure(tn_device *device, uint32_t thread_count, tn_limits *limits, tn_error *error) {
     tn__link link;
-    TN_TRY(tn__call_open(&link, device, thread_count, error));
+    TN_TRY(tn__call_open(&link, device, thread_count, 0, error));
     tn_status status = tn__call_measure(&link, limits, error);
     tn__call_close(&link);
     return status;

@@ -27,15 +27,21 @@ static tn_status complete(parts *all, const char *path, const char *text, tn_err
 
     size_t count, length;
     TN_TRY(tn_tokenize(all->tokenizer, text, strlen(text), TN_TOKENIZE_ADD_SPECIAL, &all->prompt, &count, error));
-    TN_TRY(tn_context_decode(all->context, all->prompt, count, 1, all->logits, error));
+    tn_batch batch = {.size = sizeof batch,
+                      .count = (uint32_t)count,
+                      .tokens = all->prompt,
+                      .output_count = 1,
+                      .logits = all->logits};
+    tn_token token;
     for (int i = 0; i < 32; i++) {
-        tn_token token;
+        TN_TRY(tn_context_decode(all->context, &batch, error));
         TN_TRY(tn_sampler_pick(all->sampler, all->logits, &token, error));
         if (tn_token_is_end(all->tokenizer, token))
             break;
         const char *bytes = tn_token_text(all->tokenizer, token, &length);
         fwrite(bytes, 1, length, stdout);
-        TN_TRY(tn_context_decode(all->context, &token, 1, 1, all->logits, error));
+        batch.tokens = &token;
+        batch.count = 1;
     }
     putchar('\n');
     return TN_OK;

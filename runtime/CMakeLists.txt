@@ -9,7 +9,7 @@ endfunction()
 
 add_library(tenon SHARED)
 add_library(Tenon::runtime ALIAS tenon)
-foreach(part formats tokenizer sampling hub models conformance placement engine)
+foreach(part formats tokenizer sampling hub models memory conformance placement engine)
     add_subdirectory(${part})
     target_sources(tenon PRIVATE $<TARGET_OBJECTS:tenon-${part}>)
     target_link_libraries(tenon PRIVATE tenon-${part})

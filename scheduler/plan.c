@@ -26,9 +26,10 @@ static tn_status build(tn_plan *plan, tn_error *error) {
     plan->device_count = options->device_count;
     plan->graph_count = options->graph_count;
 
+    uint32_t flags = options->flags & TN_PLAN_DETERMINISTIC ? TN_SESSION_DETERMINISTIC : 0;
     for (uint32_t i = 0; i < plan->device_count; i++) {
         plan->stations[i].usage = (tn_plan_usage){.size = sizeof(tn_plan_usage), .device = options->devices[i]};
-        TN_TRY(tn__call_open(&plan->stations[i].link, options->devices[i], options->thread_count, error));
+        TN_TRY(tn__call_open(&plan->stations[i].link, options->devices[i], options->thread_count, flags, error));
     }
     for (uint32_t i = 0; i < plan->graph_count; i++) {
         tn__route *route = &plan->routes[i];

@@ -2,7 +2,8 @@
  * input of the parts that read it. It travels to a device at most once, and has room in that device's exchange
  * buffer until its last reader there. Between two plugins it goes through the host's staging memory.
  *
- * The small values that enter or leave a part lie side by side, and travel as one bundle.
+ * The small values that enter or leave a part lie side by side, and travel as one bundle. Only the last of them is
+ * cut to a run's counts, so the largest that enters goes there. That may be a table of integers of any size.
  *
  * Room is leased in units of parts. Within a run, a part starts only when the parts before it on other devices have
  * ended, but those of one stage are all submitted at once. So room that the host or another device could overwrite
@@ -40,7 +41,8 @@ typedef struct splitter {
     tn__part *part;    /* being made */
     uint32_t index;
     bundle incoming, outgoing;
-    bool failed; /* for want of memory */
+    tn_value_id largest; /* the last of the incoming bundle */
+    bool failed;         /* for want of memory */
 } splitter;
 
 static bool are_peers(const tn_plan *plan, uint32_t a, uint32_t b) {
@@ -119,22 +121,32 @@ static tn__spot add_to_bundle(splitter *self, bundle *all, const tn_value *value
     return device;
 }
 
-static tn__spot bring(splitter *self, tn_value_id id) {
+static tn__spot *spot_of(const splitter *self, tn_value_id id, uint32_t device) {
+    return &self->spots[(size_t)id * self->plan->device_count + device];
+}
+
+static bool joins_bundle(const splitter *self, tn_value_id id) {
+    const tn_value *value = tn_graph_value(self->route->graph, id);
+    uint32_t maker = self->trails[id].maker;
+    return id == self->largest || (tn_value_bytes(value, NULL) <= LARGEST_BUNDLED &&
+                                   (maker == TN__NONE || !are_peers(self->plan, maker, self->part->device)));
+}
+
+static void bring(splitter *self, tn_value_id id) {
     const tn_value *value = tn_graph_value(self->route->graph, id);
     const trail *known = &self->trails[id];
     tn__part *part = self->part;
     tn__spot from = {.kind = TN__AT_PORT, .index = known->port}, there, to;
     if (known->maker != TN__NONE)
-        from = are_peers(self->plan, known->maker, part->device)
-                   ? self->spots[(size_t)id * self->plan->device_count + known->maker]
-                   : known->staging;
+        from =
+            are_peers(self->plan, known->maker, part->device) ? *spot_of(self, id, known->maker) : known->staging;
     hold(self, &from, part->stage_end);
-    if (from.kind != TN__IN_EXCHANGE && tn_value_bytes(value, NULL) <= LARGEST_BUNDLED)
+    if (joins_bundle(self, id))
         there = add_to_bundle(self, &self->incoming, value, &to);
     else
         there = to = append(self, open_lease(self, false), value);
     add_move(self, &part->before, from, to, value);
-    return there;
+    *spot_of(self, id, part->device) = there;
 }
 
 static tn__spot send(splitter *self, tn_value_id id) {
@@ -181,7 +193,7 @@ static tn_value_id take_in(splitter *self, tn_value_id id, bool made_here) {
     if (known->part == self->index + 1)
         return known->local;
     tn_value value = *tn_graph_value(self->route->graph, id);
-    tn__spot *spot = &self->spots[(size_t)id * self->plan->device_count + part->device];
+    tn__spot *spot = spot_of(self, id, part->device);
     uint32_t resident = self->route->residents[id];
     if (resident != TN__NONE) {
         *spot =
@@ -189,8 +201,8 @@ static tn_value_id take_in(splitter *self, tn_value_id id, bool made_here) {
         value.layout = tn__copy_at(self->plan, spot->index)->layout;
     } else if (!made_here || known->port != TN__NONE || known->last_read >= part->end_node) {
         value.kind = made_here ? TN_VALUE_OUTPUT : TN_VALUE_INPUT;
-        if (spot->kind != TN__IN_EXCHANGE)
-            *spot = made_here ? send(self, id) : bring(self, id);
+        if (made_here)
+            *spot = send(self, id);
         hold(self, spot, self->index);
     }
     if (value.kind == TN_VALUE_STATE) {
@@ -201,12 +213,46 @@ static tn_value_id take_in(splitter *self, tn_value_id id, bool made_here) {
     return known->local = add_value(self, &value, *spot);
 }
 
+/* Whether it is an operand that has yet to come to the part's device. */
+static bool is_missing(const splitter *self, tn_value_id id) {
+    return id != TN_NO_VALUE && self->route->residents[id] == TN__NONE &&
+           self->trails[id].maker != self->part->device &&
+           spot_of(self, id, self->part->device)->kind != TN__IN_EXCHANGE;
+}
+
+/* Brings all that the part lacks, keeping back the largest of the bundle until the end. */
+static void bring_inputs(splitter *self) {
+    const tn_graph *graph = self->route->graph;
+    uint64_t most = 0;
+    self->largest = TN_NO_VALUE;
+    for (uint32_t n = self->part->first_node; n < self->part->end_node; n++) {
+        const tn_node *node = tn_graph_node(graph, n);
+        for (uint32_t i = 0; i < node->input_count; i++) {
+            tn_value_id id = tn_node_input(graph, node, i), now = id;
+            if (!is_missing(self, id) || id == self->largest)
+                continue;
+            const tn_value *value = tn_graph_value(graph, id);
+            bool is_table = value->kind == TN_VALUE_INPUT && tn_type_is_integer(value->type);
+            if (tn_value_bytes(value, NULL) > most && (is_table || joins_bundle(self, id))) {
+                most = tn_value_bytes(value, NULL);
+                now = self->largest;
+                self->largest = id;
+            }
+            if (now != TN_NO_VALUE)
+                bring(self, now);
+        }
+    }
+    if (self->largest != TN_NO_VALUE)
+        bring(self, self->largest);
+}
+
 static void fill_part(splitter *self) {
     const tn_graph *graph = self->route->graph;
     tn__part *part = self->part;
     bundle *in = &self->incoming, *out = &self->outgoing;
     *in = (bundle){.device = open_lease(self, false), .host = open_lease(self, true)};
     *out = (bundle){.device = open_lease(self, false), .host = open_lease(self, true)};
+    bring_inputs(self);
     for (uint32_t n = part->first_node; n < part->end_node && !self->failed; n++) {
         const tn_node *node = tn_graph_node(graph, n);
         tn_value_id operands[TN__MAX_OPERANDS];

@@ -1,11 +1,13 @@
 add_executable(tenon-command
     bench.c
+    bench_requests.c
     check.c
     check_child.c
     check_report.c
     check_task.c
     console.c
     devices.c
+    history.c
     idle_gpus.c
     inspect.c
     job.c

@@ -48,22 +48,33 @@ static tn_status join(const text_list *list, char **joined, tn_error *error) {
     return end ? TN_OK : TN_FAIL_MEMORY(error);
 }
 
-tn_status open_context(job *self, uint32_t length, uint32_t step_outputs, uint32_t thread_count, tn_error *error) {
+tn_context_options usual_context(const job *self) {
+    const options *given = &self->options;
+    return (tn_context_options){.context_length = (uint32_t)given->context_length,
+                                .sequence_count = (uint32_t)given->sequence_count,
+                                .best_count = BEST_COUNT,
+                                .thread_count = given->threads > 0 ? (uint32_t)given->threads : 0};
+}
+
+tn_status open_context(job *self, tn_context_options wanted, tn_error *error) {
     const options *given = &self->options;
     TN_TRY(join(&given->overrides, &self->overrides, error));
     TN_TRY(join(&given->device_memory, &self->device_memory, error));
     TN_TRY(open_trace(self, error));
     tn_context_options context = {
         .size = sizeof context,
-        .context_length = length,
+        .context_length = wanted.context_length,
+        .sequence_count = wanted.sequence_count,
         .step_tokens =
             (uint32_t)(given->batch && given->batch < given->step_tokens ? given->batch : given->step_tokens),
-        .step_outputs = step_outputs,
-        .thread_count = thread_count,
+        .step_outputs = wanted.step_outputs,
+        .best_count = wanted.best_count,
+        .thread_count = wanted.thread_count,
         .devices = given->devices,
         .key_type = given->key_type,
         .value_type = given->value_type,
-        .flags = (given->cache_on_cpu ? TN_CONTEXT_CACHE_ON_CPU : 0) |
+        .flags = wanted.flags | (given->deterministic ? TN_CONTEXT_DETERMINISTIC : 0) |
+                 (given->cache_on_cpu ? TN_CONTEXT_CACHE_ON_CPU : 0) |
                  (given->require_gpu ? TN_CONTEXT_REQUIRE_GPU : 0) |
                  (given->no_streaming ? TN_CONTEXT_NO_STREAMING : 0),
         .gpu_layers = given->gpu_layers,
@@ -84,8 +95,24 @@ tn_status open_context(job *self, uint32_t length, uint32_t step_outputs, uint32
     self->info.size = sizeof self->info;
     tn_context_get_info(self->context, &self->info);
     free(self->logits);
-    self->logits = malloc((size_t)step_outputs * self->info.vocabulary_size * sizeof *self->logits);
+    self->logits = malloc((wanted.step_outputs ? wanted.step_outputs : 1) * (size_t)self->info.output_width *
+                          sizeof *self->logits);
     return self->logits ? TN_OK : TN_FAIL_MEMORY(error);
+}
+
+tn_status require_logits(const job *self, tn_error *error) {
+    if (!self->info.gives_embeddings)
+        return TN_OK;
+    return TN_FAIL(error, TN_ERROR_UNSUPPORTED, "the model gives embeddings, and no tokens; see `tenon embed`");
+}
+
+tn_status decode_tokens(job *self, const tn_token *tokens, size_t count, uint32_t output_count, tn_error *error) {
+    tn_batch batch = {.size = sizeof batch,
+                      .count = (uint32_t)count,
+                      .tokens = tokens,
+                      .output_count = output_count,
+                      .logits = self->logits};
+    return tn_context_decode(self->context, &batch, error);
 }
 
 uint32_t threads_of(const tn_device *device, uint32_t asked) {

@@ -12,6 +12,9 @@
 /* A failure that the results already tell of, and that needs no message. */
 #define REPORTED_FAILURE (-2)
 
+/* The logits that the device ranks: enough for the usual top-k, and some bans. */
+#define BEST_COUNT 64
+
 typedef struct job {
     options options;
     char *pulled_path;
@@ -27,6 +30,8 @@ typedef struct job {
     tn_token *tokens;
     size_t token_count;
     float *logits;
+    tn_token best_tokens[BEST_COUNT];
+    float best_logits[BEST_COUNT];
 } job;
 
 /* Loads what -dev needs, and says what is wrong or missing. */
@@ -43,8 +48,18 @@ tn_status open_model(job *self, uint32_t flags, tn_error *error);
 /* The same, or random weights from --shape. */
 tn_status open_subject(job *self, tn_error *error);
 
-/* Plans, in place of any earlier context, with room in `logits` for `step_outputs` rows. */
-tn_status open_context(job *self, uint32_t length, uint32_t step_outputs, uint32_t thread_count, tn_error *error);
+/* Plans, in place of any earlier context, with room in `logits` for `step_outputs` rows or one. `wanted` has what
+ * the command chooses itself, and the rest comes from its flags. */
+tn_status open_context(job *self, tn_context_options wanted, tn_error *error);
+
+/* What `run` wants, and so what `plan` shows. */
+tn_context_options usual_context(const job *self);
+
+/* Refuses an encoder. */
+tn_status require_logits(const job *self, tn_error *error);
+
+/* Appends tokens to sequence 0, with the logits of the last `output_count` in `logits`. */
+tn_status decode_tokens(job *self, const tn_token *tokens, size_t count, uint32_t output_count, tn_error *error);
 
 /* Loads the weights, and says where they went. */
 tn_status load_context(job *self, tn_error *error);

@@ -39,7 +39,7 @@ typedef struct options {
     const char *prompt, *file;
     const char *devices, *key_type, *value_type;
     const char *shape, *type, *save, *format;
-    const char *cpu_variant, *trace, *filter;
+    const char *cpu_variant, *trace, *filter, *prompt_cache;
     text_list plugin_folders, plugins, disabled_plugins, stops, biases;
     int64_t time_limit;
     const char *ignored_text;
@@ -49,7 +49,9 @@ typedef struct options {
     int64_t cpu_expert_layers;
     bool cpu_experts, cache_on_cpu, require_gpu, no_streaming, dot, flags;
     bool list_devices, perf, matrix, quick;
-    integer_list prompt_counts, generated_counts, depths, thread_counts;
+    integer_list prompt_counts, generated_counts, depths, thread_counts, sequence_counts;
+    int64_t sequence_count, keep;
+    bool context_shift, prompt_cache_read_only, deterministic;
     int64_t predict, context_length, batch, step_tokens, threads, seed, top_k, penalty_window, chunks, repetitions;
     double temperature, top_p, min_p, repeat_penalty, frequency_penalty, presence_penalty;
     bool help, offline, raw, escape, ignore_end, json, no_bos, no_parse_special, verbose, quiet;

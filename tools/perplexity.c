@@ -32,11 +32,11 @@ static tn_status score_chunk(job *self, tn_token *tokens, size_t length, tally *
     if ((size_t)tokens[length - 1] >= size)
         return TN_FAIL(error, TN_ERROR_FORMAT, "the tokenizer gives the id %d, but the model has only %zu",
                        tokens[length - 1], size);
-    tn_context_truncate(self->context, 0);
-    TN_TRY(tn_context_decode(self->context, tokens, length / 2, 0, NULL, error));
+    TN_TRY(tn_sequence_clear(self->context, 0, 0, error));
+    TN_TRY(decode_tokens(self, tokens, length / 2, 0, error));
     for (size_t first = length / 2; first < length - 1; first += OUTPUTS) {
         size_t count = length - 1 - first < OUTPUTS ? length - 1 - first : OUTPUTS;
-        TN_TRY(tn_context_decode(self->context, tokens + first, count, count, self->logits, error));
+        TN_TRY(decode_tokens(self, tokens + first, count, (uint32_t)count, error));
         for (size_t i = 0; i < count; i++)
             if ((size_t)tokens[first + i + 1] < size)
                 score(self->logits + i * size, size, tokens[first + i + 1], total);
@@ -50,8 +50,11 @@ tn_status perplexity_command(job *self, tn_error *error) {
         return TN_FAIL(error, WRONG_CALL, "give the text with -f FILE");
     TN_TRY(read_text(self, false, error));
     TN_TRY(open_model(self, 0, error));
-    TN_TRY(open_context(self, (uint32_t)given->context_length, OUTPUTS,
-                        given->threads > 0 ? (uint32_t)given->threads : 0, error));
+    tn_context_options wanted = usual_context(self);
+    wanted.step_outputs = OUTPUTS;
+    wanted.best_count = 0;
+    TN_TRY(open_context(self, wanted, error));
+    TN_TRY(require_logits(self, error));
     TN_TRY(tokenize_text(self, TN_TOKENIZE_ADD_SPECIAL, error));
     size_t length = self->info.context_length, chunk_count = self->token_count / length;
     if (chunk_count == 0)

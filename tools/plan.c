@@ -103,10 +103,10 @@ static json_t *list_fallbacks(const tn_plan *plan, uint32_t graph) {
     return fallbacks;
 }
 
-static json_t *list_steps(const tn_plan *plan) {
+static json_t *list_steps(const tn_plan *plan, uint32_t count) {
     json_t *steps = json_array();
-    const tn_graph *graph;
-    for (uint32_t g = 0; (graph = tn_plan_graph(plan, g)); g++) {
+    for (uint32_t g = 0; g < count; g++) {
+        const tn_graph *graph = tn_plan_graph(plan, g);
         json_t *splits = json_array();
         for (uint32_t next = 0; next < graph->node_count;)
             json_push(&splits, describe_split(plan, g, &next));
@@ -121,18 +121,21 @@ tn_status plan_command(job *self, tn_error *error) {
     if (given->json + given->dot + given->flags > 1)
         return TN_FAIL(error, WRONG_CALL, "choose one of --json, --dot and --flags");
     TN_TRY(open_subject(self, error));
-    TN_TRY(open_context(self, (uint32_t)given->context_length, 1, given->threads > 0 ? (uint32_t)given->threads : 0,
-                        error));
+    TN_TRY(open_context(self, usual_context(self), error));
     const tn_context_info *info = &self->info;
+    char sequences[24] = "";
+    if (info->sequence_count > 1)
+        snprintf(sequences, sizeof sequences, " -np %u", info->sequence_count);
     json_t *placement = json_text(info->flags);
-    json_t *flags = placement ? json_sprintf("%s -ub %u -ctk %s -ctv %s", json_string_value(placement),
-                                             info->step_tokens, given->key_type, given->value_type)
+    json_t *flags = placement ? json_sprintf("%s -ub %u -ctk %s -ctv %s%s%s", json_string_value(placement),
+                                             info->step_tokens, given->key_type, given->value_type, sequences,
+                                             given->deterministic ? " --deterministic" : "")
                               : NULL;
     json_decref(placement);
-    json_t *plan =
-        json_pack("{si si sI so so so so}", "context_length", info->context_length, "layers", info->layer_count + 1,
-                  "staging_bytes", (json_int_t)tn_plan_staging_bytes(info->plan), "flags", flags, "devices",
-                  list_devices(self), "overrides", list_overrides(self), "steps", list_steps(info->plan));
+    json_t *plan = json_pack("{si si sI so so so so}", "context_length", info->context_length, "layers",
+                             info->layer_count + 1, "staging_bytes", (json_int_t)tn_plan_staging_bytes(info->plan),
+                             "flags", flags, "devices", list_devices(self), "overrides", list_overrides(self),
+                             "steps", list_steps(info->plan, info->step_graph_count));
     if (!plan || given->json)
         return print_json(plan, error);
     if (given->dot)

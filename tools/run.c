@@ -4,7 +4,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "job.h"
+#include "history.h"
 
 typedef struct reply {
     tn_sampler *sampler;
@@ -12,6 +12,7 @@ typedef struct reply {
     tn_token *bias_tokens;
     float *bias_values;
     uint32_t bias_count;
+    bool ranked; /* the last decode gave only the best logits */
     bool line_is_open;
 } reply;
 
@@ -103,7 +104,7 @@ static tn_status prepare_prompt(job *self, tn_error *error) {
     if (self->token_count > self->info.context_length)
         return TN_FAIL(error, TN_ERROR_FULL, "the prompt has %zu tokens, but the context holds %u; shorten it%s",
                        self->token_count, self->info.context_length,
-                       self->info.context_length < self->info.longest_context ? ", or raise -c" : "");
+                       self->info.context_length < self->info.longest_sequence ? ", or raise -c" : "");
     return TN_OK;
 }
 
@@ -120,12 +121,26 @@ static tn_status write_text(reply *out, const char *bytes, size_t count, bool la
     return TN_OK;
 }
 
+static tn_status predict(job *self, reply *out, const tn_token *tokens, size_t count, tn_error *error) {
+    out->ranked = tn_sampler_best_needed(out->sampler) <= self->info.best_count;
+    tn_batch batch = {.size = sizeof batch,
+                      .count = (uint32_t)count,
+                      .tokens = tokens,
+                      .output_count = 1,
+                      .logits = out->ranked ? NULL : self->logits,
+                      .best_tokens = out->ranked ? self->best_tokens : NULL,
+                      .best_logits = out->ranked ? self->best_logits : NULL};
+    return tn_context_decode(self->context, &batch, error);
+}
+
 /* Counts the tokens that were fed back in `steps`, and says in `full` whether the context ended the reply. */
 static tn_status generate(job *self, reply *out, size_t *steps, bool *full, tn_error *error) {
     for (int64_t written = 0; written != self->options.predict;) {
         tn_token token;
         size_t length = 0;
-        TN_TRY(tn_sampler_pick(out->sampler, self->logits, &token, error));
+        TN_TRY(out->ranked ? tn_sampler_pick_best(out->sampler, self->best_tokens, self->best_logits,
+                                                  self->info.best_count, &token, error)
+                           : tn_sampler_pick(out->sampler, self->logits, &token, error));
         if (tn_token_is_end(self->tokenizer, token))
             break;
         tn_sampler_accept(out->sampler, token);
@@ -134,7 +149,11 @@ static tn_status generate(job *self, reply *out, size_t *steps, bool *full, tn_e
         TN_TRY(write_text(out, bytes, length, false, error));
         if (++written == self->options.predict || tn_text_stream_stopped(out->stream))
             break;
-        tn_status status = tn_context_decode(self->context, &token, 1, 1, self->logits, error);
+        tn_status status = predict(self, out, &token, 1, error);
+        if (status == TN_ERROR_FULL && self->options.context_shift && self->options.predict != -2) {
+            TN_TRY(shift_context(self, error));
+            status = predict(self, out, &token, 1, error);
+        }
         *full = status == TN_ERROR_FULL;
         if (*full)
             break;
@@ -152,11 +171,15 @@ static tn_status answer(job *self, reply *out, tn_error *error) {
         say(TN_LOG_INFO, "no chat template is applied: the prompt is continued as plain text");
     TN_TRY(load_context(self, error));
 
-    double began = seconds_now();
-    TN_TRY(tn_context_decode(self->context, self->tokens, self->token_count, 1, self->logits, error));
-    double prompted = seconds_now();
     for (size_t i = 0; i < self->token_count; i++)
         tn_sampler_accept(out->sampler, self->tokens[i]);
+
+    double began = seconds_now();
+    size_t cached = 0, held = 0;
+    if (given->prompt_cache)
+        TN_TRY(use_prompt_cache(self, &cached, &held, error));
+    TN_TRY(predict(self, out, self->tokens + held, self->token_count - held, error));
+    double prompted = seconds_now();
     size_t steps = 0;
     bool full = false;
     tn_status status = generate(self, out, &steps, &full, error);
@@ -173,6 +196,8 @@ static tn_status answer(job *self, reply *out, tn_error *error) {
     tn_error_set(&summary, "prompt: %zu tokens at %.1f/s", self->token_count,
                  (double)self->token_count / (prompted - began));
     char part[64];
+    if (given->prompt_cache && snprintf(part, sizeof part, "%zu from the cache", cached))
+        tn_error_append(&summary, ", ", part);
     if (steps && snprintf(part, sizeof part, "reply: %zu tokens at %.1f/s", steps + 1,
                           (double)steps / (seconds_now() - prompted)))
         tn_error_append(&summary, "; ", part);
@@ -183,11 +208,10 @@ static tn_status answer(job *self, reply *out, tn_error *error) {
 }
 
 tn_status run_command(job *self, tn_error *error) {
-    const options *given = &self->options;
     TN_TRY(read_text(self, false, error));
     TN_TRY(open_model(self, 0, error));
-    TN_TRY(open_context(self, (uint32_t)given->context_length, 1, given->threads > 0 ? (uint32_t)given->threads : 0,
-                        error));
+    TN_TRY(open_context(self, usual_context(self), error));
+    TN_TRY(require_logits(self, error));
     TN_TRY(prepare_prompt(self, error));
     reply out = {0};
     tn_status status = answer(self, &out, error);

@@ -5,60 +5,83 @@
 #include <stdlib.h>
 #include <strings.h>
 
-enum { DEFAULT_STEP_TOKENS = 512, MOST_STEP_TOKENS = 65536, LEAST_DEFAULT_CONTEXT = 256 };
+enum { DEFAULT_STEP_TOKENS = 512, MOST_STEP_TOKENS = 65536, MOST_SEQUENCES = 4096, MOST_BEST = 256 };
+enum { LEAST_DEFAULT_CONTEXT = 256, DEFAULT_SHARE = 4096 };
 
-static uint32_t least(uint32_t a, uint32_t b) {
-    return a < b ? a : b;
-}
+/* A step lists a shared page once for each of its sequences, but no more pages than this unless one has them. */
+#define MOST_LISTED_PAGES (1u << 18)
 
 static tn_status parse_cache_type(const char *name, tn_type *type, tn_error *error) {
-    static const tn_type types[] = {TN_TYPE_F16, TN_TYPE_BF16, TN_TYPE_F32};
+    static const tn_type types[] = {TN_TYPE_F16,  TN_TYPE_BF16, TN_TYPE_F32,  TN_TYPE_Q8_0,  TN_TYPE_Q4_0,
+                                    TN_TYPE_Q4_1, TN_TYPE_Q5_0, TN_TYPE_Q5_1, TN_TYPE_IQ4_NL};
     for (size_t i = 0; i < sizeof types / sizeof *types; i++) {
         *type = types[i];
         if (!name || strcasecmp(name, tn_type_describe(*type).name) == 0)
             return TN_OK;
     }
-    return TN_FAIL(error, TN_ERROR_UNSUPPORTED, "the cache type \"%s\" is not supported; use f16, bf16 or f32",
-                   name);
+    return TN_FAIL(
+        error, TN_ERROR_UNSUPPORTED,
+        "the cache type \"%s\" is not supported; use q8_0, q4_0, q4_1, q5_0, q5_1, iq4_nl, f16, bf16 or f32", name);
 }
 
 static tn_status choose_length(tn_context *context, uint32_t asked, tn_error *error) {
     const tn_registry *registry = context->placer.registry;
-    uint32_t trained = context->architecture.trained_context,
-             length = asked ? asked : least(trained, TN__MAX_CONTEXT);
+    uint32_t trained = tn__least(context->architecture.trained_context, TN__MAX_CONTEXT);
+    uint32_t length =
+        asked ? asked : tn__most(trained, tn__least(trained, DEFAULT_SHARE) * context->sequence_count);
     if (length > TN__MAX_CONTEXT)
         return TN_FAIL(error, TN_ERROR_INVALID, "a context of %u tokens is past the limit of %u", length,
                        TN__MAX_CONTEXT);
-    if (length > trained && context->architecture.learned_positions) {
+    bool too_long = length > (uint64_t)trained * context->sequence_count;
+    if (too_long && context->architecture.learned_positions) {
         tn_registry_log(registry, TN_LOG_WARNING,
                         "the model has positions for only %u tokens, so the context is that long", trained);
-        length = trained;
-    } else if (length > trained) {
+        length = trained * context->sequence_count;
+    } else if (too_long) {
         tn_registry_log(registry, TN_LOG_WARNING,
                         "the context of %u tokens is longer than the %u that the model was trained for", length,
                         trained);
     }
     context->placer.subject.most_context = length;
-    context->placer.subject.least_context = asked ? length : least(length, LEAST_DEFAULT_CONTEXT);
+    context->placer.subject.least_context = asked ? length : tn__least(length, LEAST_DEFAULT_CONTEXT);
     return TN_OK;
+}
+
+static tn_status build_step(tn_context *context, uint32_t tokens, uint32_t length, tn_graph **graph,
+                            tn_error *error) {
+    uint32_t sequences = tn__least(tokens, context->sequence_count),
+             outputs = tn__least(tokens, context->step_outputs);
+    uint32_t one = tn__pages_for(length) * (tn__has_layer(&context->architecture, TN__WINDOWED) ? 2 : 1);
+    uint32_t bounds[TN__SYMBOL_COUNT] = {
+        [TN__TOKENS] = tokens,       [TN__OUTPUTS] = outputs,
+        [TN__SEQUENCES] = sequences, [TN__PAGES] = one * tn__most(1, tn__least(sequences, MOST_LISTED_PAGES / one)),
+        [TN__RANKED] = outputs,      [TN__EMBEDDED] = context->shape.takes_embeddings ? tokens : 1};
+    return tn__build_graph(context->model, &context->architecture, &context->shape, bounds, &context->weights,
+                           &context->states, graph, error);
+}
+
+static tn__row_mover mover_of(const tn_context *context) {
+    return (tn__row_mover){.states = (const tn__state *)context->states.data,
+                           .state_count = (uint32_t)(context->states.length / sizeof(tn__state)),
+                           .plan = context->placer.plan,
+                           .first_graph = context->step_graph_count};
 }
 
 /* Each size of step has a graph of its own, which a plugin may compile and the scheduler may place its own way. */
 static tn_status build_graphs(void *user, const tn__assignment *assignment, tn_graph *graphs[TN__MAX_GRAPHS],
                               uint32_t *count, tn_error *error) {
-    static const uint32_t sizes[TN__MAX_GRAPHS] = {1, 16, 64, MOST_STEP_TOKENS};
+    static const uint32_t sizes[TN__MAX_GRAPHS - TN__CHORE_COUNT] = {1, 16, 32, 64, 128, MOST_STEP_TOKENS};
     tn_context *context = user;
-    uint32_t length = assignment->context_length, most = least(assignment->step_tokens, length);
-    context->cache.page_count = (length + TN__PAGE_LENGTH - 1) / TN__PAGE_LENGTH;
+    uint32_t length = assignment->context_length, most = tn__least(assignment->step_tokens, length);
+    tn__size_pools(&context->architecture, length, context->sequence_count, most, context->shape.capacities);
     for (uint32_t tokens = 0; tokens < most; ++*count) {
-        tokens = least(sizes[*count], most);
-        uint32_t bounds[TN__SYMBOL_COUNT] = {[TN__TOKENS] = tokens,
-                                             [TN__OUTPUTS] = least(tokens, context->step_outputs),
-                                             [TN__SEQUENCES] = 1,
-                                             [TN__PAGES] = context->cache.page_count};
-        TN_TRY(tn__build_graph(context->model, &context->architecture, context->cache, bounds, &context->weights,
-                               &graphs[*count], error));
+        tokens = tn__least(sizes[*count], most);
+        TN_TRY(build_step(context, tokens, length, &graphs[*count], error));
     }
+    context->step_graph_count = *count;
+    tn__row_mover mover = mover_of(context);
+    for (tn__chore chore = 0; chore < TN__CHORE_COUNT && !context->architecture.bidirectional; chore++, ++*count)
+        TN_TRY(tn__build_chore(mover.states, mover.state_count, chore, &graphs[*count], error));
     return TN_OK;
 }
 
@@ -74,6 +97,12 @@ tn_status tn__context_fit(tn_context *context, tn_error *error) {
     tn_status status = tn__fit(placer, error);
     if (status == TN_OK && !(context->flags = tn__assignment_flags(placer)))
         status = TN_FAIL_MEMORY(error);
+    if (status == TN_OK)
+        status =
+            tn__memory_start(&context->memory, &context->architecture, mover_of(context), context->shape.capacities,
+                             placer->assignment.context_length, context->sequence_count, error);
+    if (status == TN_OK)
+        status = tn__steps_start(context, error);
     if (status != TN_OK) {
         if (status == TN_ERROR_UNSUPPORTED && !placer->plan && placer->graph_count)
             tn_error_prefix(error, context->model->path);
@@ -85,39 +114,59 @@ tn_status tn__context_fit(tn_context *context, tn_error *error) {
     return TN_OK;
 }
 
+static tn_status read_options(tn_context *context, const tn_context_options *options, tn_error *error) {
+    tn__architecture *architecture = &context->architecture;
+    tn__step_shape *shape = &context->shape;
+    if (options->sequence_count > MOST_SEQUENCES)
+        return TN_FAIL(error, TN_ERROR_INVALID, "-np: %u sequences are past the limit of %d",
+                       options->sequence_count, MOST_SEQUENCES);
+    if (options->best_count > MOST_BEST)
+        return TN_FAIL(error, TN_ERROR_INVALID, "a best_count of %u is past the limit of %d", options->best_count,
+                       MOST_BEST);
+    if (!options->watched != !options->watch)
+        return TN_FAIL(error, TN_ERROR_INVALID, "watching takes both names and a function");
+    if (options->watched && !(shape->watched = context->watched = strdup(options->watched)))
+        return TN_FAIL_MEMORY(error);
+    TN_TRY(parse_cache_type(options->key_type, &shape->key_type, error));
+    TN_TRY(parse_cache_type(options->value_type, &shape->value_type, error));
+    TN_TRY(tn__read_architecture(context->model, architecture, error));
+    architecture->gives_embeddings |= (options->flags & TN_CONTEXT_GIVES_EMBEDDINGS) != 0;
+    shape->takes_embeddings = options->flags & TN_CONTEXT_TAKES_EMBEDDINGS;
+    shape->best_count =
+        architecture->gives_embeddings ? 0 : tn__least(options->best_count, architecture->vocabulary_size);
+    context->sequence_count = tn__most(options->sequence_count, 1);
+    context->step_outputs = architecture->gives_embeddings ? MOST_STEP_TOKENS : context->sequence_count;
+    if (options->step_outputs && !architecture->bidirectional)
+        context->step_outputs = options->step_outputs;
+    return tn__sorted_batch_start(&context->batch, context->sequence_count, error);
+}
+
 static tn_status prepare(tn_context *context, const tn_registry *registry, const tn_context_options *options,
                          tn_error *error) {
     const tn_model *model = context->model;
     TN_TRY(tn__placer_start(&context->placer, registry, options, error));
-    TN_TRY(parse_cache_type(options->key_type, &context->cache.key_type, error));
-    TN_TRY(parse_cache_type(options->value_type, &context->cache.value_type, error));
-    TN_TRY(tn__read_architecture(model, &context->architecture, error));
-    context->placer.subject = (tn__subject){
-        .layer_count = context->architecture.layer_count,
-        .thread_count = options->thread_count,
-        .step_tokens = least(options->step_tokens ? options->step_tokens : DEFAULT_STEP_TOKENS, MOST_STEP_TOKENS),
-        .user = context,
-        .build = build_graphs,
-        .source = find_source,
-        .trace = options->trace,
-        .trace_user = options->trace_user};
+    TN_TRY(read_options(context, options, error));
+    context->placer.subject =
+        (tn__subject){.layer_count = context->architecture.layer_count,
+                      .thread_count = options->thread_count,
+                      .step_tokens = tn__least(options->step_tokens ? options->step_tokens : DEFAULT_STEP_TOKENS,
+                                               MOST_STEP_TOKENS),
+                      .user = context,
+                      .build = build_graphs,
+                      .source = find_source,
+                      .trace = options->trace,
+                      .trace_user = options->trace_user};
     TN_TRY(choose_length(context, options->context_length, error));
     TN_TRY(tn__context_fit(context, error));
 
     const char *example = NULL;
     uint64_t unused = tn__weights_count_unused(&context->weights, model, &example);
-    if (unused)
+    if (unused && !(options->flags & TN_CONTEXT_GIVES_EMBEDDINGS))
         tn_registry_log(registry, TN_LOG_WARNING,
                         "%s: %" PRIu64 " of its tensors, such as %s, have no place in a %s model "
                         "and are ignored; the results may be wrong",
                         model->path, unused, example, model->family);
-    size_t length = context->placer.assignment.context_length;
-    context->tokens = calloc(length, sizeof *context->tokens);
-    context->counting = calloc(length, sizeof *context->counting);
-    context->spans = calloc(length, sizeof *context->spans);
-    context->window_spans = calloc(length, sizeof *context->window_spans);
-    return context->tokens && context->counting && context->spans && context->window_spans ? TN_OK
-                                                                                           : TN_FAIL_MEMORY(error);
+    return TN_OK;
 }
 
 tn_status tn_context_create(const tn_registry *registry, const tn_model *model, const tn_context_options *options,
@@ -129,7 +178,8 @@ tn_status tn_context_create(const tn_registry *registry, const tn_model *model, 
     if (!made)
         return TN_FAIL_MEMORY(error);
     made->model = model;
-    made->step_outputs = known.step_outputs ? known.step_outputs : 1;
+    made->watch = known.watch;
+    made->watch_user = known.watch_user;
     made->progress = known.progress;
     made->progress_user = known.progress_user;
     tn_status status = prepare(made, registry, &known, error);
@@ -146,10 +196,11 @@ void tn_context_destroy(tn_context *context) {
     tn__placer_release(&context->placer);
     tn__weights_clear(&context->weights);
     free(context->flags);
-    free(context->tokens);
-    free(context->counting);
-    free(context->spans);
-    free(context->window_spans);
+    free(context->watched);
+    free(context->states.data);
+    tn__memory_release(&context->memory);
+    tn__sorted_batch_release(&context->batch);
+    tn__steps_release(&context->steps);
     free(context);
 }
 
@@ -159,28 +210,35 @@ static void count_work(const tn_graph *graph, tn_context_info *info) {
         const tn_value *result = tn_graph_value(graph, tn_node_result(graph, node, 0));
         if (node->op == TN_OP_SCATTER_ROWS)
             info->cache_bytes_per_token += tn_type_bytes(result->type, tn_value_width(result));
-        if (node->op != TN_OP_MATMUL)
+        if (node->op != TN_OP_MATMUL && node->op != TN_OP_ROUTED_MATMUL)
             continue;
         const tn_value *weight = tn_graph_value(graph, tn_node_input(graph, node, 1));
-        *(result->symbol == TN__OUTPUTS + 1 ? &info->products_per_output : &info->products_per_token) +=
-            weight->dims[0] * weight->dims[1];
-        info->bytes_per_step += tn_value_bytes(weight, NULL);
+        uint64_t products = result->dims[1] * weight->dims[weight->rank - 1];
+        *(result->symbol == TN__OUTPUTS + 1 ? &info->products_per_output : &info->products_per_token) += products;
+        info->bytes_per_step += tn_type_bytes(weight->type, products);
     }
 }
 
 void tn_context_get_info(const tn_context *context, tn_context_info *info) {
     const tn__placer *placer = &context->placer;
+    const tn__architecture *shape = &context->architecture;
     tn_context_info full = {.size = sizeof full,
-                            .vocabulary_size = context->architecture.vocabulary_size,
-                            .layer_count = context->architecture.layer_count,
+                            .vocabulary_size = shape->vocabulary_size,
+                            .width = shape->width,
+                            .gives_embeddings = shape->gives_embeddings,
+                            .output_width = shape->gives_embeddings ? shape->width : shape->vocabulary_size,
+                            .best_count = context->shape.best_count,
+                            .layer_count = shape->layer_count,
                             .context_length = placer->subject.most_context,
-                            .longest_context = context->architecture.learned_positions
-                                                   ? context->architecture.trained_context
-                                                   : TN__MAX_CONTEXT,
-                            .step_tokens = least(placer->subject.step_tokens, placer->subject.most_context),
-                            .token_count = context->token_count,
+                            .longest_sequence = tn__position_limit(&context->memory),
+                            .sequence_count = context->sequence_count,
+                            .step_tokens = tn__least(placer->subject.step_tokens, placer->subject.most_context),
+                            .used_tokens = context->memory.pools[TN__FULL].held * TN__PAGE_LENGTH,
+                            .can_shift = !shape->learned_positions,
+                            .computed_tokens = context->computed_tokens,
+                            .flags = context->flags ? context->flags : "",
                             .plan = placer->plan,
-                            .flags = context->flags ? context->flags : ""};
+                            .step_graph_count = context->step_graph_count};
     if (placer->graph_count)
         count_work(placer->graphs[0], &full);
     tn_copy_sized(info, &full);

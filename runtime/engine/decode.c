@@ -1,138 +1,184 @@
-/* Cutting tokens into steps, and running them. */
+/* Decoding a batch in rounds. A round takes what the prefix cache can give, cuts as much of the rest into steps as
+ * may be run together, runs them, and gives the cache what they made. */
+#include <stdlib.h>
+
 #include "engine/context.h"
 
-/* Steps are given to the plan this many at a time, so that its devices can work on several at once. */
-#define STEPS_AT_ONCE 64
+/* Recurrent layers leave checkpoints at the last page of a prompt, and at these distances before it. */
+static const uint32_t checkpoint_distances[] = {0, 128, 1024, 8192};
 
-typedef struct step {
-    uint32_t counts[TN__SYMBOL_COUNT];
-    int32_t sequence[3], state_slots[4];
-    void *data[TN__PORT_COUNT];
-} step;
-
-static tn_status check(const tn_context *context, const tn_token *tokens, size_t count, size_t output_count,
-                       const float *logits, tn_error *error) {
-    uint32_t length = context->placer.subject.most_context, size = context->architecture.vocabulary_size;
-    if (output_count > count || (output_count && !logits))
-        return TN_FAIL(error, TN_ERROR_INVALID, "logits are wanted for %zu of %zu tokens%s", output_count, count,
-                       logits ? "" : ", with nowhere to write them");
-    if (count > length - context->token_count)
-        return TN_FAIL(error, TN_ERROR_FULL, "%zu more tokens do not fit a context of %u that holds %u", count,
-                       length, context->token_count);
-    for (size_t i = 0; i < count; i++)
-        if (tokens[i] < 0 || (uint32_t)tokens[i] >= size)
-            return TN_FAIL(error, TN_ERROR_INVALID, "token %zu has the id %d, but the model's ids go from 0 to %u",
-                           i, tokens[i], size - 1);
-    return TN_OK;
+static bool have_same_past(const tn__sequence *a, const tn__sequence *b) {
+    uint32_t pages = a->count / TN__PAGE_LENGTH;
+    return a->count == b->count && a->count % TN__PAGE_LENGTH == 0 && a->salt == b->salt &&
+           (pages == 0 || a->tables[TN__FULL][pages - 1] == b->tables[TN__FULL][pages - 1]);
 }
 
-static tn_run describe_step(const tn_context *context, uint32_t first, uint32_t end, uint32_t output_count,
-                            float *logits, step *out) {
-    uint32_t count = end - first, graph = 0;
-    *out = (step){.counts = {[TN__TOKENS] = count,
-                             [TN__OUTPUTS] = output_count,
-                             [TN__SEQUENCES] = 1,
-                             [TN__PAGES] = (end - 1) / TN__PAGE_LENGTH + 1},
-                  .sequence = {0, (int32_t)count, 0},
-                  .state_slots = {0, (int32_t)count, first ? 0 : -1, 0},
-                  .data = {[TN__IN_TOKENS] = context->tokens + first,
-                           [TN__IN_POSITIONS] = context->counting + first,
-                           [TN__IN_SLOTS] = context->counting + first,
-                           [TN__IN_SPANS] = context->spans + first,
-                           [TN__IN_WINDOW_SPANS] = context->window_spans + first,
-                           [TN__IN_STATE_SLOTS] = out->state_slots,
-                           [TN__IN_SEQUENCES] = out->sequence,
-                           [TN__IN_PAGES] = context->counting,
-                           [TN__IN_OUTPUTS] = context->counting + (count - output_count),
-                           [TN__OUT_LOGITS] = logits}};
-    while (context->placer.graphs[graph]->bounds[TN__TOKENS] < count)
-        graph++;
-    return (tn_run){sizeof(tn_run), graph, out->counts, out->data};
-}
-
-/* Computes the context's tokens from `first` to `last`, with the logits of those from `first_output` on. */
-static tn_status compute(const tn_context *context, uint32_t first, uint32_t last, uint32_t first_output,
-                         float *logits, tn_error *error) {
-    const tn__placer *placer = &context->placer;
-    const uint32_t *most = placer->graphs[placer->graph_count - 1]->bounds;
-    step steps[STEPS_AT_ONCE];
-    tn_run runs[STEPS_AT_ONCE];
-    while (first < last) {
-        uint32_t count = 0;
-        for (uint32_t end; first < last && count < STEPS_AT_ONCE; first = end, count++) {
-            uint32_t from = first > first_output ? first : first_output;
-            end = last - first < most[TN__TOKENS] ? last : first + most[TN__TOKENS];
-            end = end < from + most[TN__OUTPUTS] ? end : from + most[TN__OUTPUTS];
-            uint32_t outputs = end > from ? end - from : 0;
-            float *rows =
-                outputs ? logits + (size_t)(from - first_output) * context->architecture.vocabulary_size : NULL;
-            runs[count] = describe_step(context, first, end, outputs, rows, &steps[count]);
+static void find_leader(const tn__sorted_batch *batch, tn__strand *strand) {
+    for (tn__strand *other = batch->strands; other < strand && strand->quiet_count >= TN__PAGE_LENGTH; other++) {
+        uint32_t same = 0, most = tn__least(strand->quiet_count, other->plain_count);
+        if (most < strand->led + TN__PAGE_LENGTH ||
+            !have_same_past(strand->append.sequence, other->append.sequence))
+            continue;
+        while (same < most && batch->tokens[strand->first + same] == batch->tokens[other->first + same])
+            same++;
+        if (tn__page_start(same) > strand->led) {
+            strand->leader = other;
+            strand->led = tn__page_start(same);
         }
-        TN_TRY(tn_plan_run(placer->plan, runs, count, error));
+    }
+}
+
+static void stop_at(tn__strand *strand, int64_t tokens) {
+    if (tokens > strand->done && tokens < strand->stop)
+        strand->stop = (uint32_t)tokens;
+}
+
+/* Also where it parts from what the cache has, since others may too. A piece of a prompt that ends with a page
+ * needs none but that at its end. */
+static void stop_for_checkpoints(tn__strand *strand) {
+    uint32_t before = strand->append.count_before, end = before + strand->quiet_count;
+    stop_at(strand, strand->matched);
+    if (strand->quiet_count == strand->count && end % TN__PAGE_LENGTH == 0)
+        return;
+    for (size_t i = 0; i < sizeof checkpoint_distances / sizeof *checkpoint_distances; i++)
+        stop_at(strand, (int64_t)tn__page_start(end) - checkpoint_distances[i] - before);
+}
+
+/* Refuses at once a batch that is sure not to fit. */
+static tn_status prepare_round(tn_context *context, tn_error *error) {
+    tn__sorted_batch *batch = &context->batch;
+    tn__memory *memory = &context->memory;
+    uint64_t pages = 0;
+    for (tn__strand *strand = batch->strands; strand < batch->strands + batch->strand_count; strand++) {
+        tn__sequence *sequence = strand->append.sequence;
+        uint32_t before = strand->append.count_before;
+        if (strand->leader && strand->leader->done >= strand->led)
+            strand->leader = NULL;
+        if (strand->done + TN__PAGE_LENGTH <= strand->quiet_count) {
+            strand->matched =
+                strand->done + tn__reuse(memory, sequence, batch->tokens + strand->first + strand->done,
+                                         strand->quiet_count - strand->done);
+            strand->done = sequence->count - before;
+        }
+        strand->stop = strand->leader ? strand->done : strand->count;
+        if (strand->leader)
+            stop_at(strand->leader, strand->led);
+        if (memory->has[TN__RECURRENT])
+            stop_for_checkpoints(strand);
+        pages += tn__pages_for(before + strand->count) -
+                 tn__pages_for(before + tn__most(strand->done, tn__most(strand->matched, strand->led)));
+    }
+    return pages > tn__pool_room(&memory->pools[TN__FULL]) && !context->architecture.bidirectional
+               ? tn__refuse_full(memory, TN__FULL, error)
+               : TN_OK;
+}
+
+/* False if the round must end with this step. If it is empty for want of memory, `status` says so. */
+static bool fill_step(tn_context *context, tn_status *status, tn_error *error) {
+    tn__sorted_batch *batch = &context->batch;
+    bool goes_on = true;
+    for (tn__strand *strand = batch->strands; strand < batch->strands + batch->strand_count; strand++) {
+        uint32_t count = tn__step_room(context, strand, strand->stop - strand->done);
+        if (count == 0)
+            continue;
+        /* With no room for it all, less may do: what it fills may be found in the cache, or leave the window. */
+        while ((*status = tn__step_add(context, strand, count, error)) != TN_OK && count > 1 &&
+               context->steps.count == 0 && !context->architecture.bidirectional)
+            count /= 2;
+        goes_on &= *status == TN_OK && (strand->done < strand->stop || strand->done == strand->count);
+    }
+    for (uint32_t s = 0; context->architecture.bidirectional && s < batch->strand_count; s++)
+        tn__drop_entries(&context->memory, batch->strands[s].append.sequence, 0);
+    return tn__step_close(context) && goes_on && !context->steps.scattered;
+}
+
+static uint32_t steps_at_once(const tn_context *context) {
+    if (context->shape.watched || context->batch.given.embeddings)
+        return 1;
+    uint32_t devices = 0;
+    tn_plan_usage usage = {.size = sizeof usage};
+    for (uint32_t d = 0;
+         context->batch.given.progress && tn_plan_get_usage(context->placer.plan, d, &usage, NULL) == TN_OK; d++)
+        devices += usage.node_count != 0;
+    return devices && devices < TN__STEPS_AT_ONCE ? devices : TN__STEPS_AT_ONCE;
+}
+
+static tn_status run_rounds(tn_context *context, tn_error *error) {
+    tn__sorted_batch *batch = &context->batch;
+    const tn_batch *given = &batch->given;
+    for (uint32_t done = 0, most = steps_at_once(context); done < given->count;) {
+        tn_status status = TN_OK;
+        tn_error shortage;
+        TN_TRY(prepare_round(context, error));
+        while (fill_step(context, &status, &shortage) && context->steps.count < most)
+            continue;
+        if (status != TN_OK && context->steps.count == 0)
+            return TN_FAIL(error, status, "%s", shortage.message);
+        if (context->steps.count)
+            TN_TRY(tn__steps_run(context, error));
+        done = 0;
+        for (tn__strand *strand = batch->strands; strand < batch->strands + batch->strand_count; strand++) {
+            tn__confirm(&context->memory, &strand->append, strand->count == 1);
+            done += strand->done;
+        }
+        if (given->progress && given->progress(given->progress_user, "tokens", done, given->count))
+            return TN_FAIL(error, TN_ERROR_CANCELLED, "the decode was cancelled");
     }
     return TN_OK;
 }
 
-/* The cache went with the device, but the tokens are still here. */
-static tn_status recover(tn_context *context, uint32_t last, uint32_t first_output, float *logits, tn_error *cause,
-                         tn_error *error) {
-    tn_error first_cause = *cause;
-    tn_status status = TN_ERROR_DEVICE_LOST;
-    while (status != TN_OK && context->placer.plan && tn__context_drop_lost(context, cause)) {
-        status = tn_context_load(context, cause);
+static tn_status append(tn_context *context, const tn_batch *given, tn_error *error) {
+    tn__sorted_batch *batch = &context->batch;
+    tn__memory *memory = &context->memory;
+    uint32_t begun = 0;
+    tn_status status = tn__sort_batch(context, given, error);
+    while (status == TN_OK && begun < batch->strand_count) {
+        tn__strand *strand = &batch->strands[begun];
+        status = tn__begin_append(memory, &memory->sequences[strand->id], &strand->append, error);
+        begun += status == TN_OK;
         if (status == TN_OK)
-            status = compute(context, 0, last, first_output, logits, cause);
+            find_leader(batch, strand);
     }
     if (status == TN_OK)
-        return TN_OK;
-    uint32_t lost = context->token_count;
-    context->token_count = 0;
-    return TN_FAIL(error, TN_ERROR_DEVICE_LOST,
-                   "%s; the %u tokens of the context are lost, as it cannot be rebuilt: %s", first_cause.message,
-                   lost, cause->message);
-}
-
-static bool lost_a_device(const tn_context *context) {
-    tn_plan_usage usage = {.size = sizeof usage};
-    for (uint32_t d = 0; tn_plan_get_usage(context->placer.plan, d, &usage, NULL) == TN_OK; d++)
-        if (usage.failure == TN_ERROR_DEVICE_LOST)
-            return true;
-    return false;
-}
-
-static tn_status append(tn_context *context, uint32_t last, uint32_t first_output, float *logits, tn_error *error) {
-    tn_error cause;
-    TN_TRY(tn_context_load(context, error));
-    tn_status status = compute(context, context->token_count, last, first_output, logits, &cause);
-    if (status != TN_OK && !lost_a_device(context))
-        return TN_FAIL(error, status, "%s", cause.message);
-    if (status != TN_OK)
-        TN_TRY(recover(context, last, first_output, logits, &cause, error));
-    context->token_count = last;
-    return TN_OK;
-}
-
-tn_status tn_context_decode(tn_context *context, const tn_token *tokens, size_t count, size_t output_count,
-                            float *logits, tn_error *error) {
-    TN_TRY(check(context, tokens, count, output_count, logits, error));
-    uint32_t first = context->token_count, last = first + (uint32_t)count;
-    for (uint32_t i = first; i < last; i++) {
-        context->tokens[i] = tokens[i - first];
-        context->counting[i] = (int32_t)i;
-        context->spans[i][1] = (int32_t)(context->architecture.bidirectional ? last : i + 1);
-        context->window_spans[i][0] =
-            i < context->architecture.window ? 0 : (int32_t)(i + 1 - context->architecture.window);
-        context->window_spans[i][1] = (int32_t)i + 1;
-    }
-    /* Whatever plan is made on the way has to hold these tokens. */
-    uint32_t *least = &context->placer.subject.least_context, usual = *least;
-    *least = last > usual ? last : usual;
-    tn_status status = append(context, last, last - (uint32_t)output_count, logits, error);
-    *least = usual;
+        status = run_rounds(context, error);
+    while (begun)
+        tn__end_append(memory, &batch->strands[--begun].append, status == TN_OK);
     return status;
 }
 
-void tn_context_truncate(tn_context *context, uint32_t count) {
-    if (count < context->token_count)
-        context->token_count = count;
+tn_status tn__settle(tn_context *context, uint32_t id, const tn_batch *cause, tn_error *error) {
+    tn__sequence *sequence = &context->memory.sequences[id];
+    TN_TRY(tn__check_sequence(context, id, error));
+    if (sequence->owed_count == 0)
+        return TN_OK;
+    TN_TRY(tn_context_load(context, error));
+    uint32_t count = sequence->owed_count, *ids = malloc(count * sizeof *ids);
+    if (!ids)
+        return TN_FAIL_MEMORY(error);
+    for (uint32_t i = 0; i < count; i++)
+        ids[i] = id;
+    tn_batch owed = {.count = count,
+                     .tokens = sequence->owed,
+                     .sequences = ids,
+                     .progress = cause ? cause->progress : NULL,
+                     .progress_user = cause ? cause->progress_user : NULL};
+    sequence->owed_count = 0;
+    tn_status status = append(context, &owed, error);
+    sequence->owed_count = status == TN_OK ? 0 : count;
+    free(ids);
+    return status;
+}
+
+static tn_status decode(tn_context *context, const tn_batch *given, tn_error *error) {
+    TN_TRY(tn__load_for(context, given->count, error));
+    for (uint32_t i = 0; i < given->count; i++)
+        TN_TRY(tn__settle(context, tn__sequence_id(given, i), given, error));
+    return append(context, given, error);
+}
+
+tn_status tn_context_decode(tn_context *context, const tn_batch *batch, tn_error *error) {
+    tn_batch given = {.size = sizeof given};
+    tn_copy_sized(&given, batch);
+    TN_TRY(tn__check_batch(context, &given, error));
+    TN__RECOVERING(context, given.count, error, decode(context, &given, &cause));
 }

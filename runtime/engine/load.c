@@ -1,4 +1,6 @@
 /* Loading a context, and planning anew when a device turns out wrong, lost, or smaller than it said. */
+#include <inttypes.h>
+
 #include "engine/context.h"
 
 /* Running out of memory cuts a device's budget to this share of what it had been asked for by then. After a few
@@ -56,20 +58,6 @@ static void drop(tn__placer *placer, uint32_t device, const tn_error *cause) {
     tn__constraints_drop(&placer->constraints, device);
 }
 
-bool tn__context_drop_lost(tn_context *context, const tn_error *cause) {
-    tn__placer *placer = &context->placer;
-    uint32_t before = placer->constraints.device_count;
-    tn_plan_usage usage = {.size = sizeof usage};
-    for (uint32_t d = before; d-- > 0;)
-        if (tn_plan_get_usage(placer->plan, d, &usage, NULL) == TN_OK && usage.failure == TN_ERROR_DEVICE_LOST)
-            drop(placer, d, cause);
-    if (placer->constraints.device_count == before)
-        return false;
-    tn__placer_forget(placer);
-    context->loaded = false;
-    return true;
-}
-
 /* Changes the constraints so that the next attempt may go better. False if nothing can be done. */
 static bool learn(tn__placer *placer, tn_status status, const outcome *out, uint32_t *retries) {
     tn__constraints *constraints = &placer->constraints;
@@ -111,4 +99,48 @@ tn_status tn_context_load(tn_context *context, tn_error *error) {
             return TN_FAIL(error, status, "%s", out.cause.message);
     }
     return TN_OK;
+}
+
+tn_status tn__load_for(tn_context *context, uint64_t tokens, tn_error *error) {
+    tn__subject *subject = &context->placer.subject;
+    uint32_t usual = subject->least_context;
+    subject->least_context =
+        tn__most(usual, tokens < subject->most_context ? (uint32_t)tokens : subject->most_context);
+    tn_status status = tn_context_load(context, error);
+    subject->least_context = usual;
+    return status;
+}
+
+/* Drops the devices that the plan's last run found lost, with a warning that gives `cause`. */
+static bool drop_lost(tn__placer *placer, const tn_error *cause) {
+    uint32_t before = placer->constraints.device_count;
+    tn_plan_usage usage = {.size = sizeof usage};
+    for (uint32_t d = before; placer->plan && d-- > 0;)
+        if (tn_plan_get_usage(placer->plan, d, &usage, NULL) == TN_OK && usage.failure == TN_ERROR_DEVICE_LOST)
+            drop(placer, d, cause);
+    return placer->constraints.device_count < before;
+}
+
+/* The states went with the device, but the tokens are still here. */
+bool tn__recover(tn_context *context, uint32_t tokens, tn_status *status, tn_error *cause) {
+    if (*status == TN_OK || !drop_lost(&context->placer, cause))
+        return false;
+    tn__memory *memory = &context->memory;
+    uint64_t room = (uint64_t)memory->pools[TN__FULL].held * TN__PAGE_LENGTH, held = 0;
+    for (tn__sequence *each = memory->sequences; each < memory->sequences + memory->sequence_count; each++) {
+        held += each->count + each->owed_count;
+        room += each->owed_count;
+        tn__forget(memory, each);
+    }
+    tn__placer_forget(&context->placer);
+    context->loaded = false;
+    tn_error loss = *cause, obstacle;
+    if (tn__load_for(context, (held < room ? held : room) + tokens, &obstacle) == TN_OK)
+        return true;
+    for (uint32_t i = 0; i < memory->sequence_count; i++)
+        tn__clear(memory, &memory->sequences[i], memory->sequences[i].salt);
+    *status = TN_FAIL(cause, TN_ERROR_DEVICE_LOST,
+                      "%s; the %" PRIu64 " tokens of the context are lost, as it cannot be rebuilt: %s",
+                      loss.message, held, obstacle.message);
+    return false;
 }

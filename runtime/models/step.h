@@ -2,44 +2,78 @@
 #ifndef TENON_MODELS_STEP_H
 #define TENON_MODELS_STEP_H
 
+#include <tenon/builder.h>
+
+#include "formats/buffer.h"
 #include "models/architecture.h"
 #include "models/weights.h"
 
-/* The counts of a step. */
-enum { TN__TOKENS, TN__OUTPUTS, TN__SEQUENCES, TN__PAGES, TN__SYMBOL_COUNT };
+/* The counts of a step. The last two are those of its outputs and its tokens if they apply, and otherwise 0. */
+enum { TN__TOKENS, TN__OUTPUTS, TN__SEQUENCES, TN__PAGES, TN__RANKED, TN__EMBEDDED, TN__SYMBOL_COUNT };
 
-/* The inputs of a step, all I32, and its output: the order of a run's data. */
+/* The inputs of a step, in the order of a run's data. Those that a model does not read never travel. The outputs
+ * follow: the watched tensors and the logits, then the best tokens and their logits if the graph ranks. */
 enum {
-    TN__IN_TOKENS,       /* [tokens] */
-    TN__IN_POSITIONS,    /* [tokens] */
-    TN__IN_SLOTS,        /* [tokens]: the rows of the cache that they are written to */
-    TN__IN_SPANS,        /* [tokens, 2] */
-    TN__IN_WINDOW_SPANS, /* [tokens, 2] */
-    TN__IN_STATE_SLOTS,  /* [sequences, 4] */
-    TN__IN_SEQUENCES,    /* [sequences, 3] */
-    TN__IN_PAGES,        /* [pages] */
-    TN__IN_OUTPUTS,      /* [outputs]: the tokens whose logits are wanted */
-    TN__OUT_LOGITS,      /* F32[outputs, vocabulary] */
-    TN__PORT_COUNT
+    TN__IN_TOKENS,      /* I32[tokens] */
+    TN__IN_POSITIONS,   /* I32[tokens] */
+    TN__IN_ROWS,        /* I32[tokens]: the rows of the cache that they are written to */
+    TN__IN_WINDOW_ROWS, /* each such twin is for the windowed layers */
+    TN__IN_SPANS,       /* I32[tokens, 2] */
+    TN__IN_WINDOW_SPANS,
+    TN__IN_SEQUENCES, /* I32[sequences, 3] */
+    TN__IN_WINDOW_SEQUENCES,
+    TN__IN_SLOTS,         /* I32[sequences, 4] */
+    TN__IN_PAGES,         /* I32[pages], of both kinds */
+    TN__IN_OUTPUTS,       /* I32[outputs]: the tokens that give them */
+    TN__IN_RANKED,        /* I32[ranked]: 0, 1, 2... */
+    TN__IN_EMBEDDING_IDS, /* I32[tokens]: 0, 1, 2... if they are embedded, and otherwise -1 */
+    TN__IN_EMBEDDINGS,    /* F32[embedded, width] */
+    TN__INPUT_COUNT
 };
 
 #define TN__PAGE_LENGTH 32
 
-typedef struct tn__cache_shape {
-    uint32_t page_count;
+/* A kind of layer. The memory of a full or windowed one comes in pages, and that of a recurrent one in slots. */
+typedef uint32_t tn__kind;
+enum { TN__KIND_COUNT = TN__RECURRENT + 1 };
+
+/* What the graphs of a context have in common. */
+typedef struct tn__step_shape {
+    uint32_t capacities[TN__KIND_COUNT]; /* in pages or slots */
     tn_type key_type, value_type;
-} tn__cache_shape;
+    uint32_t best_count;
+    bool takes_embeddings;
+    const char *watched;
+} tn__step_shape;
+
+/* One array of a layer's memory. */
+typedef struct tn__state {
+    char name[48];
+    tn__kind kind;
+    tn_value value;
+    const tn__rope *rope; /* of keys that were turned */
+} tn__state;
 
 typedef struct tn__step_values {
-    tn__cache_shape cache;
-    tn_value_id inputs[TN__OUT_LOGITS];
+    const tn__step_shape *shape;
+    tn__buffer *states;
+    tn_value_id inputs[TN__INPUT_COUNT];
     tn_value_id frequencies[2]; /* of the architecture's `rope` and `window_rope`, declared when first needed */
 } tn__step_values;
 
-/* Builds the graph for steps of up to `bounds`, and adds what it needs to `weights`. */
-tn_status tn__build_graph(const tn_model *model, const tn__architecture *architecture, tn__cache_shape cache,
-                          const uint32_t bounds[TN__SYMBOL_COUNT], tn__weights *weights, tn_graph **graph,
-                          tn_error *error);
+/* Builds the graph for steps of up to `bounds`, adds what it needs to `weights`, and lists its tn__state's. */
+tn_status tn__build_graph(const tn_model *model, const tn__architecture *architecture, const tn__step_shape *shape,
+                          const uint32_t bounds[TN__SYMBOL_COUNT], tn__weights *weights, tn__buffer *states,
+                          tn_graph **graph, tn_error *error);
+
+/* For other graphs of the same plan: declares a state, and turns its keys further. `frequencies` are as above. */
+tn_value_id tn__declare_state(tn_builder *builder, const tn__state *state);
+tn_value_id tn__turn_keys(tn_builder *builder, const tn__state *state, tn_value_id keys, tn_value_id distances,
+                          tn_value_id frequencies[2]);
+
+/* In watch.c: names the graph's tensors, and makes outputs of those that the patterns match. */
+tn_status tn__watch(tn_builder *builder, const char *patterns, tn_error *error);
+bool tn__is_watched(const char *patterns, const char *name);
 
 /* A row for each token: that of its id in `table`, times `scale` unless that is 0. */
 tn_value_id tn__input_rows(struct tn__network *network, tn_value_id table, double scale);

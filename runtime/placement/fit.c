@@ -221,7 +221,9 @@ static tn_status weigh_streaming(search *self, bool or_less) {
 
 /* Without `or_less`, nothing is given up, and only `complete` is of interest. */
 static tn_status solve(search *self, uint32_t context_length, bool or_less) {
-    bool streams = !(self->constraints->flags & TN_CONTEXT_NO_STREAMING) && next_gpu(self, 0) != TN_NO_DEVICE;
+    /* Streaming would compute a product on one device in large steps, and on another in small ones. */
+    bool streams = !(self->constraints->flags & (TN_CONTEXT_NO_STREAMING | TN_CONTEXT_DETERMINISTIC)) &&
+                   next_gpu(self, 0) != TN_NO_DEVICE;
     TN_TRY(fill_gpus(self, context_length, streams ? TN_PLAN_STREAM : 0, or_less));
     if (streams && (!self->complete || !host_fits(self, self->placer->streamed_bytes)))
         TN_TRY(weigh_streaming(self, or_less));

@@ -6,7 +6,7 @@
 #include "conformance/self_test.h"
 #include "placement/assignment.h"
 
-#define TN__MAX_GRAPHS 4
+#define TN__MAX_GRAPHS 10
 
 /* The model to be placed. */
 typedef struct tn__subject {

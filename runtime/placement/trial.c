@@ -79,8 +79,9 @@ static tn_status make_plan(tn__placer *placer, tn_error *error) {
     tn_device *devices[TN_MAX_DEVICES];
     for (uint32_t d = 0; d < placer->constraints.device_count; d++)
         devices[d] = placer->constraints.devices[d].device;
+    uint32_t exact = placer->constraints.flags & TN_CONTEXT_DETERMINISTIC ? TN_PLAN_DETERMINISTIC : 0;
     tn_plan_options options = {.size = sizeof options,
-                               .flags = placer->assignment.plan_flags,
+                               .flags = placer->assignment.plan_flags | exact,
                                .graphs = (const tn_graph *const *)placer->graphs,
                                .graph_count = placer->graph_count,
                                .devices = devices,

@@ -44,6 +44,12 @@ uint32_t tn__candidates_keep_best(tn__candidate *candidates, uint32_t count, dou
     return low;
 }
 
+void tn__candidates_sort(tn__candidate *candidates, uint32_t count) {
+    for (uint32_t i = 1; i < count; i++)
+        for (uint32_t at = i; at > 0 && outranks(candidates[at], candidates[at - 1]); at--)
+            swap(&candidates[at], &candidates[at - 1]);
+}
+
 uint32_t tn__candidates_drop_light(tn__candidate *candidates, uint32_t count, float least) {
     uint32_t kept = 0;
     for (uint32_t i = 0; i < count; i++) {

@@ -1,4 +1,4 @@
-/* The tokens that may still be picked, and the cuts that narrow them. Nothing here sorts or allocates. */
+/* The tokens that may still be picked, and the cuts that narrow them. Nothing here allocates. */
 #ifndef TENON_SAMPLING_CANDIDATES_H
 #define TENON_SAMPLING_CANDIDATES_H
 
@@ -14,6 +14,9 @@ typedef struct tn__candidate {
 /* Moves to the front the fewest best candidates whose weights reach `target`, and gives their count. The worst of
  * them comes last; the others are in no order. If the weights fall short, all stay. Linear time on average. */
 uint32_t tn__candidates_keep_best(tn__candidate *candidates, uint32_t count, double target);
+
+/* Puts a few candidates in the order of their rank. */
+void tn__candidates_sort(tn__candidate *candidates, uint32_t count);
 
 /* Drops the candidates that weigh less than `least`, and gives the count of the others. */
 uint32_t tn__candidates_drop_light(tn__candidate *candidates, uint32_t count, float least);

@@ -8,6 +8,9 @@
 
 enum { BLOCK_SIZE = 64, MAX_PENALTY_WINDOW = 1 << 24 };
 
+/* Up to this top-k the candidates are sorted, so that a draw does not depend on how they were found. */
+enum { MOST_SORTED = 256 };
+
 typedef struct adjustment {
     float bias;
     uint32_t seen_count;
@@ -23,6 +26,8 @@ struct tn_sampler {
     tn_token *window;            /* a ring of the last accepted tokens */
     uint32_t window_count;
     uint32_t window_next;
+    uint32_t lowered_count; /* biases below zero, and tokens that are seen */
+    bool raises;            /* a bias or penalty may lift a token from anywhere */
 };
 
 static tn_status check_range(const char *setting, float value, float low, float high, const char *range,
@@ -110,7 +115,11 @@ tn_status tn_sampler_create(const tn_sampler_options *options, uint32_t vocabula
         tn_token token = given.bias_tokens[i];
         made->adjustments[token].bias = add_bias(made->adjustments[token].bias, given.bias_values[i]);
         made->block_adjustments[token / BLOCK_SIZE] = 1;
+        made->lowered_count += given.bias_values[i] < 0;
+        made->raises |= given.bias_values[i] > 0;
     }
+    made->raises |= made->options.penalty_window &&
+                    (made->options.repeat_penalty < 1 || given.frequency_penalty < 0 || given.presence_penalty < 0);
     *sampler = made;
     return TN_OK;
 }
@@ -130,13 +139,13 @@ void tn_sampler_accept(tn_sampler *sampler, tn_token token) {
         return;
     tn_token *slot = &sampler->window[sampler->window_next];
     if (sampler->window_count == sampler->options.penalty_window) {
-        sampler->adjustments[*slot].seen_count--;
+        sampler->lowered_count -= --sampler->adjustments[*slot].seen_count == 0;
         sampler->block_adjustments[*slot / BLOCK_SIZE]--;
     } else {
         sampler->window_count++;
     }
     *slot = token;
-    sampler->adjustments[token].seen_count++;
+    sampler->lowered_count += sampler->adjustments[token].seen_count++ == 0;
     sampler->block_adjustments[token / BLOCK_SIZE]++;
     sampler->window_next = (sampler->window_next + 1) % sampler->options.penalty_window;
 }
@@ -169,7 +178,12 @@ static uint32_t count_above(const float *block, float cut) {
     return BLOCK_SIZE - at_most;
 }
 
-/* Fills the candidates with the top k tokens that are not banned, less some that min-p is sure to drop. */
+static tn_status refuse_logit(uint32_t token, tn_error *error) {
+    return TN_FAIL(error, TN_ERROR_INVALID,
+                   "the logit of token %u is not a number; the model's weights may be damaged", token);
+}
+
+/* The candidates come to hold the top k tokens that are not banned, less some that min-p is sure to drop. */
 static tn_status gather(tn_sampler *sampler, const float *logits, uint32_t *count, float *best, tn_error *error) {
     const tn_sampler_options *options = &sampler->options;
     tn__candidate *candidates = sampler->candidates;
@@ -189,9 +203,7 @@ static tn_status gather(tn_sampler *sampler, const float *logits, uint32_t *coun
             if (block[i] <= cut)
                 continue;
             if (isnan(block[i]))
-                return TN_FAIL(error, TN_ERROR_INVALID,
-                               "the logit of token %u is not a number; the model's weights may be damaged",
-                               first + i);
+                return refuse_logit(first + i, error);
             candidates[kept++] = (tn__candidate){.logit = block[i], .weight = 1, .token = (tn_token)(first + i)};
             highest = block[i] > highest ? block[i] : highest;
             left--;
@@ -203,9 +215,7 @@ static tn_status gather(tn_sampler *sampler, const float *logits, uint32_t *coun
         if (isfinite(reach))
             cut = fmaxf(cut, nextafterf(highest - reach, -INFINITY));
     }
-    if (!kept)
-        return TN_FAIL(error, TN_ERROR_INVALID, "every token is banned; remove a logit bias");
-    *count = kept > options->top_k ? tn__candidates_keep_best(candidates, kept, options->top_k) : kept;
+    *count = kept;
     *best = highest;
     return TN_OK;
 }
@@ -231,15 +241,55 @@ static double next_uniform(uint64_t *state) {
     return (double)((bits ^ (bits >> 31)) >> 11) * 0x1p-53;
 }
 
+static tn_status draw(tn_sampler *sampler, uint32_t count, float best, tn_token *token, tn_error *error) {
+    if (!count)
+        return TN_FAIL(error, TN_ERROR_INVALID, "every token is banned; remove a logit bias");
+    if (count > sampler->options.top_k)
+        count = tn__candidates_keep_best(sampler->candidates, count, sampler->options.top_k);
+    if (sampler->options.top_k <= MOST_SORTED)
+        tn__candidates_sort(sampler->candidates, count);
+    count = cut_by_probability(sampler, count, best);
+    /* At temperature 0 only the best token is left, and its weight takes no division. */
+    double sum = tn__candidates_weigh(sampler->candidates, count, best, sampler->options.temperature);
+    *token = tn__candidates_at(sampler->candidates, count, next_uniform(&sampler->random_state) * sum);
+    return TN_OK;
+}
+
 tn_status tn_sampler_pick(tn_sampler *sampler, const float *logits, tn_token *token, tn_error *error) {
     if (!sampler || !logits || !token)
         return TN_FAIL(error, TN_ERROR_INVALID, "tn_sampler_pick: an argument is NULL");
     uint32_t count = 0;
     float best = 0;
     TN_TRY(gather(sampler, logits, &count, &best, error));
-    count = cut_by_probability(sampler, count, best);
-    /* At temperature 0 only the best token is left, and its weight takes no division. */
-    double sum = tn__candidates_weigh(sampler->candidates, count, best, sampler->options.temperature);
-    *token = tn__candidates_at(sampler->candidates, count, next_uniform(&sampler->random_state) * sum);
-    return TN_OK;
+    return draw(sampler, count, best, token, error);
+}
+
+/* If nothing is raised, the top k are among the best k that nothing lowers and those that rank before them. */
+uint32_t tn_sampler_best_needed(const tn_sampler *sampler) {
+    uint64_t needed = (uint64_t)sampler->options.top_k + sampler->lowered_count;
+    return sampler->raises || sampler->options.top_k > MOST_SORTED || needed > sampler->vocabulary_size
+               ? sampler->vocabulary_size
+               : (uint32_t)needed;
+}
+
+tn_status tn_sampler_pick_best(tn_sampler *sampler, const tn_token *tokens, const float *logits, uint32_t count,
+                               tn_token *token, tn_error *error) {
+    if (!sampler || !tokens || !logits || !token)
+        return TN_FAIL(error, TN_ERROR_INVALID, "tn_sampler_pick_best: an argument is NULL");
+    uint32_t needed = tn_sampler_best_needed(sampler), kept = 0;
+    if (count < needed)
+        return TN_FAIL(error, TN_ERROR_INVALID, "the sampler needs the best %u logits, but has %u", needed, count);
+    float best = -INFINITY;
+    for (uint32_t i = 0; i < needed; i++) {
+        if ((uint32_t)tokens[i] >= sampler->vocabulary_size)
+            return TN_FAIL(error, TN_ERROR_INVALID, "there is no token %d; ids run from 0 to %u", tokens[i],
+                           sampler->vocabulary_size - 1);
+        float logit = adjusted(&sampler->options, sampler->adjustments[tokens[i]], logits[i]);
+        if (isnan(logit))
+            return refuse_logit((uint32_t)tokens[i], error);
+        if (logit > -INFINITY)
+            sampler->candidates[kept++] = (tn__candidate){.logit = logit, .weight = 1, .token = tokens[i]};
+        best = logit > best ? logit : best;
+    }
+    return draw(sampler, kept, best, token, error);
 }

@@ -32,6 +32,9 @@ TN_EXPORT void tn_builder_name(tn_builder *builder, tn_value_id value, const cha
 /* Makes a node's result an output of the graph. */
 TN_EXPORT void tn_builder_output(tn_builder *builder, tn_value_id value);
 
+/* The graph so far. Any other call on the builder may move its arrays. */
+TN_EXPORT const tn_graph *tn_builder_graph(const tn_builder *builder);
+
 /* Destroys the builder, whatever the outcome. With `graph` NULL it does only that. */
 TN_EXPORT tn_status tn_builder_finish(tn_builder *builder, tn_graph **graph, tn_error *error);
 

@@ -35,6 +35,14 @@ TN_EXPORT void tn_sampler_destroy(tn_sampler *sampler);
 /* Picks a token from `vocabulary_size` logits. Fails if a logit is NaN or every token is banned. */
 TN_EXPORT tn_status tn_sampler_pick(tn_sampler *sampler, const float *logits, tn_token *token, tn_error *error);
 
+/* How many of the highest logits are sure to decide the next pick; the size of the vocabulary if it takes them all.
+ */
+TN_EXPORT uint32_t tn_sampler_best_needed(const tn_sampler *sampler);
+
+/* Picks from the `count` highest logits, at least as many as are needed, what tn_sampler_pick() would from all. */
+TN_EXPORT tn_status tn_sampler_pick_best(tn_sampler *sampler, const tn_token *tokens, const float *logits,
+                                         uint32_t count, tn_token *token, tn_error *error);
+
 /* Counts a token, of the prompt or of the reply, as seen. Ids outside the vocabulary are ignored. */
 TN_EXPORT void tn_sampler_accept(tn_sampler *sampler, tn_token token);
 

@@ -3,9 +3,11 @@
 #define TENON_TENON_H
 
 #include <tenon/context.h>
+#include <tenon/engine.h>
 #include <tenon/hub.h>
 #include <tenon/model.h>
 #include <tenon/sampler.h>
+#include <tenon/sequence.h>
 #include <tenon/tokenizer.h>
 
 #endif

@@ -17,6 +17,8 @@ enum {
     TN_PLAN_STREAM = 1,
     /* Devices that can compute on a mapped file do so, and make no packed copy of the weights. */
     TN_PLAN_IN_PLACE = 2,
+    /* The devices are opened with TN_SESSION_DETERMINISTIC. */
+    TN_PLAN_DETERMINISTIC = 4,
 };
 
 /* One piece of work on a device. The times are nanoseconds of CLOCK_MONOTONIC. */

@@ -43,7 +43,7 @@ static tn_status open_context(parts *all, char **arguments, tn_context_info *inf
 static tn_status dump(parts *all, char **arguments, tn_error *error) {
     tn_context_info info = {.size = sizeof info};
     TN_TRY(open_context(all, arguments, &info, error));
-    size_t row_bytes = info.vocabulary_size * sizeof(float);
+    size_t row_bytes = info.output_width * sizeof(float);
     if (!(all->logits = malloc(MOST_TOKENS * row_bytes)))
         return TN_FAIL_MEMORY(error);
     if (!(all->output = fopen(arguments[OUTPUT], "wb")))
@@ -56,8 +56,13 @@ static tn_status dump(parts *all, char **arguments, tn_error *error) {
     while (fread(&call, sizeof call, 1, stdin) == 1) {
         if (call.count > MOST_TOKENS || fread(tokens, sizeof *tokens, call.count, stdin) != call.count)
             return TN_FAIL(error, TN_ERROR_INVALID, "a call in the script is too long or cut short");
-        tn_context_truncate(all->context, call.kept);
-        TN_TRY(tn_context_decode(all->context, tokens, call.count, call.outputs, all->logits, error));
+        tn_batch batch = {.size = sizeof batch,
+                          .count = call.count,
+                          .tokens = tokens,
+                          .output_count = call.outputs,
+                          .logits = all->logits};
+        TN_TRY(tn_sequence_remove(all->context, 0, (int32_t)call.kept, TN_NO_END, error));
+        TN_TRY(tn_context_decode(all->context, &batch, error));
         if (fwrite(all->logits, row_bytes, call.outputs, all->output) != call.outputs)
             return TN_FAIL(error, TN_ERROR_IO, "cannot write %s", arguments[OUTPUT]);
     }

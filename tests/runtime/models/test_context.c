@@ -53,6 +53,23 @@ static tn_context_info info_of(const tn_context *context) {
     return info;
 }
 
+static tn_status decode(tn_context *context, const tn_token *list, uint32_t count, uint32_t output_count,
+                        float *logits, tn_error *failure) {
+    tn_batch batch = {
+        .size = sizeof batch, .count = count, .tokens = list, .output_count = output_count, .logits = logits};
+    return tn_context_decode(context, &batch, failure);
+}
+
+static void truncate_to(tn_context *context, int32_t count) {
+    assert_int_equal(tn_sequence_remove(context, 0, count, TN_NO_END, &error), TN_OK);
+}
+
+static uint32_t held(const tn_context *context) {
+    tn_sequence_info info = {.size = sizeof info};
+    assert_int_equal(tn_sequence_get_info(context, 0, &info, &error), TN_OK);
+    return info.token_count;
+}
+
 static void assert_failure(tn_status status, tn_status expected, const char *words) {
     assert_int_equal(status, expected);
     if (!strstr(error.message, words))
@@ -71,7 +88,7 @@ static void the_defaults_and_the_work_follow_from_the_model(void **state) {
     assert_int_equal(info.context_length, TRAINED);
     assert_int_equal(info.step_tokens, 512);
     assert_int_equal(info.vocabulary_size, VOCABULARY);
-    assert_int_equal(info.token_count, 0);
+    assert_int_equal(info.used_tokens, 0);
     assert_int_equal(info.cache_bytes_per_token, LAYERS * 2 * CACHE_WIDTH * 2);
     uint64_t weights = (uint64_t)WIDTH * (LAYERS * (2 * WIDTH + 2 * CACHE_WIDTH + 3 * HIDDEN) + VOCABULARY);
     assert_int_equal(info.products_per_token + info.products_per_output, weights);
@@ -100,40 +117,40 @@ static void bad_options_are_named_and_give_no_context(void **state) {
 static void a_refused_decode_leaves_the_context_as_it_was(void **state) {
     tn_context *context = create(state, (tn_context_options){.context_length = LENGTH});
     float expected[VOCABULARY], logits[VOCABULARY];
-    assert_int_equal(tn_context_decode(context, tokens, LENGTH, 1, expected, &error), TN_OK);
-    tn_context_truncate(context, 3);
+    assert_int_equal(decode(context, tokens, LENGTH, 1, expected, &error), TN_OK);
+    truncate_to(context, 3);
 
-    assert_failure(tn_context_decode(context, tokens, 6, 1, logits, &error), TN_ERROR_FULL, "context of 8");
-    assert_failure(tn_context_decode(context, tokens, 1, 2, logits, &error), TN_ERROR_INVALID, "2 of 1 tokens");
-    assert_failure(tn_context_decode(context, tokens, 1, 1, NULL, &error), TN_ERROR_INVALID, "nowhere to write");
-    assert_failure(tn_context_decode(context, (tn_token[]){1, VOCABULARY}, 2, 1, logits, &error), TN_ERROR_INVALID,
+    assert_failure(decode(context, tokens, 6, 1, logits, &error), TN_ERROR_FULL, "context of 8");
+    assert_failure(decode(context, tokens, 1, 2, logits, &error), TN_ERROR_INVALID, "2 of 1 tokens");
+    assert_failure(decode(context, tokens, 1, 1, NULL, &error), TN_ERROR_INVALID, "nowhere to write");
+    assert_failure(decode(context, (tn_token[]){1, VOCABULARY}, 2, 1, logits, &error), TN_ERROR_INVALID,
                    "token 1 has the id 512");
-    assert_failure(tn_context_decode(context, (tn_token[]){-1}, 1, 1, logits, &error), TN_ERROR_INVALID, "id -1");
-    assert_int_equal(tn_context_decode(context, tokens, 6, 1, logits, NULL), TN_ERROR_FULL);
+    assert_failure(decode(context, (tn_token[]){-1}, 1, 1, logits, &error), TN_ERROR_INVALID, "id -1");
+    assert_int_equal(decode(context, tokens, 6, 1, logits, NULL), TN_ERROR_FULL);
 
-    assert_int_equal(info_of(context).token_count, 3);
-    assert_int_equal(tn_context_decode(context, tokens + 3, LENGTH - 3, 1, logits, &error), TN_OK);
+    assert_int_equal(held(context), 3);
+    assert_int_equal(decode(context, tokens + 3, LENGTH - 3, 1, logits, &error), TN_OK);
     assert_memory_equal(logits, expected, sizeof logits);
 }
 
 static void a_full_context_takes_no_tokens_until_it_is_truncated(void **state) {
     tn_context *context = create(state, (tn_context_options){.context_length = LENGTH});
-    assert_int_equal(tn_context_decode(context, tokens, LENGTH, 0, NULL, &error), TN_OK);
-    assert_int_equal(tn_context_decode(context, NULL, 0, 0, NULL, &error), TN_OK);
-    tn_context_truncate(context, LENGTH + 1);
-    assert_int_equal(info_of(context).token_count, LENGTH);
-    assert_int_equal(tn_context_decode(context, tokens, 1, 0, NULL, &error), TN_ERROR_FULL);
-    tn_context_truncate(context, LENGTH - 1);
-    assert_int_equal(tn_context_decode(context, tokens, 1, 0, NULL, &error), TN_OK);
+    assert_int_equal(decode(context, tokens, LENGTH, 0, NULL, &error), TN_OK);
+    assert_int_equal(decode(context, NULL, 0, 0, NULL, &error), TN_OK);
+    truncate_to(context, LENGTH + 1);
+    assert_int_equal(held(context), LENGTH);
+    assert_int_equal(decode(context, tokens, 1, 0, NULL, &error), TN_ERROR_FULL);
+    truncate_to(context, LENGTH - 1);
+    assert_int_equal(decode(context, tokens, 1, 0, NULL, &error), TN_OK);
 }
 
 static void more_logits_than_a_step_gives_come_in_order(void **state) {
     tn_context *context = create(state, (tn_context_options){.context_length = LENGTH, .step_outputs = 2});
     float together[5][VOCABULARY], alone[VOCABULARY];
-    assert_int_equal(tn_context_decode(context, tokens, LENGTH, 5, together[0], &error), TN_OK);
-    tn_context_truncate(context, 3);
+    assert_int_equal(decode(context, tokens, LENGTH, 5, together[0], &error), TN_OK);
+    truncate_to(context, 3);
     for (size_t i = 0; i < 5; i++) {
-        assert_int_equal(tn_context_decode(context, tokens + 3 + i, 1, 1, alone, &error), TN_OK);
+        assert_int_equal(decode(context, tokens + 3 + i, 1, 1, alone, &error), TN_OK);
         assert_memory_equal(alone, together[i], sizeof alone);
     }
 }
@@ -152,7 +169,7 @@ static void weights_are_loaded_once_and_not_on_creation(void **state) {
     assert_true(calls > 0);
     calls = 0;
     assert_int_equal(tn_context_load(context, &error), TN_OK);
-    assert_int_equal(tn_context_decode(context, tokens, 1, 0, NULL, &error), TN_OK);
+    assert_int_equal(decode(context, tokens, 1, 0, NULL, &error), TN_OK);
     assert_int_equal(calls, 0);
 }
 

@@ -26,12 +26,16 @@ static outcome decode(const char *devices, const char *split) {
     assert_int_equal(tn_context_create(registry, model, &options, &context, NULL), TN_OK);
     tn_context_get_info(context, &info);
     float *logits = test_calloc(info.vocabulary_size, sizeof *logits);
-    for (size_t first = 0, count = 6; first < TOKEN_COUNT && result.status == TN_OK; first += count, count = 1)
-        result.status = tn_context_decode(context, tokens + first, count, 1, logits, &result.error);
+    tn_batch batch = {.size = sizeof batch, .count = 6, .tokens = tokens, .output_count = 1, .logits = logits};
+    for (; batch.tokens < tokens + TOKEN_COUNT && result.status == TN_OK;
+         batch.tokens += batch.count, batch.count = 1)
+        result.status = tn_context_decode(context, &batch, &result.error);
     memcpy(result.logits, logits, sizeof result.logits);
-    tn_context_get_info(context, &info);
-    result.held = info.token_count;
-    result.afterwards = tn_context_decode(context, tokens, 1, 1, logits, NULL);
+    tn_sequence_info sequence = {.size = sizeof sequence};
+    assert_int_equal(tn_sequence_get_info(context, 0, &sequence, NULL), TN_OK);
+    result.held = sequence.token_count;
+    batch.tokens = tokens;
+    result.afterwards = tn_context_decode(context, &batch, NULL);
     test_free(logits);
     tn_context_destroy(context);
     tn_model_close(model);
