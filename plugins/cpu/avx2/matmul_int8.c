@@ -1,12 +1,17 @@
 /* Products of quantised panels with int8 tokens. A tile is 16 rows by up to 4 tokens: four elements of a token are
  * broadcast, and multiplied with four weights of each row.
  *
- * Up to 4 tokens are bound by memory, and read the panel directly. For more, a slice of the panel is first spread
+ * Up to 3 or 4 tokens are bound by memory, and read the panel directly. For more, a slice of the panel is first spread
  * out to bytes, where it stays in the first-level cache while all tokens pass. Both ways share one template, in
  * which the integer sums are exact and the float operations come in one order. */
+#include <tenon/lease.h>
+
 #include "avx2/fields.h"
 
 enum { PREFETCH_BYTES = 1024, LINE = 64 };
+
+/* The totals of a long block leave too few registers for a whole group. */
+#define DIRECT_TOKENS(block_length) ((block_length) == 32 ? GROUP : GROUP - 1)
 
 /* A spread run is its weights [part][step][side], then these; the scale only in the last run of a block. */
 typedef struct run_factors {
@@ -55,7 +60,6 @@ TEMPLATE void prefetch_run(tn_type type, const uint8_t *block, int run, size_t d
 
 TEMPLATE void spread_block(tn_type type, const uint8_t *restrict block, uint8_t *restrict to) {
     UNROLL for (int run = 0; run < run_count(type); run++) {
-        prefetch_run(type, block, run, tn_type_bytes(type, SLICE) * TN__PANEL_ROWS);
         run_factors *factors = factors_of(type, to, run);
         UNROLL for (int side = 0; side < 2; side++) {
             UNROLL for (int part = 0; part < part_count(type); part++) {
@@ -162,13 +166,28 @@ TEMPLATE void finish_block(tn_type type, bool spread, int tokens, const uint8_t 
     }
 }
 
+/* The slice that comes next is fetched while the tokens pass, a few lines for each run: asked for all at once, they
+ * would overflow the queue of misses and stall the arithmetic. */
+typedef struct fetching {
+    const uint8_t *next, *end;
+    size_t pace; /* in bytes */
+} fetching;
+
+TEMPLATE void fetch_some(fetching *ahead) {
+    if (ahead->next < ahead->end)
+        ROLLED for (const uint8_t *stop = ahead->next + ahead->pace; ahead->next < stop; ahead->next += LINE) {
+            __builtin_prefetch(ahead->next);
+        }
+}
+
 TEMPLATE void multiply_spread(tn_type type, int tokens, const uint8_t *block, size_t length, const tn__quants *x,
-                              vec (*results)[2]) {
+                              vec (*results)[2], fetching *ahead) {
     const int runs = run_count(type);
     for (const tn__quants *end = x + length / 32 * (size_t)tokens; x < end; x += runs * tokens) {
         __m256i totals[GROUP][2];
         copy_sums(tokens, totals, NULL);
         ROLLED for (int run = 0; run < runs; run++) {
+            fetch_some(ahead);
             add_run(type, true, tokens, block, run, x, totals);
         }
         finish_block(type, true, tokens, block, x, totals, results);
@@ -208,19 +227,24 @@ TEMPLATE void multiply(tn_type type, const tn__product *product) {
     const tn__quants *x = product->tokens;
     uint8_t *spread = product->work;
     vec(*results)[2] = memset(product->results, 0, product->panel_count * token_count * sizeof *results);
-    UNROLL for (int tokens = 1; tokens <= GROUP; tokens++) {
+    const int direct = DIRECT_TOKENS(32 * runs);
+    UNROLL for (int tokens = 1; tokens <= direct; tokens++) {
         if (token_count == (size_t)tokens)
             multiply_directly(type, tokens, product);
     }
-    for (size_t slice = 0; slice < depth && token_count > GROUP; slice += SLICE) {
+    if (token_count <= (size_t)direct)
+        return;
+    const size_t pace = tn_round_up(packed_block_bytes(type) / runs / ((token_count + GROUP - 1) / GROUP) + 1, LINE);
+    for (size_t slice = 0; slice < depth; slice += SLICE) {
         size_t length = depth - slice < SLICE ? depth - slice : SLICE, t = 0;
         for (size_t run = 0; run < length / 32; run += runs, block += packed_block_bytes(type))
             spread_block(type, block, spread + run * spread_run_bytes(type));
+        fetching ahead = {block, block + TN__PANEL_ROWS * tn_type_bytes(type, length), pace};
         for (; t + GROUP <= token_count; t += GROUP)
-            multiply_spread(type, GROUP, spread, length, x + t * (length / 32), results + t);
+            multiply_spread(type, GROUP, spread, length, x + t * (length / 32), results + t, &ahead);
         UNROLL for (int tokens = 1; tokens < GROUP; tokens++) {
             if (token_count - t == (size_t)tokens)
-                multiply_spread(type, tokens, spread, length, x + t * (length / 32), results + t);
+                multiply_spread(type, tokens, spread, length, x + t * (length / 32), results + t, &ahead);
         }
         x += token_count * (length / 32);
     }
@@ -234,7 +258,7 @@ TEMPLATE void multiply(tn_type type, const tn__product *product) {
     }                                                                                                              \
     const tn__matmul_kernel tn__matmul_##name = {.form = &tn__blocks_of_##block_length,                            \
                                                  .work_bytes = SPREAD_BYTES,                                       \
-                                                 .few_tokens = GROUP,                                              \
+                                                 .few_tokens = DIRECT_TOKENS(block_length),                                              \
                                                  .multiply = multiply_##name,                                      \
                                                  .pack = tn__pack_##name,                                          \
                                                  .unpack_row = tn__unpack_row_##name};

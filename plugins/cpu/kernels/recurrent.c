@@ -2,8 +2,8 @@
 #include "functions.h"
 #include "kernels.h"
 
-/* The scan takes TILE channels at once, and finds the steps of RUN tokens at once. */
-enum { TILE = 4, RUN = 16 };
+/* The scan takes TILE channels at once, and finds the steps of RUN tokens at once. It fetches its state AHEAD elements early. */
+enum { TILE = 4, RUN = 16, AHEAD = 1024 };
 
 /* The channels from `first` on of a sequence's input at `time`. Those before 0 are in the source slot. */
 static const float *conv_input(const tn__convolution *conv, const tn__slotted *sequence, ptrdiff_t time,
@@ -52,6 +52,7 @@ typedef struct scan_row {
     const uint8_t *heads; /* of each channel */
     float *state, *results;
     size_t size;
+    bool is_first; /* of its sequence, and so the state is still in memory */
 } scan_row;
 
 TEMPLATE void scan_tile(const scan_row *row, size_t first, const bool rate_each, const size_t count) {
@@ -68,6 +69,10 @@ TEMPLATE void scan_tile(const scan_row *row, size_t first, const bool rate_each,
     for (size_t z = 0; z < size; z += LANES) {
         const size_t left = count == TILE ? LANES : size - z;
         vec into = vec_load_some(b + z, left), out_of = vec_load_some(c + z, left);
+        if (row->is_first && count == TILE) {
+            __builtin_prefetch(state + AHEAD + TILE * z, 1);
+            __builtin_prefetch(state + AHEAD + TILE * z + 16, 1);
+        }
         UNROLL for (size_t i = 0; i < count; i++) {
             vec decay = rate_each ? vec_exp(factors[i] * vec_load_some(rates[i] + z, left)) : factors[i];
             vec next = vec_fma(vec_load_some(state + i * size + z, left), decay, inputs[i] * into);
@@ -133,6 +138,7 @@ void tn__scan_sequence(const tn__scan *scan, const tn__slotted *sequence, size_t
     for (size_t t = 0, token = (size_t)sequence->first; t < length; t++, token++) {
         if (t % RUN == 0)
             find_steps(scan, token, length - t < RUN ? length - t : RUN, first_head, head_count, steps, decays);
+        row.is_first = t == 0;
         row.steps = steps + t % RUN * head_count;
         row.decays = decays + t % RUN * head_count;
         row.x = scan->x + token * width + first;
