@@ -1,4 +1,6 @@
 /* From a graph to steps. Fusion only joins neighbours, and never changes a bit of the result. */
+#include <tenon/sdk/blocks.h>
+
 #include "program.h"
 
 tn_status tn__supports(tn_session *session, const tn_graph *graph, uint32_t index, tn_error *reason) {
@@ -7,6 +9,8 @@ tn_status tn__supports(tn_session *session, const tn_graph *graph, uint32_t inde
     const tn_node *node = tn_graph_node(graph, index);
     if (node->op != TN_OP_ATTENTION)
         return TN_OK;
+    if (!tn_encoder(tn__operand(graph, node, 1)->type) || !tn_encoder(tn__operand(graph, node, 2)->type))
+        return TN_FAIL(reason, TN_ERROR_UNSUPPORTED, "it attends only to the types that it can store");
     if (tn__operand(graph, node, 1)->dims[1] % tn__cache_block())
         return TN_FAIL(reason, TN_ERROR_UNSUPPORTED, "its pages hold a multiple of %zu entries", tn__cache_block());
     if (tn_node_input(graph, node, 1) == tn_node_input(graph, node, 2))

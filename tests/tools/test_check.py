@@ -170,6 +170,14 @@ def test_the_matrix_shows_what_is_declined():
     assert table["MATMUL"] == ["no"] * len(table["Mock0"])
 
 
+def test_the_cpu_takes_every_op_and_attends_to_just_the_types_that_it_can_store():
+    taken = pairs(cases(check("cpu", "--matrix"), "passed"))
+    assert {op for op, _ in taken} == set(OPS)
+    for op in ["SCATTER_ROWS", "ATTENTION", "READ_ROWS", "WRITE_ROWS"]:
+        kinds = {kind for name, kind in taken if name == op}
+        assert kinds == {"F32", "F16", "BF16", "Q8_0", "Q5_0", "Q5_1", "Q4_0", "Q4_1", "IQ4_NL"}
+
+
 def test_perf_counts_the_bytes_and_operations_of_a_product():
     (case,) = check("cpu", "--perf", "--filter", "MATMUL/Q4_0/4096x4096-1-token")["devices"][0]["cases"]
     assert case["operations_per_second"] * case["seconds"] == pytest.approx(2 * 4096 * 4096)

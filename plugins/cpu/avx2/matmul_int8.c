@@ -1,9 +1,9 @@
 /* Products of quantised panels with int8 tokens. A tile is 16 rows by up to 4 tokens: four elements of a token are
  * broadcast, and multiplied with four weights of each row.
  *
- * Up to 3 or 4 tokens are bound by memory, and read the panel directly. For more, a slice of the panel is first spread
- * out to bytes, where it stays in the first-level cache while all tokens pass. Both ways share one template, in
- * which the integer sums are exact and the float operations come in one order. */
+ * Up to 3 or 4 tokens are bound by memory, and read the panel directly. For more, a slice of the panel is first
+ * spread out to bytes, where it stays in the first-level cache while all tokens pass. Both ways share one template,
+ * in which the integer sums are exact and the float operations come in one order. */
 #include <tenon/lease.h>
 
 #include "avx2/fields.h"
@@ -234,7 +234,8 @@ TEMPLATE void multiply(tn_type type, const tn__product *product) {
     }
     if (token_count <= (size_t)direct)
         return;
-    const size_t pace = tn_round_up(packed_block_bytes(type) / runs / ((token_count + GROUP - 1) / GROUP) + 1, LINE);
+    const size_t pace =
+        tn_round_up(packed_block_bytes(type) / runs / ((token_count + GROUP - 1) / GROUP) + 1, LINE);
     for (size_t slice = 0; slice < depth; slice += SLICE) {
         size_t length = depth - slice < SLICE ? depth - slice : SLICE, t = 0;
         for (size_t run = 0; run < length / 32; run += runs, block += packed_block_bytes(type))
@@ -258,7 +259,7 @@ TEMPLATE void multiply(tn_type type, const tn__product *product) {
     }                                                                                                              \
     const tn__matmul_kernel tn__matmul_##name = {.form = &tn__blocks_of_##block_length,                            \
                                                  .work_bytes = SPREAD_BYTES,                                       \
-                                                 .few_tokens = DIRECT_TOKENS(block_length),                                              \
+                                                 .few_tokens = DIRECT_TOKENS(block_length),                        \
                                                  .multiply = multiply_##name,                                      \
                                                  .pack = tn__pack_##name,                                          \
                                                  .unpack_row = tn__unpack_row_##name};

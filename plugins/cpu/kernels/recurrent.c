@@ -2,7 +2,8 @@
 #include "functions.h"
 #include "kernels.h"
 
-/* The scan takes TILE channels at once, and finds the steps of RUN tokens at once. It fetches its state AHEAD elements early. */
+/* The scan takes TILE channels at once, and finds the steps of RUN tokens at once. It fetches its state AHEAD
+ * elements early. */
 enum { TILE = 4, RUN = 16, AHEAD = 1024 };
 
 /* The channels from `first` on of a sequence's input at `time`. Those before 0 are in the source slot. */
