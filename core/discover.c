@@ -142,11 +142,11 @@ tn_status tn__discover(tn_registry *registry, const tn_registry_options *options
     for (uint32_t i = 0; i < options->disabled_count; i++)
         for (tn__word word = {options->disabled[i], 0}; tn__next_word(&word);)
             disable_named(registry, word);
-    const char *unwanted = options->folder_count ? NULL : secure_getenv("TENON_DISABLE_PLUGINS");
+    const char *unwanted = options->folder_count ? NULL : secure_getenv("TENON_IGNORE_PLUGINS");
     tn__candidate *plugin;
     for (uint32_t i = 0; (plugin = tn__candidate_at(registry, i)); i++) {
         if (!plugin->named && is_listed(unwanted, plugin))
-            disable(plugin, "TENON_DISABLE_PLUGINS names it");
+            disable(plugin, "TENON_IGNORE_PLUGINS names it");
         if (options->cpu_variant && tn__is_cpu_plugin(plugin) && !tn__is_cpu_variant(plugin, options->cpu_variant))
             disable(plugin, "another CPU variant is asked for");
         if (!plugin->named && !tn__is_driverless(plugin) && needs_no_driver(options->devices))
