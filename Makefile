@@ -9,9 +9,11 @@ override PROMPT := $(value PROMPT)
 export MODEL PROMPT
 MAKEOVERRIDES =
 
-SANITIZED = -DTENON_TESTS=ON -DTENON_WERROR=ON -DCMAKE_BUILD_TYPE=RelWithDebInfo $(CMAKE_FLAGS)
+# Kernels for every GPU take minutes to compile, and sanitizers do not reach them at all.
+NATIVE = -DTENON_GPU_NATIVE=ON $(CMAKE_FLAGS)
+SANITIZED = -DTENON_TESTS=ON -DTENON_WERROR=ON -DCMAKE_BUILD_TYPE=RelWithDebInfo -DTENON_GPU_KERNELS=OFF $(NATIVE)
 
-.PHONY: build setup run test lint test-sanitize test-oracle test-full clean
+.PHONY: build setup run test lint test-sanitize test-oracle test-full bundle clean
 .NOTPARALLEL:
 
 build:
@@ -20,17 +22,18 @@ build:
 setup:
 	@scripts/packages.sh build
 
-run: setup build
+run: setup
+	@scripts/build.sh build $(NATIVE)
 	@scripts/answer.sh "$$MODEL" "$$PROMPT"
 
 test:
 	@scripts/packages.sh build test
-	@scripts/build.sh build -DTENON_TESTS=ON $(CMAKE_FLAGS)
+	@scripts/build.sh build -DTENON_TESTS=ON $(NATIVE)
 	@scripts/test.sh build
 
 lint:
 	@scripts/packages.sh build test lint
-	@scripts/build.sh --configure-only build -DTENON_TESTS=ON $(CMAKE_FLAGS)
+	@scripts/build.sh --configure-only build -DTENON_TESTS=ON $(NATIVE)
 	@scripts/lint.sh build
 
 test-sanitize:
@@ -42,13 +45,18 @@ test-sanitize:
 
 test-oracle:
 	@scripts/packages.sh build test $(if $(ORACLE_PYTHON),,venv)
-	@scripts/build.sh build -DTENON_TESTS=ON $(CMAKE_FLAGS)
+	@scripts/build.sh build -DTENON_TESTS=ON $(NATIVE)
 	@scripts/test.sh build oracle
 
 test-full:
-	@scripts/packages.sh build test lint portability
+	@scripts/packages.sh build test lint portability gpu
 	@$(MAKE) --no-print-directory CMAKE_FLAGS='$(CMAKE_FLAGS)' test lint test-sanitize test-oracle
 	@scripts/test.sh build conformance
 
+bundle:
+	@scripts/packages.sh build test
+	@scripts/build.sh build -DTENON_TESTS=ON -DTENON_GPU_NATIVE=OFF $(CMAKE_FLAGS)
+	@scripts/bundle.sh build build-bundle
+
 clean:
-	rm -rf build build-asan build-tsan
+	rm -rf build build-asan build-tsan build-pocl build-bundle

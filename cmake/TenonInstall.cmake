@@ -10,12 +10,15 @@ set_property(TARGET tenon APPEND PROPERTY INSTALL_RPATH "$ORIGIN")
 
 set_target_properties(tenon-abi PROPERTIES EXPORT_NAME abi)
 set_target_properties(tenon-sdk PROPERTIES EXPORT_NAME sdk)
+set_target_properties(tenon-gpu PROPERTIES EXPORT_NAME gpu)
 set_target_properties(tenon-core PROPERTIES EXPORT_NAME core)
 set_target_properties(tenon PROPERTIES EXPORT_NAME runtime)
 
 install(TARGETS tenon-command)
-install(TARGETS tenon-abi tenon-sdk tenon-core tenon EXPORT Tenon INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(DIRECTORY abi/include/ core/include/ scheduler/include/ runtime/include/ plugins/sdk/include/ TYPE INCLUDE)
+install(TARGETS tenon-abi tenon-sdk tenon-gpu tenon-core tenon EXPORT Tenon
+    INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY abi/include/ core/include/ scheduler/include/ runtime/include/ plugins/sdk/include/
+    plugins/gpu/include/ TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
 
 install(EXPORT Tenon NAMESPACE Tenon:: FILE TenonTargets.cmake DESTINATION ${package_folder})
@@ -24,3 +27,5 @@ install(FILES
     cmake/TenonBuild.cmake cmake/TenonConfig.cmake cmake/TenonPlugin.cmake cmake/plugin.map
     ${PROJECT_BINARY_DIR}/TenonConfigVersion.cmake
     DESTINATION ${package_folder})
+install(FILES plugins/gpu/TenonGpu.cmake DESTINATION ${package_folder}/gpu)
+install(DIRECTORY plugins/gpu/kernels plugins/gpu/stream DESTINATION ${package_folder}/gpu)

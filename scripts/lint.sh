@@ -9,12 +9,25 @@ sources() {
 }
 
 format_c() {
-    sources -name '*.[ch]' | xargs "$(llvm_tool clang-format)" --dry-run --Werror
+    sources -name '*.[ch]' -o -name '*.cl' -o -name '*.cu' -o -name '*.cuh' |
+        xargs "$(llvm_tool clang-format)" --dry-run --Werror
+}
+
+# A GPU plugin that was left out of the build has no headers to be checked with.
+compiled_sources() {
+    sources -name '*.c' | while read -r path; do
+        case $path in
+        */plugins/gpu/* | */plugins/cuda/* | */plugins/rocm/* | */plugins/opencl/*)
+            grep -qF "${path#.}" "$1/compile_commands.json" || { say "Skipping $path: it is not built" && continue; }
+            ;;
+        esac
+        echo "$path"
+    done
 }
 
 tidy_c() {
     # Without carets, clang does not count the warnings that it hid in system headers.
-    sources -name '*.c' | xargs -n 1 -P "${JOBS:-$(nproc)}" \
+    compiled_sources "$1" | xargs -n 1 -P "${JOBS:-$(nproc)}" \
         "$(llvm_tool clang-tidy)" -p "$1" --quiet --extra-arg=-fno-caret-diagnostics
 }
 

@@ -25,6 +25,12 @@ test python3-numpy "$(test_python)" -c 'import numpy'
 test g++ command -v c++
 test binutils command -v readelf
 test openssl command -v openssl
+test ocl-icd-opencl-dev pkg-config OpenCL
+test pocl-opencl-icd test -e /etc/OpenCL/vendors/pocl.icd
+gpu oclgrind command -v oclgrind
+gpu hipcc command -v hipcc
+gpu libamdhip64-dev test -e /opt/rocm/include/hip
+gpu rocm-device-libs test -e /opt/rocm/amdgcn
 lint clang-format command -v "$(llvm_tool clang-format)"
 lint clang-tidy command -v "$(llvm_tool clang-tidy)"
 lint python3-venv "$(test_python)" -c 'import ensurepip'

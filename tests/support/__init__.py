@@ -18,7 +18,7 @@ def program(name):
 
 
 def run(*command, status=0, env=None, stdin=b"", timeout=900):
-    """Runs a command, checks its exit status, and returns it with stdout and stderr as text.
+    """Runs a command, checks its exit status (one, or a tuple), and returns it with stdout and stderr as text.
 
     `env` adds to the environment; None as a value removes the variable.
     """
@@ -33,7 +33,8 @@ def run(*command, status=0, env=None, stdin=b"", timeout=900):
     )
     result.stdout = result.stdout.decode(errors="surrogateescape")
     result.stderr = result.stderr.decode(errors="surrogateescape")
-    assert result.returncode == status, f"{command} exited with {result.returncode}:\n{result.stderr}"
+    allowed = status if isinstance(status, tuple) else (status,)
+    assert result.returncode in allowed, f"{command} exited with {result.returncode}:\n{result.stderr}"
     return result
 
 

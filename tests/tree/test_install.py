@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support import BUILD, ROOT, run
+from support import BUILD, PLUGINS, ROOT, run
 from support.toolchain import PUBLIC_HEADERS, setting, tool
 
 
@@ -69,7 +69,9 @@ def test_nothing_installed_points_back_to_the_tree(prefix):
 
 
 def test_just_the_public_headers_are_installed(prefix):
-    assert {os.path.relpath(path, prefix / "include") for path in prefix.rglob("*.h")} == set(PUBLIC_HEADERS)
+    assert {os.path.relpath(path, prefix / "include") for path in prefix.glob("include/**/*.h")} == set(
+        PUBLIC_HEADERS
+    )
 
 
 def test_a_program_builds_against_the_package_and_runs_a_model(prefix, model, tmp_path):
@@ -95,6 +97,22 @@ def test_a_plugin_of_the_tree_builds_alone(prefix, tmp_path, name, device):
     plugins = build_outside(source, prefix, launcher) / "lib/tenon"
     found = json.loads(run(prefix / "bin/tenon", "devices", "--json", "--plugin-dir", plugins).stdout)
     assert [each["name"] for each in found["devices"]] == [device]
+
+
+@pytest.mark.parametrize("name", ["cuda", "rocm", "opencl"])
+def test_a_gpu_plugin_builds_alone(prefix, tmp_path, name):
+    if setting("TENON_SANITIZE") or not (PLUGINS / f"libtenon-{name}.so").exists():
+        pytest.skip("it runs with the plain build, where that has the plugin")
+    source = shutil.copytree(ROOT / "plugins" / name, tmp_path / name)
+    plugins = build_outside(source, prefix, "-DTENON_GPU_KERNELS=OFF", "-DCMAKE_BUILD_TYPE=Debug") / "lib/tenon"
+    [found] = json.loads(run(prefix / "bin/tenon", "devices", "--json", "--plugin-dir", plugins).stdout)["plugins"]
+    assert (found["name"], found["status"] in ["loaded", "unavailable"]) == (name, True)
+
+
+def test_a_gpu_plugin_without_its_toolchain_says_what_it_lacks(prefix, tmp_path):
+    absent = [f"-DCMAKE_PREFIX_PATH={prefix}", "-DTENON_HIPCC=/bin/false", f"-DTENON_HIP_INCLUDE={tmp_path}"]
+    said = run("cmake", "-S", ROOT / "plugins/rocm", "-B", tmp_path, *absent, status=1).stderr
+    assert "/bin/false cannot compile for gfx90a, gfx942, gfx1030, gfx1100" in " ".join(said.split())
 
 
 def test_the_tutorial_plugin_is_under_300_lines():

@@ -52,9 +52,8 @@ void require(bool holds, const char *name, const char *rule) {
 
 void *make(const char *kind, int device, size_t size) {
     object *self = calloc(1, sizeof *self);
-    if (!self || !(self->bytes = aligned_alloc(256, (size / 256 + 1) * 256)))
+    if (!self || !(self->bytes = calloc(1, size + 1)))
         abort();
-    memset(self->bytes, 0, size);
     self->kind = kind, self->device = device, self->size = size, self->is_live = true;
     pthread_mutex_lock(&lock);
     self->older = newest;

@@ -1,13 +1,13 @@
 /* Runs a script on a context, and writes the logits that it asks for to a file, as rows of F32.
  *
- *     dump-logits MODEL OUTPUT PLUGIN_FOLDER DEVICE KEY_TYPE VALUE_TYPE STEP_TOKENS THREADS < SCRIPT
+ *     dump-logits MODEL OUTPUT PLUGIN_FOLDER DEVICE KEY_TYPE VALUE_TYPE STEP_TOKENS THREADS [GPU_LAYERS] < SCRIPT
  *
  * The script is 32-bit integers. Each call in it is: the tokens to keep of those held, the count of new tokens, how
  * many of the last of them give logits, and the new tokens. */
 #include <stdlib.h>
 #include <tenon/tenon.h>
 
-enum { MODEL = 1, OUTPUT, PLUGIN_FOLDER, DEVICE, KEY_TYPE, VALUE_TYPE, STEP_TOKENS, THREADS, ARGUMENT_COUNT };
+enum { MODEL = 1, OUTPUT, PLUGIN_FOLDER, DEVICE, KEY_TYPE, VALUE_TYPE, STEP_TOKENS, THREADS, GPU_LAYERS };
 enum { MOST_TOKENS = 1024 };
 
 typedef struct parts {
@@ -18,7 +18,20 @@ typedef struct parts {
     FILE *output;
 } parts;
 
-/* Fails if any op went to another device, as the logits would then say nothing about the one that was named. */
+/* The logits speak of the named device only if it has all the ops, or shares them with one other when asked to. */
+static tn_status check_devices(const tn_context *context, char **arguments, tn_error *error) {
+    tn_context_info info = {.size = sizeof info};
+    tn_context_get_info(context, &info);
+    tn_plan_usage usage = {.size = sizeof usage};
+    int named = 0, others = 0;
+    for (uint32_t i = 0; tn_plan_get_usage(info.plan, i, &usage, NULL) == TN_OK; i++)
+        *(strcmp(tn_device_name(usage.device), arguments[DEVICE]) ? &others : &named) += usage.node_count > 0;
+    if (!named || others != (arguments[GPU_LAYERS] != NULL))
+        return TN_FAIL(error, TN_ERROR_UNSUPPORTED, "ops went to %d other devices, and %s has %s", others,
+                       arguments[DEVICE], named ? "some" : "none");
+    return TN_OK;
+}
+
 static tn_status open_context(parts *all, char **arguments, tn_context_info *info, tn_error *error) {
     const char *folder = arguments[PLUGIN_FOLDER];
     tn_registry_options plugins = {.size = sizeof plugins, .folders = &folder, .folder_count = 1};
@@ -27,16 +40,13 @@ static tn_status open_context(parts *all, char **arguments, tn_context_info *inf
                                   .step_outputs = 128,
                                   .thread_count = (uint32_t)strtoul(arguments[THREADS], NULL, 10),
                                   .devices = arguments[DEVICE],
+                                  .gpu_layers = arguments[GPU_LAYERS],
                                   .key_type = arguments[KEY_TYPE],
                                   .value_type = arguments[VALUE_TYPE]};
     TN_TRY(tn_registry_create(&plugins, &all->registry, error));
     TN_TRY(tn_model_open(arguments[MODEL], 0, &all->model, error));
     TN_TRY(tn_context_create(all->registry, all->model, &options, &all->context, error));
     tn_context_get_info(all->context, info);
-    tn_plan_usage usage = {.size = sizeof usage};
-    for (uint32_t i = 0; tn_plan_get_usage(info->plan, i, &usage, NULL) == TN_OK; i++)
-        if (usage.node_count && strcmp(tn_device_name(usage.device), arguments[DEVICE]) != 0)
-            return TN_FAIL(error, TN_ERROR_UNSUPPORTED, "ops went to %s", tn_device_name(usage.device));
     return TN_OK;
 }
 
@@ -66,11 +76,11 @@ static tn_status dump(parts *all, char **arguments, tn_error *error) {
         if (fwrite(all->logits, row_bytes, call.outputs, all->output) != call.outputs)
             return TN_FAIL(error, TN_ERROR_IO, "cannot write %s", arguments[OUTPUT]);
     }
-    return TN_OK;
+    return check_devices(all->context, arguments, error);
 }
 
 int main(int count, char **arguments) {
-    if (count != ARGUMENT_COUNT)
+    if (count != GPU_LAYERS && count != GPU_LAYERS + 1)
         return 2;
     parts all = {0};
     tn_error error;

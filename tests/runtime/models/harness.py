@@ -26,11 +26,11 @@ def distance(logits, expected):
 
 
 @contextmanager
-def folder_with_only(plugin):
+def folder_with_only(*plugins):
     with tempfile.TemporaryDirectory() as folder:
-        file = f"libtenon-{plugin}.so"
-        if (PLUGINS / file).exists():
-            Path(folder, file).symlink_to(PLUGINS / file)
+        for file in [f"libtenon-{plugin}.so" for plugin in plugins]:
+            if (PLUGINS / file).exists():
+                Path(folder, file).symlink_to(PLUGINS / file)
         yield Path(folder)
 
 
@@ -41,14 +41,20 @@ def _runs_here(plugin):
     return any(device["plugin"] == plugin for device in listing["devices"])
 
 
-def replay(model, calls, plugin="cpu-baseline", keys="f32", values=None, step=512, threads=1):
-    """Returns the rows of logits that the calls ask for. A call is (tokens kept, new tokens, rows wanted)."""
+def replay(
+    model, calls, plugin="cpu-baseline", keys="f32", values=None, step=512, threads=1, gpu=None, layers=None
+):
+    """Returns the rows of logits that the calls ask for. A call is (tokens kept, new tokens, rows wanted).
+
+    `gpu` names the plugin's device. With `layers` it takes that many, and the CPU the others.
+    """
     if plugin == "cpu-avx2" and not _runs_here(plugin):
         pytest.skip("this machine has no AVX2")
     script = [number for kept, tokens, rows in calls for number in (kept, len(tokens), rows, *tokens)]
-    device = "Reference" if plugin == "reference" else "CPU"
-    with folder_with_only(plugin) as folder:
+    device = gpu or ("Reference" if plugin == "reference" else "CPU")
+    with folder_with_only(plugin, *["cpu-baseline"] * bool(layers)) as folder:
         arguments = [model, folder / "logits", folder, device, keys, values or keys, step, threads]
+        arguments += [layers] if layers else []
         run(program("dump-logits"), *arguments, stdin=np.int32(script).tobytes())
         return np.fromfile(folder / "logits", np.float32).reshape(sum(rows for _, _, rows in calls), -1)
 

@@ -1,0 +1,123 @@
+"""The kernels, which CUDA and ROCm share, run through OpenCL: on PoCL, and under Oclgrind."""
+
+import json
+
+import pytest
+from runtime.models.harness import TOLERANCES, distance, folder_with_only, logits
+
+from support import PLUGINS, TENON, refusal, run, tenon
+from support.tiny_models import FAMILIES, llama, random_tokens
+from support.toolchain import setting, tool
+
+slow = pytest.mark.oracle
+
+
+def passed(result):
+    """Of a check in which nothing was declined, but for what the ABI's rules offer to be."""
+    [device] = json.loads(result.stdout)["devices"]
+    assert [case for case in device["cases"] if case["outcome"] != "passed"] == []
+    return device["passed"]
+
+
+def test_pocl_is_a_software_device_that_is_used_only_when_named(pocl, tmp_path):
+    devices = json.loads(tenon("devices", "--json").stdout)["devices"]
+    assert [each["class"] for each in devices if each["plugin"] == "opencl"] == ["software"]
+    assert "OpenCL0" not in tenon("plan", "-m", llama().write_gguf(tmp_path / "model.gguf")).stdout
+
+
+@pytest.mark.parametrize("flags", [["--quick"], pytest.param([], marks=slow)], ids=["quick", "full"])
+def test_pocl_passes_the_conformance_suite(pocl, flags):
+    assert passed(tenon("check", "-dev", "OpenCL0", "--json", "--timeout", 300, *flags)) > 200
+
+
+@pytest.mark.parametrize("family", ["llama", "mixtral"])
+def test_weights_past_the_largest_buffer_are_split(pocl, monkeypatch, tmp_path, family):
+    model = FAMILIES[family](intermediate_size=1024)
+    path, tokens, limit = model.write_gguf(tmp_path / "model.gguf"), random_tokens(12), 1 << 17
+    assert max(values.nbytes for values in model.tensors.values()) > limit
+    monkeypatch.setenv("TENON_OPENCL_MAX_BUFFER", str(limit))
+    found = logits(path, tokens, "opencl", gpu="OpenCL0", step=8)
+    assert distance(found, logits(path, tokens)) < TOLERANCES["f32"]
+
+
+def test_opencl_alone_writes_what_the_cpu_does(pocl, tmp_path):
+    reply = [
+        "run",
+        "-m",
+        llama().write_gguf(tmp_path / "model.gguf"),
+        "--raw",
+        "-p",
+        "hello",
+        "--temp",
+        0,
+        "-n",
+        12,
+    ]
+    with folder_with_only("opencl") as folder:
+        alone = tenon(*reply, "--ignore-eos", "--plugin-dir", folder, "-dev", "OpenCL0")
+    assert alone.stdout == tenon(*reply, "--ignore-eos", "-dev", "none").stdout
+
+
+def test_a_kernel_that_does_not_compile_brings_the_compilers_words(pocl, tmp_path):
+    reply = ["run", "-m", llama().write_gguf(tmp_path / "model.gguf"), "--raw", "-p", "a", "-dev", "OpenCL0"]
+    with folder_with_only("opencl") as folder:
+        said = refusal(*reply, "--plugin-dir", folder, env={"POCL_EXTRA_BUILD_FLAGS": "-Ddivisor=nonsense()"})
+    assert "CL_BUILD_PROGRAM_FAILURE" in said
+    assert "dialect.h:" in said
+
+
+def test_without_an_implementation_the_plugin_says_so(pocl, tmp_path):
+    found = json.loads(tenon("devices", "--json", env={"OCL_ICD_VENDORS": tmp_path}).stdout)["plugins"]
+    assert [each["reason"] for each in found if each["name"] == "opencl"] == ["no OpenCL driver is installed"]
+
+
+@slow
+def test_a_binary_from_the_cache_computes_what_its_source_does(pocl, tmp_path):
+    check = ["check", "-dev", "OpenCL0", "--quick", "--filter", "NORM/", "--json"]
+    first, second = (tenon(*check, env={"TENON_OPENCL_CACHE": 1, "TENON_CACHE_DIR": tmp_path}) for _ in range(2))
+    assert passed(first) == passed(second) > 0
+    assert len(list((tmp_path / "opencl").iterdir())) > 0
+
+
+@slow
+def test_the_real_model_writes_sense_with_opencl_alone(pocl):
+    prompt = "<|im_start|>user\nWhat is the capital of France?<|im_end|>\n<|im_start|>assistant\n"
+    reply = [
+        "run",
+        "-hf",
+        "HuggingFaceTB/SmolLM2-135M-Instruct",
+        "--raw",
+        "-p",
+        prompt,
+        "--temp",
+        0,
+        "-n",
+        12,
+        "-c",
+        256,
+    ]
+    with folder_with_only("opencl") as folder:
+        assert "is Paris" in tenon(*reply, "--plugin-dir", folder, "-dev", "OpenCL0").stdout
+
+
+@pytest.mark.parametrize("cases", ["NORM/"])
+def test_oclgrind_finds_no_race_or_stray_access(tmp_path, cases):
+    if setting("TENON_SANITIZE") or not (PLUGINS / "libtenon-opencl.so").exists():
+        pytest.skip("it runs with the plain build, where that has the OpenCL plugin")
+    oclgrind = [tool("oclgrind"), "--data-races", "--check-api", "--max-errors", 10]
+    result = run(
+        *oclgrind,
+        TENON,
+        "check",
+        "-dev",
+        "OpenCL0",
+        "--quick",
+        "--filter",
+        cases,
+        "--timeout",
+        900,
+        "--json",
+        env={"TENON_IGNORE_PLUGINS": "cuda,rocm"},
+    )
+    assert passed(result) > 0
+    assert result.stderr == ""
