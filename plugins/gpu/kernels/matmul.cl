@@ -81,7 +81,7 @@ KERNEL(multiply_tiles, MATMUL_THREADS, product_arguments) {
                 ulong at = (ulong)token * shape.result_width + row;
                 if (writes && token < count && row < shape.rows)
                     PLACE(float, PRODUCT_RESULT + p * PRODUCT_PLACES)
-                    [at] = sums[t][r] + (bias ? bias[row] : 0) + (residual ? residual[at] : 0);
+                [at] = sums[t][r] + (bias ? bias[row] : 0) + (residual ? residual[at] : 0);
             }
         }
     }

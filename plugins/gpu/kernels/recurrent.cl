@@ -57,9 +57,10 @@ KERNEL(scan, THREADS, scan_arguments) {
     uint items_each = divide_up(width, THREADS / lanes), head_count = arguments.head_count;
     EACH_ITEM(item, (ulong)COUNT(arguments.sequences) * items_each) {
         const GLOBAL int *sequence = PLACE(const int, SCAN_SEQUENCES) + item / items_each * 4;
-        uint channel = (uint)(item % items_each) * (THREADS / lanes) + THREAD / lanes;
+        uint wanted = (uint)(item % items_each) * (THREADS / lanes) + THREAD / lanes,
+             channel = min(wanted, width - 1);
         bool sound = is_sound(sequence, COUNT(arguments.tokens), arguments.slot_count),
-             active = sound && channel < width;
+             active = sound && wanted < width;
         uint head = channel / (width / head_count), group = head / (head_count / arguments.group_count);
         uint end = sound ? sequence[0] + sequence[1] : 0;
         float state[SCAN_EACH], rates[SCAN_EACH];
@@ -73,7 +74,7 @@ KERNEL(scan, THREADS, scan_arguments) {
                            : 0;
         }
         for (uint first = sequence[0]; first < end; first += SCAN_TOKENS) {
-            uint count = active ? min(end - first, (uint)SCAN_TOKENS) : 0;
+            uint count = min(end - first, (uint)SCAN_TOKENS);
             for (uint t = 0; t < count; t++) {
                 ulong token = first + t, at = (token * arguments.group_count + group) * size + lane;
                 float x = PLACE(const float, SCAN_X)[token * width + channel];
@@ -91,18 +92,20 @@ KERNEL(scan, THREADS, scan_arguments) {
                 parts[t * THREADS + THREAD] = sum;
             }
             BARRIER();
-            for (uint t = lane; t < count; t += lanes) {
+            for (uint t = 0; t < count; t++) {
+                bool is_mine = t % lanes == lane && wanted < width;
                 float sum = 0;
-                for (uint other = 0; other < lanes; other++)
+                for (uint other = 0; other < lanes && is_mine; other++)
                     sum += parts[t * THREADS + THREAD - lane + other];
-                PLACE(float, SCAN_RESULT)[(ulong)(first + t) * width + channel] = sum;
+                if (is_mine)
+                    PLACE(float, SCAN_RESULT)[(ulong)(first + t) * width + channel] = sum;
             }
             BARRIER();
         }
         UNROLL for (uint i = 0; i < SCAN_EACH; i++) {
             if (active && lane + i * lanes < size)
                 PLACE(float, SCAN_STATE)
-                [((ulong)sequence[3] * width + channel) * size + lane + i * lanes] = state[i];
+            [((ulong)sequence[3] * width + channel) * size + lane + i * lanes] = state[i];
         }
     }
 }

@@ -58,8 +58,8 @@ KERNEL(norm_groups, THREADS, norm_arguments) {
                 ulong to = item * length + at + i;
                 if (at + i < length)
                     PLACE(float, ROWS_RESULT)
-                    [to] = fma((values[i] - mean) * factor, gains[i], bias ? bias[at + i] : 0) +
-                           (residual ? residual[to] : 0);
+                [to] = fma((values[i] - mean) * factor, gains[i], bias ? bias[at + i] : 0) +
+                       (residual ? residual[to] : 0);
             }
         }
     }

@@ -31,7 +31,7 @@ KERNEL(read_rows, THREADS, table_arguments) {
               at = item % items_each * THREADS + THREAD;
         if (at < width)
             PLACE(ushort, TABLE_ROWS)
-            [row * width + at] = id < arguments.end ? PLACE(const ushort, TABLE_ITSELF)[id * width + at] : 0;
+        [row * width + at] = id < arguments.end ? PLACE(const ushort, TABLE_ITSELF)[id * width + at] : 0;
     }
 }
 
