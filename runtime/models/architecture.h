@@ -84,13 +84,13 @@ extern const tn__family tn__bert, tn__gemma2, tn__gemma3, tn__gpt2, tn__granite_
 tn_status tn__read_architecture(const tn_model *model, tn__architecture *architecture, tn_error *error);
 
 /* The counts and sizes of the attention heads. */
-void tn__read_heads(tn__settings *settings, tn__architecture *architecture);
+void tn__read_heads(tn__settings *settings, tn__architecture *self);
 
 /* `config` is the key that names it. */
 int64_t tn__read_activation(tn__settings *settings, const char *config, int64_t absent);
 
 /* What models of Llama's shape have: heads, hidden width, activation, epsilon, biases and a tied output. */
-void tn__read_llama_shape(tn__settings *settings, tn__architecture *architecture);
+void tn__read_llama_shape(tn__settings *settings, tn__architecture *self);
 
 /* Reads the base and the scaling, for heads of `key_size`, into `rope` and `window_rope` alike. */
 void tn__read_rope(tn__settings *settings, tn__architecture *architecture, int64_t pairing);
@@ -100,21 +100,21 @@ void tn__read_window_rope(tn__settings *settings, tn__architecture *architecture
 
 /* Reads the kind of each layer from layer_types, or from a GGUF's key and value heads. False if there is no list.
  */
-bool tn__read_layer_kinds(tn__settings *settings, tn__architecture *architecture);
+bool tn__read_layer_kinds(tn__settings *settings, tn__architecture *self);
 
 /* Reads the window and which layers have it. Unless the file says otherwise, all do but every `period`th. */
-void tn__read_window(tn__settings *settings, tn__architecture *architecture, uint32_t period);
+void tn__read_window(tn__settings *settings, tn__architecture *self, uint32_t period);
 
-bool tn__has_layer(const tn__architecture *architecture, int kind);
+bool tn__has_layer(const tn__architecture *self, int kind);
 
 /* Leaves their count 0 if there are none. Unless the file says otherwise, each is `hidden_width` wide. */
-void tn__read_experts(tn__settings *settings, tn__architecture *architecture);
+void tn__read_experts(tn__settings *settings, tn__architecture *self);
 
 /* The length of the convolution. */
 uint32_t tn__read_taps(tn__settings *settings, const char *gguf, const char *config, uint32_t absent);
 
 /* What the blocks that scan need. `width` is the key of their width in config.json, if that has one. */
-void tn__read_scan(tn__settings *settings, tn__architecture *architecture, const char *width);
-void tn__read_mamba2(tn__settings *settings, tn__architecture *architecture);
+void tn__read_scan(tn__settings *settings, tn__architecture *self, const char *width);
+void tn__read_mamba2(tn__settings *settings, tn__architecture *self);
 
 #endif

@@ -101,7 +101,8 @@ tn_value_id tn__expert_matrices(tn__network *network, const char *name, uint64_t
     weight.form = apart || rows.count != rows.total ? TN__STACKED : TN__AS_STORED;
     weight.tensor = need(network, stored.text, dims + apart, 3 - apart, false);
     weight.experts = experts;
-    for (uint32_t i = 0; apart && weight.tensor && i < dims[0]; i++) {
+    bool wanted = apart && weight.tensor && !tn__weights_find(network->weights, weight.name);
+    for (uint32_t i = 0; wanted && i < dims[0]; i++) {
         const tn__tensor *expert = need(network, locate(network, name, i, "weight").text, dims + 1, 2, false);
         if (expert && expert->type != weight.tensor->type)
             refuse_type(network, expert, "of the first expert's");

@@ -82,7 +82,7 @@ static int read_scaling_kind(tn__settings *settings) {
         return kind == UNNAMED ? LINEAR : kind;
     const char *key = tn__has(settings, NULL, "rope_scaling") ? "rope_scaling" : "rope_parameters";
     bool has_factor = tn__has(settings, NULL, SCALING("factor"));
-    bool malformed = tn__has(settings, NULL, key) && !json_is_object(json_object_get(settings->model->config, key));
+    bool malformed = tn__has(settings, NULL, key) && !tn__is_object(settings, key);
     if (kind == UNNAMED && (has_factor || malformed))
         tn__refuse(settings, TN_ERROR_FORMAT, "config.json lacks %s.rope_type", key);
     if ((kind == LINEAR || kind == LLAMA3) && !has_factor)

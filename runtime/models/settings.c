@@ -104,6 +104,11 @@ bool tn__has(const tn__settings *settings, const char *gguf, const char *config)
     return find(settings, gguf, config, &found);
 }
 
+bool tn__is_object(const tn__settings *settings, const char *config) {
+    setting found;
+    return find(settings, NULL, config, &found) && json_is_object(found.json);
+}
+
 uint64_t tn__length(const tn__settings *settings, const char *gguf, const char *config) {
     setting found;
     find(settings, gguf, config, &found);

@@ -40,6 +40,7 @@ int tn__choice(tn__settings *settings, const char *gguf, const char *config, con
                int absent);
 
 bool tn__has(const tn__settings *settings, const char *gguf, const char *config);
+bool tn__is_object(const tn__settings *settings, const char *config);
 
 /* 0 if the setting is no list. */
 uint64_t tn__length(const tn__settings *settings, const char *gguf, const char *config);

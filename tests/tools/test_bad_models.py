@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from support import refusal, tenon
-from support.model_files import write_gguf
-from support.tiny_models import gpt2, llama
+from support.model_files import write_gguf, write_safetensors
+from support.tiny_models import bert, gemma2, gemma3, gpt2, granitehybrid, lfm2, llama, mamba, mamba2, mixtral
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 270590880\n"
 NOT_MODELS = [
@@ -77,6 +77,9 @@ def test_a_missing_shard_or_part_is_named(tmp_path):
         (llama, "model.norm.weight", "output_norm.weight"),
         (gpt2, "transformer.h.0.attn.c_attn.weight", "blk.0.attn_qkv.weight"),
         (gpt2, "transformer.h.0.attn.c_attn.bias", "blk.0.attn_qkv.bias"),
+        (mamba, "backbone.layers.1.mixer.conv1d.weight", "blk.1.ssm_conv1d.weight"),
+        (mamba, "backbone.layers.1.mixer.A_log", "blk.1.ssm_a"),
+        (granitehybrid, "model.layers.2.block_sparse_moe.input_linear.weight", "blk.2.ffn_gate_exps.weight"),
         (gpt2, "transformer.wpe.weight", "position_embd.weight"),
     ],
 )
@@ -136,6 +139,29 @@ def test_an_absurd_count_in_a_gguf_header_is_quoted(tmp_path, offset):
         (llama, {"rope_scaling": {"rope_type": "linear"}}, ["rope_scaling.factor"]),
         (llama, {"quantization_config": {"quant_method": "awq"}}, ["quantization_config", "GGUF"]),
         (gpt2, {"activation_function": "relu"}, ["activation_function", '"relu"']),
+        (gemma2, {"layer_types": ["full_attention"]}, ["layer_types", "1 layers", "has 2"]),
+        (gemma2, {"layer_types": ["full_attention", "chunked"]}, ["layer_types[1]", '"chunked"']),
+        (gemma2, {"layer_types": ["full_attention", "mamba"]}, ["layer_types", "gemma2"]),
+        (gemma2, {"sliding_window": -1}, ["sliding_window"]),
+        (gemma2, {"query_pre_attn_scalar": 0}, ["query_pre_attn_scalar"]),
+        (gemma3, {"use_bidirectional_attention": True}, ["use_bidirectional_attention"]),
+        (gemma3, {"attn_logit_softcapping": 50.0}, ["attn_logit_softcapping"]),
+        (
+            gemma3,
+            {"rope_parameters": {"sliding_attention": {"rope_type": "yarn"}}},
+            ["sliding_attention.rope_type"],
+        ),
+        (mamba, {"conv_kernel": 1}, ["conv_kernel"]),
+        (mamba, {"hidden_act": "gelu"}, ["hidden_act", '"gelu"']),
+        (mamba2, {"time_step_limit": [0.0, 100.0]}, ["time_step_limit"]),
+        (mamba2, {"time_step_limit": [0.01, float("inf")]}, ["time_step_limit"]),
+        (mamba2, {"n_groups": 3}, ["8 heads", "3 groups"]),
+        (lfm2, {"layer_types": ["conv", "sliding_attention", "conv"]}, ["layer_types", "lfm2"]),
+        (granitehybrid, {"position_embedding_type": "alibi"}, ["position_embedding_type", '"alibi"']),
+        (mixtral, {"num_experts_per_tok": 5}, ["num_experts_per_tok", "1 to 4"]),
+        (mixtral, {"num_local_experts": 10**6}, ["num_local_experts", "4096"]),
+        (bert, {"position_embedding_type": "relative_key"}, ["position_embedding_type", '"relative_key"']),
+        (bert, {"is_decoder": True}, ["is_decoder"]),
     ],
     ids=lambda value: ",".join(value) if isinstance(value, dict) else "",
 )
@@ -166,6 +192,19 @@ def test_an_unknown_or_unsupported_type_is_named_with_its_tensor(tmp_path, kind,
     tensors = model.gguf_tensors() | {"blk.1.ffn_up.weight": (kind, (96, 64), bytes(size))}
     path = write_gguf(tmp_path / "model.gguf", model.gguf_metadata(), tensors)
     assert_refused(path, "blk.1.ffn_up.weight", *words)
+
+
+def test_an_expert_that_is_missing_or_unlike_the_first_is_named(tmp_path):
+    model, name = mixtral(), "model.layers.1.block_sparse_moe.experts.2.w3.weight"
+    folder = model.write_folder(tmp_path / "model")
+    values = model.tensors.pop(name)
+    for changed, cause in (
+        ({}, "missing"),
+        ({name: values[1:]}, "shape"),
+        ({name: values.astype(np.float16)}, "F16"),
+    ):
+        write_safetensors(folder / "model.safetensors", model.tensors | changed)
+        assert_refused(folder, name, cause)
 
 
 def test_a_vocabulary_alone_is_no_model(write):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from runtime.models.harness import distance, logits
 
 from support.tiny_models import (
     FAMILIES,
@@ -67,7 +68,7 @@ CASES: dict[str, tuple[Any, dict[str, Any]]] = {name: (family, {}) for name, fam
     ),
     "mamba-biased": (
         mamba,
-        {"use_bias": True, "use_conv_bias": False, "time_step_rank": "auto", "conv_kernel": 2, "state_size": 5},
+        {"use_bias": True, "use_conv_bias": False, "time_step_rank": 4, "conv_kernel": 2, "state_size": 5},
     ),
     "falcon_mamba-epsilon": (falcon_mamba, {"mixer_rms_eps": 0.05}),
     "mamba2-biased": (mamba2, {"use_bias": True, "n_groups": 1, "tie_word_embeddings": True}),
@@ -79,11 +80,11 @@ CASES: dict[str, tuple[Any, dict[str, Any]]] = {name: (family, {}) for name, fam
     "qwen3moe-unnormalised": (qwen3moe, {"norm_topk_prob": False, "mlp_only_layers": [0]}),
     "qwen3moe-window": (qwen3moe, {"use_sliding_window": True, "sliding_window": 33}),
 }
-# A GGUF has no keys for these.
+# Conversion to GGUF loses or refuses these.
 FOLDER_ONLY = {
     "llama-yarn-untruncated", "llama-yarn-mscale", "gpt2-unscaled", "gpt2-scaled-by-layer", "mistral",
     "gemma2-scalar", "gemma3-pattern", "falcon_mamba-epsilon", "granitehybrid-rope",
-    "qwen3moe-unnormalised", "qwen3moe-window",
+    "lfm2-biased", "qwen3moe-unnormalised", "qwen3moe-window",
 }  # fmt: skip
 
 
@@ -92,10 +93,15 @@ def make(case: str, **changes: Any) -> Any:
     return family(**settings | changes)
 
 
-def recorded_part(logits: Any) -> Any:
-    return logits[POSITIONS, COLUMNS]
+def recorded_part(rows: Any) -> Any:
+    return rows[POSITIONS, COLUMNS]
 
 
 @functools.cache
 def golden(name: str) -> Any:
     return np.array(json.loads(GOLDEN.read_text())[name])
+
+
+def error(path: Path, case: str, plugin: str = "cpu-baseline", **options: Any) -> float:
+    """How far a model's logits are from the golden ones of a case."""
+    return float(distance(recorded_part(logits(path, TOKENS, plugin, **options)), golden(case)))

@@ -34,23 +34,24 @@ def decoded_by_gguf(kind: str) -> str:
     return digest(gguf.dequantize(np.frombuffer(sample_blocks(kind), np.uint8), gguf.GGMLQuantizationType[kind]))
 
 
-def logits_by_transformers(model: Any) -> Any:
-    """For an encoder, its last hidden states."""
+def loaded_by_transformers(model: Any) -> Any:
     import torch
     from transformers import AutoModel, AutoModelForCausalLM
 
     kind = AutoModel if model.family == "bert" else AutoModelForCausalLM
-    with tempfile.TemporaryDirectory() as folder, torch.no_grad():
-        loaded: Any = kind.from_pretrained(
-            model.write_folder(folder),
-            dtype=torch.float64,
-            attn_implementation="eager",
-            experts_implementation="eager",
-            output_loading_info=True,
-        )
-        network, report = loaded
-        assert not any(report.values()), report
-        return network(torch.tensor([TOKENS]))[0][0].numpy()
+    plainly = {"dtype": torch.float64, "attn_implementation": "eager", "experts_implementation": "eager"}
+    with tempfile.TemporaryDirectory() as folder:
+        loaded: Any = kind.from_pretrained(model.write_folder(folder), output_loading_info=True, **plainly)
+    network, report = loaded
+    assert not any(report.values()), report
+    return network.requires_grad_(False)
+
+
+def logits_by_transformers(model: Any) -> Any:
+    """For an encoder, its last hidden states."""
+    import torch
+
+    return loaded_by_transformers(model)(torch.tensor([TOKENS]))[0][0].numpy()
 
 
 def main() -> None:

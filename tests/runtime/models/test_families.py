@@ -1,38 +1,27 @@
 """The logits of tiny models, against those recorded from `transformers`."""
 
+import re
+
 import numpy as np
 import pytest
-from runtime.models.cases import CASES, FOLDER_ONLY, POSITIONS, TOKENS, golden, make, recorded_part
+from runtime.models.cases import CASES, FOLDER_ONLY, POSITIONS, TOKENS, error, golden, make, recorded_part
 from runtime.models.golden import logits_by_transformers
 from runtime.models.harness import ALL_PLUGINS, TOLERANCES, distance, logits, replay
 
-from support.tiny_models import FAMILIES, FLOATS
+from support.tiny_models import FAMILIES, FLOATS, WINDOW
 
 DECODERS = [family for family in FAMILIES if family != "bert"]
-LOGITS = [case for case in CASES if case != "bert"]
 SCALED = ["llama-linear", "llama-llama3", "llama-yarn"]
 
 
-def error(path, case, plugin="cpu-baseline", **options):
-    return distance(recorded_part(logits(path, TOKENS, plugin, **options)), golden(case))
-
-
-def respelled(case):
-    """As transformers 5 saves it: the base and the scaling together under rope_parameters."""
-    model = make(case)
-    scaling = model.config.pop("rope_scaling", {"rope_type": "default"})
-    model.config["rope_parameters"] = scaling | {"rope_theta": model.config.pop("rope_theta")}
-    return model
-
-
 @pytest.mark.parametrize("plugin", ALL_PLUGINS)
-@pytest.mark.parametrize("case", LOGITS)
+@pytest.mark.parametrize("case", CASES)
 def test_a_folder_gives_the_golden_logits(tmp_path, case, plugin):
     assert error(make(case).write_folder(tmp_path), case, plugin) < TOLERANCES["f32"]
 
 
 @pytest.mark.parametrize("plugin", ALL_PLUGINS)
-@pytest.mark.parametrize("case", [case for case in LOGITS if case not in FOLDER_ONLY])
+@pytest.mark.parametrize("case", [case for case in CASES if case not in FOLDER_ONLY])
 def test_a_gguf_gives_the_golden_logits(tmp_path, case, plugin):
     assert error(make(case).write_gguf(tmp_path / "model.gguf"), case, plugin) < TOLERANCES["f32"]
 
@@ -69,9 +58,10 @@ def test_single_tokens_after_a_prompt_without_logits_give_the_golden_logits(tmp_
     assert distance(recorded_part(rows), golden(case)) < TOLERANCES["f32"]
 
 
-@pytest.mark.parametrize("case", ["llama", *SCALED, "llama-yarn-tuned"])
-def test_rope_parameters_means_what_rope_scaling_does(tmp_path, case):
-    assert error(respelled(case).write_folder(tmp_path), case) < TOLERANCES["f32"]
+@pytest.mark.parametrize("case", ["gemma3", "mamba", "granitehybrid", "mixtral"])
+def test_tensors_that_are_rearranged_at_load_may_be_of_16_bits_in_shards(tmp_path, case):
+    for kind in "F16", "BF16":
+        assert error(make(case).write_folder(tmp_path, kind, shards=3), case) < TOLERANCES["f32"], kind
 
 
 @pytest.mark.parametrize("case", SCALED)
@@ -115,6 +105,23 @@ def test_gpt2_needs_no_prefix_and_ignores_its_saved_masks(tmp_path, case):
         ("gpt2-untied", "tie_word_embeddings"),
         ("gpt2-unscaled", "scale_attn_weights"),
         ("gpt2-scaled-by-layer", "scale_attn_by_inverse_layer_idx"),
+        *[("gemma2", key) for key in ["sliding_window", "attn_logit_softcapping", "final_logit_softcapping"]],
+        *[("gemma3", key) for key in ["sliding_window", "rope_local_base_freq", "rope_theta", "rope_scaling"]],
+        ("gemma2-scalar", "query_pre_attn_scalar"),
+        ("gemma3-pattern", "sliding_window_pattern"),
+        ("gemma3-pattern", "final_logit_softcapping"),
+        ("mistral", "sliding_window"),
+        ("mamba", "layer_norm_epsilon"),
+        ("falcon_mamba-epsilon", "mixer_rms_eps"),
+        ("mamba2", "layer_norm_epsilon"),
+        ("lfm2", "rope_theta"),
+        ("lfm2", "norm_eps"),
+        *[("granitehybrid", f"{what}_multiplier") for what in ["embedding", "attention", "residual"]],
+        ("granitehybrid", "logits_scaling"),
+        ("granitehybrid-rope", "position_embedding_type"),
+        ("qwen3moe", "norm_topk_prob"),
+        ("qwen3moe-window", "use_sliding_window"),
+        ("bert", "layer_norm_eps"),
     ],
 )
 def test_leaving_out_a_setting_misses_the_golden_logits(tmp_path, case, setting):
@@ -126,10 +133,32 @@ def test_leaving_out_a_setting_misses_the_golden_logits(tmp_path, case, setting)
     assert error(model.write_folder(tmp_path), case) > 10 * TOLERANCES["f32"]
 
 
-@pytest.mark.parametrize("case", ["llama-biased", "gpt2"])
+@pytest.mark.parametrize(
+    ("case", "changes"),
+    [
+        ("gemma2", {"sliding_window": WINDOW + 1}),
+        ("gemma2", {"attn_logit_softcapping": None}),
+        ("gemma2", {"hidden_activation": "silu"}),
+        ("falcon_mamba", {"model_type": "mamba"}),
+        ("mixtral", {"num_experts_per_tok": 3}),
+        ("bert", {"hidden_act": "silu"}),
+    ],
+    ids=str,
+)
+def test_changing_a_setting_misses_the_golden_logits(tmp_path, case, changes):
+    model = make(case)
+    model.config |= changes
+    assert error(model.write_folder(tmp_path), case) > 10 * TOLERANCES["f32"]
+
+
+@pytest.mark.parametrize(
+    "case", ["llama-biased", "gpt2", "gemma3-pattern", "mamba", "mamba2-biased", "lfm2-biased", "qwen3moe", "bert"]
+)
 def test_the_default_value_of_any_bias_or_norm_misses_the_golden_logits(tmp_path, case):
     tensors = make(case).tensors
-    for name in [name for name, values in tensors.items() if values.ndim == 1 and ".0." not in name]:
+    # One layer is enough. Without RoPE, a bias on the keys shifts all the scores of a query alike.
+    idle = re.compile(r"\.0\.|pooler|key\.bias")
+    for name in [name for name, values in tensors.items() if values.ndim == 1 and not idle.search(name)]:
         model = make(case)
         model.tensors[name] = np.full_like(tensors[name], name.endswith("weight"))
         assert error(model.write_folder(tmp_path), case) > 10 * TOLERANCES["f32"], name
@@ -144,14 +173,8 @@ def test_a_gguf_with_the_query_and_key_rows_of_a_folder_misses_the_golden_logits
 
 
 @pytest.mark.oracle
-@pytest.mark.parametrize("case", LOGITS)
+@pytest.mark.parametrize("case", CASES)
 def test_transformers_gives_the_golden_logits_and_all_the_others(tmp_path, case):
     expected = logits_by_transformers(make(case))
     assert distance(recorded_part(expected), golden(case)) < TOLERANCES["f32"]
     assert distance(logits(make(case).write_folder(tmp_path), TOKENS), expected) < TOLERANCES["f32"]
-
-
-@pytest.mark.oracle
-@pytest.mark.parametrize("case", ["llama", *SCALED])
-def test_transformers_reads_rope_parameters_alike(case):
-    assert distance(recorded_part(logits_by_transformers(respelled(case))), golden(case)) < TOLERANCES["f32"]

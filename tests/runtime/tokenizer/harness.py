@@ -61,7 +61,7 @@ def write_folder(folder, document, **other_files):
 
 
 def gguf_keys(document, pre=None):
-    """The tokenizer.ggml keys for a tokenizer.json: byte-level with `pre`, and otherwise WordPiece or SentencePiece."""
+    """The tokenizer.ggml keys for a tokenizer.json: byte-level with `pre`, or else WordPiece or SentencePiece."""
     ids = {**document["model"]["vocab"], **{entry["content"]: entry["id"] for entry in document["added_tokens"]}}
     tokens = sorted(ids, key=ids.get)
     types = [BYTE if not pre and token.startswith("<0x") and len(token) == 6 else NORMAL for token in tokens]

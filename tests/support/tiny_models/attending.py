@@ -101,7 +101,7 @@ def gpt2(seed=0, prefix="transformer.", **changes):
     """A checkpoint of the bare network, as the original GPT-2's is, has the prefix ""."""
     settings = {
         "n_layer": 2, "n_embd": 64, "n_head": 4, "n_positions": 512, "layer_norm_epsilon": 1e-3,
-        "activation_function": "gelu_new",
+        "n_ctx": 512, "activation_function": "gelu_new",
     }  # fmt: skip
     draft = Draft(seed, "GPT2LMHeadModel", "gpt2", settings | changes)
     config, width = draft.config, draft.width

@@ -98,7 +98,7 @@ def metadata(config):
         keys["rope.freq_base"] = float(rope["rope_theta"])
     if rope["rope_type"] in ("linear", "yarn"):
         keys |= {f"rope.scaling.{SCALING_KEYS[key]}": value for key, value in rope.items() if key in SCALING_KEYS}
-    if name in ("llama", "gemma2", "gemma3", "qwen3moe"):
+    if "head_dim" in config and name != "mamba2":
         keys["attention.key_length"] = keys["attention.value_length"] = head_size(config)
     if "ssm.conv_kernel" in keys:
         keys["ssm.inner_size"] = config.get("expand", config.get("mamba_expand")) * config["hidden_size"]
@@ -123,8 +123,6 @@ def metadata(config):
         keys |= {"context_length": 2**20, "feed_forward_length": 0, "attention.head_count": 0}
     if name == "mamba":
         keys["ssm.dt_b_c_rms"] = config["model_type"] == "falcon_mamba"
-        if config["time_step_rank"] == "auto":
-            keys["ssm.time_step_rank"] = -(-config["hidden_size"] // 16)
     return {"general.architecture": name} | {f"{name}.{key}": keys[key] for key in keys}
 
 

@@ -11,8 +11,7 @@ MAMBA = {
 
 def _mamba(draft):
     config, width = draft.config, draft.width
-    inner, size = config["expand"] * width, config["state_size"]
-    rank = -(-width // 16) if config["time_step_rank"] == "auto" else config["time_step_rank"]
+    inner, size, rank = config["expand"] * width, config["state_size"], config["time_step_rank"]
     for layer in draft.layers("backbone.layers"):
         draft.norm(f"{layer}.norm")
         draft.linear(f"{layer}.mixer.in_proj", 2 * inner, width, biased=config["use_bias"])

@@ -1,0 +1,24 @@
+"""Runs llama.cpp's converter on tiny folders, less their tokenizers: it takes only those of published models.
+
+python convert.py CONVERT_HF_TO_GGUF FOLDER...
+"""
+
+import runpy
+import sys
+from pathlib import Path
+
+if __name__ == "__main__":
+    script, *folders = (Path(argument).resolve() for argument in sys.argv[1:])
+    sys.path.insert(0, str(script.parent))
+    converter = runpy.run_path(str(script))["main"]
+    find_class = converter.__globals__["get_model_class"]
+
+    def without_tokenizer(*arguments, **options):
+        found = find_class(*arguments, **options)
+        found.set_vocab = lambda self: None
+        return found
+
+    converter.__globals__["get_model_class"] = without_tokenizer
+    for folder in folders:
+        sys.argv[1:] = [str(folder), "--outtype", "f32", "--outfile", f"{folder}.gguf"]
+        converter()

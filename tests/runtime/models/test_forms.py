@@ -1,0 +1,126 @@
+"""Whatever form a checkpoint has, and whoever wrote it, it gives the logits of its case."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from runtime.models.cases import CASES, FOLDER_ONLY, TOKENS, error, golden, make, recorded_part
+from runtime.models.forms import FORMS, in_form
+from runtime.models.golden import loaded_by_transformers, logits_by_transformers
+from runtime.models.harness import TOLERANCES, distance, logits
+
+from support import llama_cpp, run, tenon
+from support.model_files import write_gguf
+from support.tiny_models import FAMILIES
+
+# The converter does not read GPT-2's n_inner.
+CONVERTIBLE = [case for case in CASES if case not in FOLDER_ONLY and case != "gpt2-untied"]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_form_gives_the_golden_logits_and_no_warning(tmp_path, form):
+    folder = in_form(form).write_folder(tmp_path)
+    assert error(folder, FORMS[form][0]) < TOLERANCES["f32"]
+    assert tenon("plan", "-q", "-m", folder, "-dev", "CPU").stderr == ""
+
+
+@pytest.mark.parametrize("plugin", ["cpu-avx2", "reference"])
+def test_a_gguf_may_hold_the_experts_gate_and_up_as_one(tmp_path, plugin):
+    model = make("qwen3moe")
+    tensors = model.gguf_tensors()
+    for stem in "blk.0.ffn", "blk.1.ffn":
+        halves = [tensors.pop(f"{stem}_{half}_exps.weight") for half in ("gate", "up")]
+        tensors[f"{stem}_gate_up_exps.weight"] = np.concatenate(halves, axis=1)
+    assert (
+        error(write_gguf(tmp_path / "m.gguf", model.gguf_metadata(), tensors), "qwen3moe", plugin)
+        < TOLERANCES["f32"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("case", "metadata"),
+    [
+        ("gemma3-pattern", {"gemma3.attention.sliding_window_pattern": 2}),
+        ("gemma3-pattern", {"gemma3.attention.sliding_window_pattern": [True, False, True]}),
+        ("gemma2-scalar", {"gemma2.attention.scale": 40**-0.5}),
+        ("granitehybrid-rope", {"granitehybrid.rope.scaling.finetuned": True}),
+        ("qwen3moe-unnormalised", {"qwen3moe.expert_weights_norm": False}),
+    ],
+    ids=str,
+)
+def test_a_gguf_key_that_the_converter_leaves_out_is_honoured(tmp_path, case, metadata):
+    assert error(make(case).write_gguf(tmp_path / "model.gguf", metadata=metadata), case) < TOLERANCES["f32"]
+
+
+@pytest.mark.parametrize(("family", "layers"), [("gemma2", 46), ("gemma3", 62)])
+def test_a_gguf_with_the_layers_of_gemma_27b_has_its_attention_scale(tmp_path, family, layers):
+    model = FAMILIES[family](num_hidden_layers=layers, query_pre_attn_scalar=64 // 4)
+    found, expected = (
+        logits(path, TOKENS[:4]) for path in (model.write_gguf(tmp_path / "m.gguf"), model.write_folder(tmp_path))
+    )
+    assert distance(found, expected) < TOLERANCES["f32"]
+
+
+@pytest.mark.oracle
+@pytest.mark.parametrize("form", [form for form in FORMS if "multimodal" not in form])
+def test_transformers_reads_a_form_alike(form):
+    assert (
+        distance(recorded_part(logits_by_transformers(in_form(form))), golden(FORMS[form][0])) < TOLERANCES["f32"]
+    )
+
+
+@pytest.mark.oracle
+@pytest.mark.parametrize("original", [True, False])
+@pytest.mark.parametrize("case", [*FAMILIES, "mistral", "granitehybrid-dense"])
+def test_what_transformers_saves_gives_the_golden_logits(tmp_path, case, original):
+    loaded_by_transformers(make(case)).float().save_pretrained(tmp_path, save_original_format=original)
+    assert error(tmp_path, case) < TOLERANCES["f32"]
+
+
+@pytest.mark.oracle
+@pytest.mark.parametrize("original", [True, False])
+def test_a_multimodal_gemma3_from_transformers_gives_the_golden_logits(tmp_path, original):
+    from transformers import Gemma3Config, Gemma3ForConditionalGeneration
+
+    text = loaded_by_transformers(make("gemma3")).float()
+    vision = {
+        "hidden_size": 16,
+        "intermediate_size": 16,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+        "image_size": 32,
+    }
+    whole = Gemma3ForConditionalGeneration(
+        Gemma3Config(text_config=text.config, vision_config=vision, mm_tokens_per_image=4)
+    )
+    whole.model.language_model.load_state_dict(text.model.state_dict())
+    whole.float().save_pretrained(tmp_path, save_original_format=original)
+    assert error(tmp_path, "gemma3") < TOLERANCES["f32"]
+    assert tenon("plan", "-q", "-m", tmp_path, "-dev", "CPU").stderr == ""
+
+
+@pytest.fixture(scope="module")
+def converted(tmp_path_factory):
+    """A folder with a GGUF of each case, from llama.cpp's converter."""
+    folder = tmp_path_factory.mktemp("converted")
+    sources = [make(case).write_folder(folder / case) for case in CONVERTIBLE]
+    run(sys.executable, Path(__file__).with_name("convert.py"), llama_cpp("convert_hf_to_gguf.py"), *sources)
+    return folder
+
+
+@pytest.mark.oracle
+@pytest.mark.parametrize("case", CONVERTIBLE)
+def test_what_llama_cpp_converts_gives_the_golden_logits_and_is_what_the_tests_write(converted, case):
+    import gguf
+
+    path, model = converted / f"{case}.gguf", make(case)
+    assert error(path, case) < TOLERANCES["f32"]
+    assert tenon("plan", "-q", "-m", path, "-dev", "CPU").stderr == ""
+    reader = gguf.GGUFReader(path)
+    ours = model.gguf_metadata()
+    assert {key: reader.fields[key].contents() for key in ours} == {key: pytest.approx(ours[key]) for key in ours}
+    tensors = model.gguf_tensors()
+    assert {tensor.name for tensor in reader.tensors} == set(tensors)
+    for tensor in reader.tensors:
+        np.testing.assert_allclose(tensor.data, tensors[tensor.name], rtol=1e-5, strict=True, err_msg=tensor.name)
