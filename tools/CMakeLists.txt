@@ -7,6 +7,7 @@ add_executable(tenon-command
     check_task.c
     console.c
     devices.c
+    embed.c
     history.c
     idle_gpus.c
     inspect.c

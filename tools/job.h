@@ -88,6 +88,7 @@ void close_job(job *self);
 tn_status bench_command(job *self, tn_error *error);
 tn_status check_command(job *self, tn_error *error);
 tn_status devices_command(job *self, tn_error *error);
+tn_status embed_command(job *self, tn_error *error);
 tn_status inspect_command(job *self, tn_error *error);
 tn_status perplexity_command(job *self, tn_error *error);
 tn_status plan_command(job *self, tn_error *error);

@@ -11,6 +11,7 @@ static const struct command {
     const char *usage, *summary;
 } commands[] = {
     {"run", RUN, run_command, "-m MODEL (-p TEXT | -f FILE)", "Continue a prompt"},
+    {"embed", EMBED, embed_command, "-m MODEL (-p TEXT | -f FILE)", "Turn each line of a text into a vector"},
     {"pull", PULL, pull_command, "OWNER/REPO[:QUANT]", "Download a model from Hugging Face, and print its path"},
     {"devices", DEVICES, devices_command, "", "List the devices, and the verdict on each plugin"},
     {"check", CHECK, check_command, "[PLUGIN]",

@@ -1,6 +1,6 @@
 #include "options.h"
 
-#define COMPUTING (RUN | PERPLEXITY | BENCH | PLAN)
+#define COMPUTING (RUN | EMBED | PERPLEXITY | BENCH | PLAN)
 #define PLACING (COMPUTING | FROM_ENVIRONMENT)
 #define WITH_MODEL (COMPUTING | INSPECT | TOKENIZE)
 #define ALL (WITH_MODEL | DEVICES | PULL | CHECK)
@@ -21,11 +21,11 @@ const option option_table[] = {
     {"--offline", NULL, WITH_MODEL | PULL, FLAG, AT(offline), NULL, 0, 0,
      "use only what has been downloaded"},
 
-    {"-p, --prompt", "TEXT", RUN | TOKENIZE, TEXT, AT(prompt), NULL, 0, 0,
+    {"-p, --prompt", "TEXT", RUN | EMBED | TOKENIZE, TEXT, AT(prompt), NULL, 0, 0,
      "the text"},
-    {"-f, --file", "FILE", RUN | TOKENIZE | PERPLEXITY, TEXT, AT(file), NULL, 0, 0,
+    {"-f, --file", "FILE", RUN | EMBED | TOKENIZE | PERPLEXITY, TEXT, AT(file), NULL, 0, 0,
      "a file that holds the text; - is standard input"},
-    {"-e, --escape", NULL, RUN | TOKENIZE, FLAG, AT(escape), NULL, 0, 0,
+    {"-e, --escape", NULL, RUN | EMBED | TOKENIZE, FLAG, AT(escape), NULL, 0, 0,
      "read \\n, \\r, \\t and \\\\ in -p and -r as escapes"},
     {"--raw", NULL, RUN, FLAG, AT(raw), NULL, 0, 0,
      "the prompt is already formatted, and may spell control tokens"},
@@ -41,10 +41,21 @@ const option option_table[] = {
      "tokens of the prompt, after any BOS, that a shift keeps; -1 is all"},
     {"--no-bos", NULL, TOKENIZE, FLAG, AT(no_bos), NULL, 0, 0,
      "add no BOS or EOS token"},
-    {"--no-parse-special", NULL, TOKENIZE, FLAG, AT(no_parse_special), NULL, 0, 0,
+    {"--no-parse-special", NULL, TOKENIZE | EMBED, FLAG, AT(no_parse_special), NULL, 0, 0,
      "treat the spellings of control tokens as text"},
     {"--chunks", "K", PERPLEXITY, INTEGER, AT(chunks), "-1", -1, INT32_MAX,
      "the most chunks to score; -1 is all"},
+
+    {"--pooling", "KIND", EMBED, TEXT, AT(pooling), NULL, 0, 0,
+     "mean, cls, last, or none for a vector a token [the model's]"},
+    {"--embd-normalize", "N", EMBED, INTEGER, AT(norm_order), "2", -1, 1024,
+     "make this p-norm 1; 0 scales to 16-bit integers, and -1 not at all"},
+    {"--embd-output-format", "FORMAT", EMBED, TEXT, AT(format), NULL, 0, 0,
+     "raw, array or json [raw]"},
+    {"--embd-separator", "TEXT", EMBED, TEXT, AT(separator), NULL, 0, 0,
+     "what parts the texts [a line end]"},
+    {"-np, --parallel", "N", EMBED, INTEGER, AT(sequence_count), "32", 1, 4096,
+     "the most texts computed at once"},
 
     {"--shape", "NAME", BENCH | PLAN, TEXT, AT(shape), NULL, 0, 0,
      "random weights in place of a model: llama-3.2-1b, llama-2-7b, llama-3-8b"},
@@ -65,7 +76,7 @@ const option option_table[] = {
     {"-o, --output", "FORMAT", BENCH, TEXT, AT(format), "md", 0, 0,
      "md or json"},
 
-    {"-c, --ctx-size", "N", RUN | PLAN | FROM_ENVIRONMENT, INTEGER, AT(context_length), "0", 0, MOST_TOKENS,
+    {"-c, --ctx-size", "N", RUN | EMBED | PLAN | FROM_ENVIRONMENT, INTEGER, AT(context_length), "0", 0, MOST_TOKENS,
      "tokens in the context; 0 is what the model was trained for, if that fits"},
     {"-c, --ctx-size", "N", PERPLEXITY, INTEGER, AT(context_length), "512", 4, MOST_TOKENS,
      "tokens in a chunk; the second half is scored"},
@@ -79,7 +90,7 @@ const option option_table[] = {
      "how keys are stored: f32, f16, bf16, q8_0, q4_0, q4_1, q5_0, q5_1 or iq4_nl"},
     {"-ctv, --cache-type-v", "TYPE", PLACING, TEXT, AT(value_type), "f16", 0, 0,
      "how values are stored"},
-    {"-t, --threads", "N", RUN | PERPLEXITY | PLAN | FROM_ENVIRONMENT, INTEGER, AT(threads), "0", -1, 1024,
+    {"-t, --threads", "N", RUN | EMBED | PERPLEXITY | PLAN | FROM_ENVIRONMENT, INTEGER, AT(threads), "0", -1, 1024,
      "CPU threads; 0 is one for each core that may be used"},
     {"-t, --threads", "N,...", BENCH | FROM_ENVIRONMENT, INTEGERS, AT(thread_counts), "0", 0, 1024,
      "CPU threads; 0 is one for each core that may be used"},
@@ -164,7 +175,8 @@ const option option_table[] = {
      "ignored: attention is always tiled"},
     {"-no-cnv, --no-conversation, --no-display-prompt", NULL, RUN, FLAG, AT(ignored_flag), NULL, 0, 0,
      "ignored: a prompt is always just continued, and never echoed"},
-    {"--json", NULL, DEVICES | INSPECT | TOKENIZE | PERPLEXITY | BENCH | CHECK | PLAN, FLAG, AT(json), NULL, 0, 0,
+    {"--json", NULL, DEVICES | EMBED | INSPECT | TOKENIZE | PERPLEXITY | BENCH | CHECK | PLAN, FLAG, AT(json),
+     NULL, 0, 0,
      "print the result as JSON"},
     {"-v, --verbose", NULL, ALL, FLAG, AT(verbose), NULL, 0, 0,
      "say more"},

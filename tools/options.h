@@ -16,6 +16,7 @@ enum {
     PULL = 1 << 6,
     PLAN = 1 << 7,
     CHECK = 1 << 8,
+    EMBED = 1 << 9,
     FROM_ENVIRONMENT = 1 << 30, /* of an option: TENON_ and any of its names, in capitals, gives its default */
 };
 
@@ -39,6 +40,8 @@ typedef struct options {
     const char *prompt, *file;
     const char *devices, *key_type, *value_type;
     const char *shape, *type, *save, *format;
+    const char *pooling, *separator;
+    int64_t norm_order;
     const char *cpu_variant, *trace, *filter, *prompt_cache;
     text_list plugin_folders, plugins, disabled_plugins, stops, biases;
     int64_t time_limit;

@@ -4,7 +4,7 @@ import pytest
 
 from support import TENON, run, tenon
 
-COMMANDS = ["run", "tokenize", "inspect", "perplexity", "bench", "pull"]
+COMMANDS = ["run", "embed", "tokenize", "inspect", "perplexity", "bench", "pull"]
 
 
 @pytest.mark.parametrize(
@@ -30,6 +30,10 @@ COMMANDS = ["run", "tokenize", "inspect", "perplexity", "bench", "pull"]
         ("run -m MODEL -p a -l 261+1", "no token 261"),
         ("run -m MODEL -p a --stop=", "empty"),
         ("run -m MODEL -p a -hff a.gguf", "-hf"),
+        ("embed -m MODEL", "-p TEXT"),
+        ("embed -m MODEL -p a --pooling rank", "none, mean, cls, last"),
+        ("embed -m MODEL -p a --embd-output-format xml", '"xml"'),
+        ("embed -m MODEL -p a --embd-separator=", "empty"),
         ("tokenize -m MODEL", "-p TEXT"),
         ("tokenize -m MODEL -p a --temp 0", "--temp"),
         ("inspect", "-m PATH"),

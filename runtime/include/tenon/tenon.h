@@ -3,6 +3,7 @@
 #define TENON_TENON_H
 
 #include <tenon/context.h>
+#include <tenon/embedding.h>
 #include <tenon/engine.h>
 #include <tenon/hub.h>
 #include <tenon/model.h>

@@ -31,6 +31,10 @@ TOKENS = random_tokens(320)
 POSITIONS = [1, 100, 256, 319]
 COLUMNS = slice(None, None, 13)
 
+# Each of its bytes is a token. These families have its final hidden states recorded too.
+TEXT = "".join(chr(48 + token % 43) for token in TOKENS).replace("<", " ")
+WITH_STATES = ["bert", "gemma2", "granitehybrid"]
+
 # With heads of 16 and a base of 1000, each scaling leaves some pairs alone, slows some fully, and blends the rest.
 LINEAR = {"rope_type": "linear", "factor": 4.0}
 LLAMA3 = {

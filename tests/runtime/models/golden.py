@@ -9,7 +9,7 @@ import tempfile
 from typing import Any
 
 import numpy as np
-from runtime.models.cases import CASES, GOLDEN, TOKENS, make, recorded_part
+from runtime.models.cases import CASES, GOLDEN, TEXT, TOKENS, WITH_STATES, make, recorded_part
 
 from support.tiny_models import BLOCKS, random_blocks, random_bytes
 
@@ -54,10 +54,18 @@ def logits_by_transformers(model: Any) -> Any:
     return loaded_by_transformers(model)(torch.tensor([TOKENS]))[0][0].numpy()
 
 
+def states_by_transformers(model: Any) -> Any:
+    import torch
+
+    return loaded_by_transformers(model).base_model(torch.tensor([list(TEXT.encode())]))[0][0].numpy()
+
+
 def main() -> None:
     entries = [f'"{kind}": "{decoded_by_gguf(kind)}"' for kind in ["F16", "BF16", *BLOCKS]]
-    for case in CASES:
-        rows = recorded_part(logits_by_transformers(make(case))).round(5).tolist()
+    results = {case: logits_by_transformers(make(case)) for case in CASES}
+    results |= {f"{case}-states": states_by_transformers(make(case)) for case in WITH_STATES}
+    for case, result in results.items():
+        rows = recorded_part(result).round(5).tolist()
         entries.append(f'"{case}": [\n' + ",\n".join(json.dumps(row, separators=(",", ":")) for row in rows) + "]")
     GOLDEN.write_text("{\n" + ",\n".join(entries) + "\n}\n")
 
