@@ -142,7 +142,7 @@ const option option_table[] = {
     {"--quick", NULL, CHECK, FLAG, AT(quick), NULL, 0, 0,
      "a seeded subset that still covers every op and type"},
     {"--filter", "TEXT", CHECK, TEXT, AT(filter), NULL, 0, 0,
-     "only the cases whose name holds this text"},
+     "only the cases whose name holds this text, or one of A,B; !TEXT leaves cases out"},
     {"--timeout", "SECONDS", CHECK, INTEGER, AT(time_limit), "60", 1, 86400,
      "a case that takes longer has hung"},
 

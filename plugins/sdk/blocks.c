@@ -83,6 +83,19 @@ static inline void block_IQ4_NL(const uint8_t *restrict block, float *restrict t
         to[i] = scale * (float)tn_iq4_levels[quants[i]];
 }
 
+static const int8_t fp4_levels[16] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+
+/* exponent:1 nibbles:16. The levels are doubled, so the scale is half of 2^(exponent - 127). */
+static inline void block_MXFP4(const uint8_t *restrict block, float *restrict to) {
+    uint8_t quants[32];
+    unpack32(block + 1, NULL, quants);
+    uint32_t bits = block[0] < 2 ? 0x00200000u << block[0] : (block[0] - 1u) << 23;
+    float scale;
+    memcpy(&scale, &bits, sizeof scale);
+    for (int i = 0; i < 32; i++)
+        to[i] = scale * (float)fp4_levels[quants[i]];
+}
+
 /* Eight groups of 32, each with a 6-bit multiplier for the scale and one for the minimum. Those of groups 0 to 3
  * are the low 6 bits of bytes 0-3 and 4-7 of `sixes`; those of groups 4 to 7 are the nibbles of bytes 8-11 below
  * the top 2 bits of those same bytes. Groups 2j and 2j + 1 share 32 bytes of nibbles, and bit g of fifths[i]
@@ -127,7 +140,8 @@ static inline void block_Q6_K(const uint8_t *restrict block, float *restrict to)
     }
 }
 
-#define DECODED_TYPES(X) X(F16) X(BF16) X(Q4_0) X(Q4_1) X(Q5_0) X(Q5_1) X(Q8_0) X(Q4_K) X(Q5_K) X(Q6_K) X(IQ4_NL)
+#define DECODED_TYPES(X)                                                                                           \
+    X(F16) X(BF16) X(Q4_0) X(Q4_1) X(Q5_0) X(Q5_1) X(Q8_0) X(Q4_K) X(Q5_K) X(Q6_K) X(IQ4_NL) X(MXFP4)
 
 #define DEFINE_DECODER(name)                                                                                       \
     static void decode_##name(const void *from, float *to, size_t count) {                                         \

@@ -8,7 +8,7 @@
 #include "conformance/data.h"
 
 #define TN__MAX_STEPS 12
-#define TN__MAX_SEQUENCES 32
+#define TN__MAX_SEQUENCES 64
 
 typedef struct tn__trial tn__trial;
 
@@ -27,6 +27,7 @@ typedef struct tn__case {
     uint32_t choice; /* ACTIVATION, PAIRING or SHARING */
     bool extra;      /* a bias, a factor, one row for b, a SCALE, a row for each expert, or rates[H, Z] */
     bool exposed;    /* the intermediates of a chain are outputs too */
+    bool mixed;      /* the last of the products that share an input has another type */
     float cap;
     uint32_t head_count, head_size, value_size, pair_count, page_length, state_size;
     uint32_t expert_count, chosen_count;

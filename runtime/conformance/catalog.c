@@ -35,6 +35,36 @@
     KIND(label "-up-to-64", each, __VA_ARGS__, .bound = 64, TN__STEPS(35, 2)), \
     KIND(label "-up-to-512", each, __VA_ARGS__, .bound = 512, TN__STEPS(131, 1))
 
+/* Cases with the depths of real models, for kernels that are tuned to a range of tokens. */
+#define BIG(label, each, ...) LARGE("big-" label, each, __VA_ARGS__)
+#define EVERY_BOUND(label, each, ...) \
+    BIG(label "-up-to-1", each, __VA_ARGS__, TN__STEPS(1, 1)), \
+    BIG(label "-up-to-8", each, __VA_ARGS__, TN__STEPS(8, 2, 3)), \
+    BIG(label "-up-to-16", each, __VA_ARGS__, TN__STEPS(9, 16, 4)), \
+    BIG(label "-up-to-32", each, __VA_ARGS__, TN__STEPS(17, 32)), \
+    BIG(label "-up-to-64", each, __VA_ARGS__, TN__STEPS(41, 64, 7)), \
+    BIG(label "-up-to-128", each, __VA_ARGS__, .bound = 128, TN__STEPS(97)), \
+    BIG(label "-up-to-512", each, __VA_ARGS__, .bound = 512, TN__STEPS(275, 20))
+
+#define PRODUCT(depth, rows) .op = TN_OP_MATMUL, .width = (depth), .height = (rows), .pattern = TN__SIGNS
+#define ROUTED(depth, rows) .op = TN_OP_ROUTED_MATMUL, .width = (depth), .height = (rows), .pattern = TN__SIGNS
+#define ATTENDING(...) .op = TN_OP_ATTENTION, HEADS(__VA_ARGS__), .page_length = 32
+#define IN_F16 .type = TN_TYPE_F16, .value_type = TN_TYPE_F16
+
+#define GROUP(size, group) \
+    EACH_BOUND(BIG, "heads-of-" #size "-by-" #group, 0, ATTENDING(2, group, size), IN_F16, .past = 70, \
+               .sequence_count = 3), \
+    BIG("heads-of-" #size "-by-" #group "-at-8192", 0, ATTENDING(2, group, size), IN_F16, .past = 8191, TN__STEPS(1, 1))
+
+#define HEAD_SIZE(size) \
+    GROUP(size, 1), GROUP(size, 4), GROUP(size, 7), GROUP(size, 8), \
+    EACH_BOUND(BIG, "heads-of-" #size, CACHES, ATTENDING(2, 2, size), .pattern = TN__SIGNS, .past = 70, \
+               .sequence_count = 2), \
+    EACH_BOUND(BIG, "heads-of-" #size "-window", 0, ATTENDING(1, 4, size), IN_F16, .past = 1100, .window = 150, \
+               .cap = 3, .sequence_count = 3), \
+    EACH_BOUND(BIG, "heads-of-" #size "-stale", 0, ATTENDING(1, 4, size), IN_F16, .past = 300, .stale = true, \
+               .sequence_count = 3)
+
 #define WRITING(name) \
     ROW("paged", TYPES, .op = (name), HEADS(2, 0, 64), .page_length = 32, ALL_COUNTS), \
     ROW("paged-one-token", TYPES, .op = (name), HEADS(3, 0, 96), .page_length = 16, ONE_TOKEN), \
@@ -108,6 +138,12 @@ const tn__row tn__checked_rows[] = {
     EACH_BOUND(ROW, "tiles", TYPES, .op = TN_OP_MATMUL, .width = 256, .height = 48, .extra = true),
     EACH_BOUND(LARGE, "many-tiles", TYPES, .op = TN_OP_MATMUL, .width = 2304, .height = 272, .pattern = TN__SIGNS),
     LARGE("full", TYPES, .op = TN_OP_MATMUL, .width = 256, .height = 128, .pattern = TN__SIGNS, TN__STEPS(512)),
+    EVERY_BOUND("576x203", TYPES, PRODUCT(576, 203), .extra = true),
+    EVERY_BOUND("768x384", TYPES, .op = TN_OP_MATMUL, .width = 768, .height = 384),
+    EVERY_BOUND("4096x128", TYPES, PRODUCT(4096, 128)),
+    EVERY_BOUND("11008x48", TYPES, PRODUCT(11008, 48)),
+    EACH_BOUND(BIG, "4096x4096", 0, PRODUCT(4096, 4096), .type = TN_TYPE_Q4_0),
+    EACH_BOUND(BIG, "256x32003", 0, PRODUCT(256, 32003), .type = TN_TYPE_Q6_K),
 
     ELEMENTWISE(TN_OP_ADD),
     ELEMENTWISE(TN_OP_MUL),
@@ -167,6 +203,16 @@ const tn__row tn__checked_rows[] = {
         .sequence_count = 32, .bound = 64, TN__STEPS(32, 40)),
     LARGE("32-sequences-past-2048", 0, .op = TN_OP_ATTENTION, F16_CACHES, HEADS(1, 4, 64), .past = 2100,
           .sequence_count = 32, .bound = 512, TN__STEPS(32, 90)),
+    HEAD_SIZE(64),
+    HEAD_SIZE(128),
+    HEAD_SIZE(256),
+    BIG("at-8192", CACHES, ATTENDING(1, 4, 128), .pattern = TN__SIGNS, .past = 8191, TN__STEPS(1, 1)),
+    BIG("window-at-8192", 0, ATTENDING(2, 2, 256), IN_F16, .past = 8191, .window = 4096, .cap = 5, TN__STEPS(1, 1)),
+    BIG("32-heads", 0, ATTENDING(32, 1, 128), IN_F16, .past = 600, TN__STEPS(1, 1)),
+    BIG("16-sequences-at-8192", 0, ATTENDING(1, 4, 128), IN_F16, .past = 8191, .sequence_count = 16, TN__STEPS(16, 7)),
+    BIG("64-sequences", 0, ATTENDING(8, 4, 128), IN_F16, .past = 150, .sequence_count = 64, TN__STEPS(64, 37)),
+    BIG("full", 0, ATTENDING(1, 4, 128), IN_F16, TN__STEPS(512)),
+    BIG("full-and-ragged", 0, ATTENDING(1, 4, 128), IN_F16, .past = 200, .sequence_count = 9, TN__STEPS(512)),
 
     ROW("round", 0, .op = TN_OP_ROUTE, EXPERTS(64, 8), ALL_COUNTS),
     ROW("one-expert", 0, .op = TN_OP_ROUTE, EXPERTS(1, 1), ONE_TOKEN),
@@ -199,6 +245,8 @@ const tn__row tn__checked_rows[] = {
                .extra = true, .pattern = TN__SIGNS),
     EACH_BOUND(LARGE, "many-tiles", TYPES, .op = TN_OP_ROUTED_MATMUL, EXPERTS(3, 2), .width = 1280, .height = 144,
                .pattern = TN__SIGNS),
+    EVERY_BOUND("8-experts", TYPES, ROUTED(2048, 128), EXPERTS(8, 2)),
+    EVERY_BOUND("32-experts", TYPES, ROUTED(576, 40), EXPERTS(32, 4), .extra = true),
 
     ROW("round", 0, .op = TN_OP_CAUSAL_CONV, .width = 256, .height = 4, ALL_COUNTS),
     ROW("ragged", 0, .op = TN_OP_CAUSAL_CONV, .width = 67, .height = 4, .sequence_count = 5, ALL_COUNTS),
@@ -282,6 +330,18 @@ const tn__row tn__checked_rows[] = {
                .pair_count = 128, .choice = TN_PAIRING_HALVES, .cap = 2, .window = 40),
     EACH_BOUND(LARGE, "mamba", 0, .chain = tn__chain_mamba, .type = TN_TYPE_F16, MAMBA),
     EACH_BOUND(LARGE, "mamba2", 0, .chain = tn__chain_mamba2, .type = TN_TYPE_F16, MAMBA2),
+    ROW("projections", TYPES, .chain = tn__chain_projections, .width = 256, HEADS(1, 3, 24), .mixed = true, FEW_COUNTS),
+    ROW("gate", TYPES, .chain = tn__chain_gate, .width = 256, .height = 40, .mixed = true, FEW_COUNTS),
+    EVERY_BOUND("projections", TYPES, .chain = tn__chain_projections, .width = 576, HEADS(1, 3, 64), .extra = true),
+    EVERY_BOUND("mixed-projections", TYPES, .chain = tn__chain_projections, .width = 1024, HEADS(1, 2, 128),
+                .mixed = true),
+    EVERY_BOUND("gate", TYPES, .chain = tn__chain_gate, .width = 1024, .height = 256),
+    EACH_BOUND(BIG, "deep-gate", TYPES, .chain = tn__chain_gate, .width = 4096, .height = 72,
+               .choice = TN_ACTIVATION_GELU_TANH),
+    EVERY_BOUND("residual", TYPES, .chain = tn__chain_residual, .width = 2816, .height = 144, .pattern = TN__SIGNS,
+                .extra = true),
+    EVERY_BOUND("mixed-attention", 0, .chain = tn__chain_attention, .type = TN_TYPE_Q4_K, .value_type = TN_TYPE_F16,
+                .width = 1024, HEADS(2, 2, 128), .page_length = 32, .pair_count = 64, .sequence_count = 4, .mixed = true),
     DELIVERED("experts-in-place", TYPES, TN__IN_PLACE, .chain = tn__chain_experts, EXPERTS(4, 2), .width = 256,
               .height = 256, TN__STEPS(5, 1)),
     DELIVERED("gated-streamed", TYPES, TN__STREAMED, .chain = tn__chain_hidden, .width = 256, .height = 256,

@@ -14,13 +14,52 @@ static void add_residual(tn__trial *trial, tn_value_id x, tn_value_id change) {
     output(trial, ADD(TN_OP_ADD, x, change), "result");
 }
 
+static tn_value_id last_linear(tn__trial *trial, tn_value_id x, uint32_t height) {
+    const tn__case *spec = &trial->spec;
+    tn_type type = !spec->mixed ? spec->type : spec->type == TN_TYPE_Q6_K ? TN_TYPE_Q8_0 : TN_TYPE_Q6_K;
+    tn_value_id matrix = typed_weight(trial, type, DIMS(height, spec->width));
+    return ADD(TN_OP_MATMUL, x, matrix, bias(trial, height));
+}
+
+/* Its result is all of one magnitude, so the products that read it are held to the tighter tolerance. */
+static tn_value_id normed_signs(tn__trial *trial) {
+    tn_value_id x = reals(trial, TN__TOKENS, trial->spec.width, TN__SCALED_SIGNS, 1);
+    tn_value_id gain = constants(trial, TN__SIGNS, 1, DIMS(trial->spec.width));
+    tn_value_id normed = tn_builder_add(trial->builder, TN_OP_RMS_NORM, IDS(x, gain), TN_NO_VALUE,
+                                        LIST(tn_attribute, REAL(EPSILON, 1e-5)));
+    if (normed < TN__MAX_VALUES)
+        trial->slots[normed].content.pattern = TN__SIGNS;
+    return normed;
+}
+
+void tn__chain_projections(tn__trial *trial) {
+    const tn__case *spec = &trial->spec;
+    uint32_t height = spec->head_count * spec->head_size;
+    tn_value_id normed = normed_signs(trial);
+    output(trial, linear(trial, normed, spec->width, spec->group * height), "queries");
+    output(trial, linear(trial, normed, spec->width, height), "keys");
+    output(trial, last_linear(trial, normed, height), "values");
+}
+
+void tn__chain_gate(tn__trial *trial) {
+    const tn__case *spec = &trial->spec;
+    tn_value_id normed = normed_signs(trial), gate = linear(trial, normed, spec->width, spec->height);
+    output(trial, activate(trial, gate, last_linear(trial, normed, spec->height)), "hidden");
+}
+
+void tn__chain_residual(tn__trial *trial) {
+    const tn__case *spec = &trial->spec;
+    tn_value_id x = reals(trial, TN__TOKENS, spec->height, TN__EVEN, 1);
+    add_residual(trial, x, linear(trial, tokens(trial, spec->width), spec->width, spec->height));
+}
+
 void tn__chain_attention(tn__trial *trial) {
     const tn__case *spec = &trial->spec;
     uint32_t heads = spec->head_count * spec->group;
     tn_value_id x = tokens(trial, spec->width), normed = first_norm(trial, x);
     tn_value_id queries = inner(trial, linear(trial, normed, spec->width, heads * spec->head_size), "queries");
     tn_value_id keys = inner(trial, linear(trial, normed, spec->width, spec->head_count * spec->head_size), "keys");
-    tn_value_id values = linear(trial, normed, spec->width, spec->head_count * spec->value_size);
+    tn_value_id values = last_linear(trial, normed, spec->head_count * spec->value_size);
     if (spec->cap > 0) {
         queries = norm(trial, TN_OP_RMS_NORM, queries, spec->head_size);
         keys = norm(trial, TN_OP_RMS_NORM, keys, spec->head_size);

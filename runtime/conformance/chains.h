@@ -5,6 +5,12 @@
 
 #include "conformance/trial.h"
 
+/* Pieces of a layer, short enough to keep the tolerance of one product: norm, queries, keys and values; norm and a
+ * gated activation of `height`; a product and residual. With `extra` the products have biases. */
+void tn__chain_projections(tn__trial *trial);
+void tn__chain_gate(tn__trial *trial);
+void tn__chain_residual(tn__trial *trial);
+
 /* Norm, queries, keys and values, RoPE if there are pairs, scatter, attention, output and residual. With `extra`,
  * as in the next two, the norm is a LAYER_NORM and all has a bias. With a cap, the queries, the keys and
  * the output are normalised too. */

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <tenon/half.h>
 
-/* A block is random bytes, but for its F16 scales. */
+/* A block is random bytes, but for its F16 scales or its exponent. */
 static const struct recipe {
     tn_type type;
     uint32_t scale_at;
@@ -15,7 +15,7 @@ static const struct recipe {
     {TN_TYPE_Q5_0, 0, 9.2f, 0, 0, 0},     {TN_TYPE_Q5_1, 0, 9.2f, -15.5f, 0, 0},
     {TN_TYPE_Q8_0, 0, 74, 0, 0, 0},       {TN_TYPE_Q4_K, 0, 260, 7.5f, 4, 12},
     {TN_TYPE_Q5_K, 0, 530, 15.5f, 4, 12}, {TN_TYPE_Q6_K, 208, 1370, 0, 192, 16},
-    {TN_TYPE_IQ4_NL, 0, 67, 0, 0, 0},
+    {TN_TYPE_IQ4_NL, 0, 67, 0, 0, 0},     {TN_TYPE_MXFP4, 0, 5.85f, 0, 0, 0},
 };
 
 #define ANY_OP 0
@@ -31,7 +31,7 @@ static const struct tolerance {
     double signs_limit; /* for inputs of one magnitude, which leave only the rounding of weights */
 } tolerances[] = {
     {TN_OP_MATMUL, BLOCKS, 3e-2, 4e-3},           {TN_OP_MATMUL, TN_TYPE_BF16, 1.2e-2, 4e-3},
-    {TN_OP_MATMUL, ANY_TYPE, 4e-3, 4e-3},         {TN_OP_ATTENTION, BLOCKS, 6e-2, 6e-2},
+    {TN_OP_MATMUL, ANY_TYPE, 4e-3, 4e-3},         {TN_OP_ATTENTION, BLOCKS, 6e-2, 6e-3},
     {TN_OP_ATTENTION, TN_TYPE_BF16, 3e-2, 3e-2},  {TN_OP_ATTENTION, ANY_TYPE, 6e-3, 6e-3},
     {TN_OP_RMS_NORM, ANY_TYPE, 1e-4, 1e-4},       {TN_OP_LAYER_NORM, ANY_TYPE, 2e-4, 2e-4},
     {TN_OP_ACTIVATE, ANY_TYPE, 1e-4, 1e-4},       {TN_OP_ROPE, ANY_TYPE, 2e-4, 2e-4},
@@ -83,6 +83,8 @@ static float make_real(uint64_t *state, tn__pattern pattern, uint64_t row) {
     switch (pattern) {
     case TN__SIGNS:
         return even < 0 ? -1 : 1;
+    case TN__SCALED_SIGNS:
+        return (even < 0 ? -0.25f : 0.25f) * (float)(2 + row % 11);
     case TN__EXTREME:
         return row % 2 ? -1 : 1;
     case TN__WIDE:
@@ -110,6 +112,10 @@ static void make_block(uint64_t *state, const struct recipe *recipe, bool extrem
     if (extreme)
         memset(block + recipe->multipliers_at, multiplier_ends[row / 4 % 3], recipe->multiplier_bytes);
     float scale = magnitude / recipe->spread * (0.75f + (float)tn__random_below(state, 512) / 1024);
+    if (recipe->type == TN_TYPE_MXFP4) {
+        block[0] = (uint8_t)(128 + ilogbf(scale) + (int)tn__random_below(state, 2));
+        return;
+    }
     if (!extreme && recipe->minimum_ratio == 0 && tn__random_below(state, 2))
         scale = -scale;
     uint16_t halves[] = {tn_f32_to_f16(scale), tn_f32_to_f16(scale * recipe->minimum_ratio)};

@@ -6,15 +6,16 @@
 #include <tenon/graph.h>
 
 typedef enum tn__pattern {
-    TN__EVEN,    /* spread evenly, with a mean of 0 */
-    TN__SIGNS,   /* of one magnitude, which rounding to 8 bits keeps */
-    TN__EXTREME, /* each row all of one value; in blocks, the ends of the quants' range */
-    TN__WIDE,    /* up to 200 in magnitude, where a careless exp() overflows */
-    TN__TINY,    /* so small that EPSILON counts */
-    TN__SHIFTED, /* with a mean far larger than the spread */
-    TN__COARSE,  /* of a few values, so that there are ties */
-    TN__RATES,   /* from -10 to -0.01 */
-    TN__STALE,   /* NaN and infinity */
+    TN__EVEN,         /* spread evenly, with a mean of 0 */
+    TN__SIGNS,        /* of one magnitude, which rounding to 8 bits keeps */
+    TN__SCALED_SIGNS, /* likewise, but neighbouring rows differ in it */
+    TN__EXTREME,      /* each row all of one value; in blocks, the ends of the quants' range */
+    TN__WIDE,         /* up to 200 in magnitude, where a careless exp() overflows */
+    TN__TINY,         /* so small that EPSILON counts */
+    TN__SHIFTED,      /* with a mean far larger than the spread */
+    TN__COARSE,       /* of a few values, so that there are ties */
+    TN__RATES,        /* from -10 to -0.01 */
+    TN__STALE,        /* NaN and infinity */
 } tn__pattern;
 
 /* From 0 to `limit` - 1. Any state is a seed. */

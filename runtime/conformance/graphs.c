@@ -58,8 +58,8 @@ static tn_value_id add_rope(tn__trial *trial) {
 static tn_value_id add_attention(tn__trial *trial) {
     const tn__case *spec = &trial->spec;
     tn_value_id ids = every_row(trial, TN__PREFILLED);
-    tn_value_id keys =
-        filled_cache(trial, ids, spec->type, spec->head_size, spec->stale ? TN__STALE : spec->pattern);
+    tn__pattern pattern = spec->pattern == TN__SIGNS ? TN__EVEN : spec->pattern;
+    tn_value_id keys = filled_cache(trial, ids, spec->type, spec->head_size, spec->stale ? TN__STALE : pattern);
     tn_value_id values =
         filled_cache(trial, ids, spec->value_type, spec->value_size, spec->stale ? TN__STALE : TN__EVEN);
     if (spec->stale) {

@@ -46,10 +46,14 @@ static inline tn_value_id bias(tn__trial *trial, uint32_t width) {
 }
 
 /* Scaled so that a product is as large as its input. */
-static inline tn_value_id weight(tn__trial *trial, const uint64_t *dims, uint32_t rank) {
+static inline tn_value_id typed_weight(tn__trial *trial, tn_type type, const uint64_t *dims, uint32_t rank) {
     tn__content content = {.pattern = trial->spec.pattern == TN__EXTREME ? TN__EXTREME : TN__EVEN,
                            .magnitude = 1 / sqrtf((float)dims[rank - 1])};
-    return tn__declare(trial, TN_VALUE_WEIGHT, trial->spec.type, 0, dims, rank, content);
+    return tn__declare(trial, TN_VALUE_WEIGHT, type, 0, dims, rank, content);
+}
+
+static inline tn_value_id weight(tn__trial *trial, const uint64_t *dims, uint32_t rank) {
+    return typed_weight(trial, trial->spec.type, dims, rank);
 }
 
 static inline tn_value_id output(tn__trial *trial, tn_value_id id, const char *name) {

@@ -46,9 +46,24 @@ static tn_status can_build(const tn__target *target, const tn__row *row, tn_type
     return status == TN_ERROR_UNSUPPORTED || (status == TN_ERROR_INVALID && type != TN_TYPE_F32) ? TN_OK : status;
 }
 
+static bool passes(const char *name, const char *filter) {
+    bool any_wanted = false, wanted = false;
+    for (size_t length; filter && *filter; filter += length + (filter[length] == ',')) {
+        length = strcspn(filter, ",");
+        bool excludes = *filter == '!', found = false;
+        for (const char *at = name; *at && !found; at++)
+            found = strncasecmp(at, filter + excludes, length - excludes) == 0;
+        if (excludes && found)
+            return false;
+        any_wanted |= !excludes;
+        wanted |= found;
+    }
+    return wanted || !any_wanted;
+}
+
 static tn_status add(tn_check *check, const entry *item, const char *filter, tn_error *error) {
     enum { CHUNK = 256 };
-    if (filter && !strcasestr(item->name, filter))
+    if (!passes(item->name, filter))
         return TN_OK;
     if (check->count % CHUNK == 0) {
         entry *grown = realloc(check->entries, (check->count + CHUNK) * sizeof *grown);
@@ -81,14 +96,15 @@ static tn_status list_row(tn_check *check, const tn__row *row, const char *filte
     bool support = check->suite == TN_CHECK_SUPPORT;
     uint64_t random = (uint64_t)(row - (check->suite == TN_CHECK_SPEED ? tn__timed_rows : tn__checked_rows));
     for (size_t i = 0; i < (row->each ? TYPE_COUNT : 1); i++) {
-        entry item = {.row = row, .type = all_types[i]};
+        entry item = {.row = row, .type = row->each ? all_types[i] : row->spec.type};
         if (check->suite == TN_CHECK_QUICK && !is_first_of_op(row) &&
             (row->large || tn__random_below(&random, 6) != 0))
             continue;
         snprintf(item.name, sizeof item.name, "%s/%s%s%s", row->spec.op ? tn_op_name(row->spec.op) : "chain",
                  tn_type_describe(item.type).name, support ? "" : "/", support ? "" : row->label);
-        bool defined;
-        TN_TRY(can_build(support ? NULL : &check->reference, row, item.type, &defined, error));
+        bool defined = passes(item.name, filter);
+        if (defined)
+            TN_TRY(can_build(support ? NULL : &check->reference, row, item.type, &defined, error));
         if (defined)
             TN_TRY(add(check, &item, filter, error));
     }

@@ -92,6 +92,13 @@ static void shape_q6_k(uint8_t *block) {
     store_half(scale, vary(DEVIATION / SPREAD(64) / 12.7f, scale[0]));
 }
 
+/* Block: an exponent, nibbles whose levels have a deviation of 5.85. Three scales in four are 2^-8, the rest half.
+ */
+static void shape_mxfp4(uint8_t *run, size_t bytes, size_t block_bytes) {
+    for (uint8_t *block = run; block < run + bytes; block += block_bytes)
+        block[0] = block[0] % 4 ? 120 : 119;
+}
+
 static void make_run(const tn__random_tensor *tensor, tn_type_info type, uint64_t offset, size_t bytes,
                      uint64_t *words) {
     size_t word_count = (bytes + 7) / 8;
@@ -133,6 +140,9 @@ static void make_run(const tn__random_tensor *tensor, tn_type_info type, uint64_
         break;
     case TN_TYPE_Q6_K:
         shape_q6_k(run);
+        break;
+    case TN_TYPE_MXFP4:
+        shape_mxfp4(run, bytes, type.block_bytes);
         break;
     default:
         break;

@@ -52,6 +52,7 @@ static const type_mix mixes[] = {
     {"Q5_K_S", NULL, 16, TN_TYPE_Q5_K, TN_TYPE_Q6_K, UNIFORM},
     {"Q5_K_M", "Q5_K", 17, TN_TYPE_Q5_K, TN_TYPE_Q6_K, SPREAD_IN_Q6_K},
     {"Q6_K", NULL, 18, TN_TYPE_Q6_K, TN_TYPE_Q6_K, UNIFORM},
+    {"MXFP4", NULL, 38, TN_TYPE_MXFP4, TN_TYPE_Q8_0, UNIFORM},
 };
 
 static bool is_called(const char *name, const char *wanted) {

@@ -186,7 +186,7 @@ def test_metadata_that_cannot_be_followed_is_explained(tmp_path, metadata, words
     assert_refused(llama().write_gguf(tmp_path / "model.gguf", metadata=metadata), *words)
 
 
-@pytest.mark.parametrize(("kind", "size", "words"), [(200, 4096, ["200"]), ("MXFP4", 96 * 2 * 17, ["MXFP4"])])
+@pytest.mark.parametrize(("kind", "size", "words"), [(200, 4096, ["200"]), ("NVFP4", 96 * 36, ["NVFP4"])])
 def test_an_unknown_or_unsupported_type_is_named_with_its_tensor(tmp_path, kind, size, words):
     model = llama()
     tensors = model.gguf_tensors() | {"blk.1.ffn_up.weight": (kind, (96, 64), bytes(size))}

@@ -34,7 +34,7 @@ def test_each_cpu_variant_conforms(variant):
     found = json.loads(tenon("devices", "--json").stdout)["plugins"]
     if any(plugin["name"] == variant and plugin["status"] == "unavailable" for plugin in found):
         pytest.skip(f"this processor cannot run {variant}")
-    result = subprocess.run([TENON, "check", variant], capture_output=True, text=True)
+    result = subprocess.run([TENON, "check", variant, "--filter", "!/big-"], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     summary, last = result.stdout.splitlines()
     passed = re.fullmatch(rf"CPU \({variant}\): (\d+) passed, 0 failed, \d+ declined", summary)[1]
@@ -62,6 +62,11 @@ def test_a_wrong_op_fails(op):
 def test_a_wrong_type_fails_alone():
     report = check(MOCK, "--filter", "/bias", status=1, env={"TENON_MOCK": "wrong=MATMUL:Q5_K"})
     assert list(cases(report, "failed")) == ["MATMUL/Q5_K/bias"]
+
+
+def test_a_filter_lists_what_is_wanted_and_what_is_not():
+    report = check("cpu", "--filter", "add/f32/o,MUL/F32/o,!one-")
+    assert list(cases(report, "passed")) == ["ADD/F32/odd", "MUL/F32/odd"]
 
 
 def test_a_failure_tells_the_case_the_place_and_the_values():

@@ -25,7 +25,7 @@ typedef struct tn_check_options {
     const char *plugin;    /* the path of the plugin to check */
     const char *device;    /* the name that it gives to one of its devices */
     const char *reference; /* the path of the reference plugin */
-    const char *filter;    /* only the cases whose name holds this, in any letter case; may be NULL */
+    const char *filter;    /* "A,B,!C": the cases whose name holds A or B but not C, in any case; may be NULL */
     tn_log_fn log;         /* may be NULL */
     void *log_user;
 } tn_check_options;

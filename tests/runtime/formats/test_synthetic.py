@@ -51,7 +51,7 @@ def test_names_match_in_any_case_and_by_alias():
 
 def test_an_unknown_name_lists_the_known_ones():
     assert "llama-3.2-1b, llama-2-7b" in probe_refusal("shape", "70b", "F16")
-    assert ", ".join(TYPES) in probe_refusal("shape", "1b", "Q3_K")
+    assert ", ".join([*TYPES, "MXFP4"]) in probe_refusal("shape", "1b", "Q3_K")
 
 
 def test_a_saved_model_opens_as_the_same_model(tmp_path):
@@ -86,7 +86,7 @@ def test_a_save_needs_a_place_for_a_regular_file(tmp_path):
 
 
 @pytest.mark.oracle
-@pytest.mark.parametrize("kind", TYPES)
+@pytest.mark.parametrize("kind", [*TYPES, "MXFP4"])
 def test_weights_decode_to_sane_values(tmp_path, kind):
     import gguf
 
