@@ -48,9 +48,10 @@ def test_a_healthy_device_passes_the_quick_cases_which_cover_all_it_claims(tmp_p
     assert report["failed"] == 0
     assert devices.total("Mock0", "runs") > 0, "and the suite itself broke no rule of the ABI"
     assert {op for op, _ in pairs(cases(report, "passed"))} == set(OPS)
-    # The reference can read a cache of K blocks, but cannot write one.
+    # The reference can read a cache of K blocks or MXFP4, but cannot write one.
     claimed = pairs(cases(check(MOCK, "--matrix", env=devices.env), "passed"))
-    assert {(op, kind[-2:]) for op, kind in claimed - pairs(cases(report, "passed"))} <= {("ATTENTION", "_K")}
+    unwritable = {("ATTENTION", kind) for kind in ["Q4_K", "Q5_K", "Q6_K", "MXFP4"]}
+    assert claimed - pairs(cases(report, "passed")) <= unwritable
 
 
 @pytest.mark.parametrize("op", OPS)
@@ -65,7 +66,7 @@ def test_a_wrong_type_fails_alone():
 
 
 def test_a_filter_lists_what_is_wanted_and_what_is_not():
-    report = check("cpu", "--filter", "add/f32/o,MUL/F32/o,!one-")
+    report = check("cpu", "--filter", "add/f32/o,MUL/F32/o,!one-,!matmul")
     assert list(cases(report, "passed")) == ["ADD/F32/odd", "MUL/F32/odd"]
 
 
