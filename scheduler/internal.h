@@ -52,6 +52,7 @@ typedef struct tn__move {
     tn__spot from, to;
     const tn_value *value;
     uint64_t lead;
+    bool alike; /* the lead has as many rows as the value, so with none there is nothing to move */
 } tn__move;
 
 /* Consecutive nodes on one device, as a graph of their own. */
@@ -80,6 +81,7 @@ typedef struct tn__route {
     tn__placement *placements; /* for each node */
     tn__part *parts;
     uint32_t part_count;
+    tn__array deliveries;  /* of tn__move: from staging memory to ports, once the run has ended */
     uint32_t *state_parts; /* for each resident: how many parts must be through before it is left alone */
 } tn__route;
 

@@ -80,6 +80,7 @@ static void destroy_route(const tn_plan *plan, tn__route *route) {
     for (uint32_t n = 0; route->placements && n < route->graph->node_count; n++)
         free(route->placements[n].refusal);
     free(route->parts);
+    free(route->deliveries.items);
     free(route->residents);
     free(route->placements);
     free(route->state_parts);

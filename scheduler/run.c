@@ -52,7 +52,7 @@ static tn_status submit_move(tn_plan *plan, tn__lane *lane, const tn__part *part
              begin = plan->options.trace ? now_ns() : 0;
     uint8_t *from = host_address(plan, lane, &move->from), *to = host_address(plan, lane, &move->to);
     tn_buffer *source = tn__buffer_at(plan, &move->from, index), *target = tn__buffer_at(plan, &move->to, index);
-    if (bytes == 0 || (!to && !target))
+    if (bytes == (move->alike ? move->lead : 0) || (!to && !target))
         return TN_OK;
     if (!from && !source)
         return TN_FAIL(error, TN_ERROR_INVALID, "there is no data for input %u", move->from.index);
@@ -151,6 +151,10 @@ static tn_status advance(flight *self, tn_error *error) {
     }
     tn__lane *first = lane_of(self, self->oldest);
     if (first->ticket == 0 && first->next_part == route_of(plan, first)->part_count) {
+        const tn__array *deliveries = &route_of(plan, first)->deliveries;
+        for (uint32_t i = 0; i < deliveries->count; i++)
+            TN_TRY(submit_move(plan, first, route_of(plan, first)->parts, (const tn__move *)deliveries->items + i,
+                               error));
         report(plan, first);
         self->oldest++;
         return TN_OK;

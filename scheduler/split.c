@@ -3,7 +3,8 @@
  * buffer until its last reader there. Between two plugins it goes through the host's staging memory.
  *
  * The small values that enter or leave a part lie side by side, and travel as one bundle. Only the last of them is
- * cut to a run's counts, so the largest that enters goes there. That may be a table of integers of any size.
+ * cut to a run's counts, so the largest that enters goes there. That may be a table of integers of any size. Small
+ * outputs that one node makes together, such as the best tokens and their logits, go to the caller as a bundle too.
  *
  * Room is leased in units of parts. Within a run, a part starts only when the parts before it on other devices have
  * ended, but those of one stage are all submitted at once. So room that the host or another device could overwrite
@@ -20,6 +21,7 @@ typedef struct trail {
     uint32_t port;
     uint32_t maker;     /* the device whose node makes it */
     uint32_t last_read; /* the last node that reads it */
+    bool paired;        /* its node has other results */
     bool staged;        /* read on a device that cannot copy from its maker */
     tn__spot staging;
     uint32_t part;     /* the number, from 1, of the last part that took it in */
@@ -40,7 +42,7 @@ typedef struct splitter {
     tn__array *leases; /* of each exchange buffer, then of the staging memory */
     tn__part *part;    /* being made */
     uint32_t index;
-    bundle incoming, outgoing;
+    bundle incoming, outgoing, results;
     tn_value_id largest; /* the last of the incoming bundle */
     bool failed;         /* for want of memory */
 } splitter;
@@ -65,8 +67,10 @@ static void trace(splitter *self) {
             if (tn_node_operand(graph, node, i) == TN_NO_VALUE)
                 continue;
             trail *value = &self->trails[tn_node_operand(graph, node, i)];
-            if (i >= node->input_count)
+            if (i >= node->input_count) {
                 value->maker = device;
+                value->paired = node->result_count > 1;
+            }
             value->last_read = n;
             value->staged |= value->maker != TN__NONE && !are_peers(self->plan, value->maker, device);
         }
@@ -109,7 +113,7 @@ static tn__spot append(splitter *self, tn__spot spot, const tn_value *value) {
 }
 
 static void add_move(splitter *self, tn__array *moves, tn__spot from, tn__spot to, const tn_value *value) {
-    self->failed |= !TN__PUSH(moves, (&(tn__move){from, to, value, 0}));
+    self->failed |= !TN__PUSH(moves, (&(tn__move){from, to, value, 0, false}));
 }
 
 /* Gives the value's spot on the device, and in `host` its twin in staging memory. */
@@ -152,7 +156,15 @@ static void bring(splitter *self, tn_value_id id) {
 static tn__spot send(splitter *self, tn_value_id id) {
     const tn_value *value = tn_graph_value(self->route->graph, id);
     trail *known = &self->trails[id];
-    tn__spot here;
+    const tn_value *earlier = self->results.whole.value;
+    tn__spot here, host, port = {.kind = TN__AT_PORT, .index = known->port};
+    if (known->port != TN__NONE && known->paired && !known->staged &&
+        tn_value_bytes(value, NULL) <= LARGEST_BUNDLED && (!earlier || earlier->symbol == value->symbol)) {
+        here = add_to_bundle(self, &self->results, value, &host);
+        hold(self, &host, self->route->part_count - 1);
+        add_move(self, &self->route->deliveries, host, port, value);
+        return here;
+    }
     if (known->staged && tn_value_bytes(value, NULL) <= LARGEST_BUNDLED) {
         here = add_to_bundle(self, &self->outgoing, value, &known->staging);
     } else {
@@ -163,7 +175,7 @@ static tn__spot send(splitter *self, tn_value_id id) {
         }
     }
     if (known->port != TN__NONE)
-        add_move(self, &self->part->after, here, (tn__spot){.kind = TN__AT_PORT, .index = known->port}, value);
+        add_move(self, &self->part->after, here, port, value);
     return here;
 }
 
@@ -246,12 +258,20 @@ static void bring_inputs(splitter *self) {
         bring(self, self->largest);
 }
 
+static void close_bundle(splitter *self, tn__array *moves, const bundle *all, bool leaves) {
+    tn__move whole = all->whole;
+    whole.from = leaves ? all->device : all->host;
+    whole.to = leaves ? all->host : all->device;
+    self->failed |= whole.value && !TN__PUSH(moves, &whole);
+}
+
 static void fill_part(splitter *self) {
     const tn_graph *graph = self->route->graph;
     tn__part *part = self->part;
-    bundle *in = &self->incoming, *out = &self->outgoing;
-    *in = (bundle){.device = open_lease(self, false), .host = open_lease(self, true)};
-    *out = (bundle){.device = open_lease(self, false), .host = open_lease(self, true)};
+    self->incoming = (bundle){.device = open_lease(self, false), .host = open_lease(self, true)};
+    self->outgoing = (bundle){.device = open_lease(self, false), .host = open_lease(self, true)};
+    self->results =
+        (bundle){.device = open_lease(self, false), .host = open_lease(self, true), .whole.alike = true};
     bring_inputs(self);
     for (uint32_t n = part->first_node; n < part->end_node && !self->failed; n++) {
         const tn_node *node = tn_graph_node(graph, n);
@@ -265,12 +285,9 @@ static void fill_part(splitter *self) {
         self->failed |= !tn__draft_add_node(
             part->draft, *node, operands, node->attribute_count ? graph->attributes + node->first_attribute : NULL);
     }
-    if (in->whole.value)
-        self->failed |=
-            !TN__PUSH(&part->before, (&(tn__move){in->host, in->device, in->whole.value, in->whole.lead}));
-    if (out->whole.value)
-        self->failed |=
-            !TN__PUSH(&part->after, (&(tn__move){out->device, out->host, out->whole.value, out->whole.lead}));
+    close_bundle(self, &part->before, &self->incoming, false);
+    close_bundle(self, &part->after, &self->outgoing, true);
+    close_bundle(self, &part->after, &self->results, true);
 }
 
 /* A part ends where the device changes, and before a second streamed weight. */
@@ -334,6 +351,7 @@ static tn_status assign_room(splitter *self, tn_error *error) {
         resolve_moves(self, &part->after, streamed_bytes);
         raise_to(&plan->stations[part->device].usage.streamed_bytes, streamed_bytes[part->device]);
     }
+    resolve_moves(self, &self->route->deliveries, streamed_bytes);
     return TN_OK;
 }
 
