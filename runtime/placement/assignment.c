@@ -57,9 +57,11 @@ uint32_t tn__home(const tn__constraints *constraints, const tn__assignment *assi
         return override->device;
     if (is_cache && constraints->flags & TN_CONTEXT_CACHE_ON_CPU)
         return leftover_device(constraints);
-    /* A lookup reads one row for each token, so its table would only waste a GPU's memory. */
+    /* A lookup reads one row for each token, so its table is the last thing to be given a GPU's memory. */
     if (op == TN_OP_GATHER_ROWS && !is_cache)
-        return constraints->cpu == TN_NO_DEVICE ? tn__layer_device(constraints, assignment, 0) : constraints->cpu;
+        return constraints->cpu == TN_NO_DEVICE || assignment->tables_follow
+                   ? tn__layer_device(constraints, assignment, 0)
+                   : constraints->cpu;
     /* The weights of norms and the like are tiny, and follow their neighbours wherever those are streamed or sent.
      */
     if (!is_cache && op != TN_OP_MATMUL && op != TN_OP_ROUTED_MATMUL)

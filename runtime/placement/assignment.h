@@ -14,6 +14,7 @@ typedef struct tn__assignment {
     uint32_t step_tokens;
     uint32_t plan_flags;
     uint32_t following_experts;
+    uint32_t tables_follow; /* non-zero if the tables of embeddings go with the first layer, and not to the CPU */
     uint32_t layers[TN_MAX_DEVICES];
     uint32_t spilled_experts[TN_MAX_DEVICES];
     bool barred[TN_MAX_DEVICES]; /* it has no room for the ops that would fall back to it */

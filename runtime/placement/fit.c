@@ -317,6 +317,25 @@ static tn_status choose_with_steps(search *self) {
     return TN_OK;
 }
 
+static uint32_t count_parts(const tn__placer *placer) {
+    tn_plan_node last = {.size = sizeof last};
+    tn_plan_get_node(placer->plan, 0, placer->graphs[0]->node_count - 1, &last, NULL);
+    return last.part + 1;
+}
+
+/* A GPU that has all else and room to spare gets the tables of embeddings too. A step then wakes no thread of the
+ * CPU, and uploads ids in place of rows. */
+static tn_status offer_tables(search *self) {
+    uint32_t first = next_gpu(self, 0);
+    if (first == TN_NO_DEVICE || self->now.layers[first] <= self->now.layer_count || count_parts(self->placer) == 1)
+        return TN_OK;
+    bool fits;
+    self->now.tables_follow = true;
+    TN_TRY(gpus_fit(self, &fits));
+    self->now.tables_follow = fits && host_fits(self, 0) && count_parts(self->placer) == 1;
+    return tn__try(self->placer, &self->now, self->error);
+}
+
 static tn_status check_overrides(const tn__placer *placer, tn_error *error) {
     const tn_graph *graph = placer->graphs[0];
     for (uint32_t i = 0; i < placer->constraints.override_count; i++) {
@@ -345,6 +364,7 @@ tn_status tn__fit(tn__placer *placer, tn_error *error) {
     tn__placer_forget(placer);
     TN_TRY(tn__read_budgets(placer, error));
     TN_TRY(choose_with_steps(&self));
+    TN_TRY(offer_tables(&self));
     TN_TRY(check_overrides(placer, error));
     for (uint32_t d = 0; d < constraints->device_count; d++)
         if (tn__shortfall(placer, d, 0))

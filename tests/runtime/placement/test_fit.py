@@ -20,7 +20,19 @@ def test_a_model_that_fits_goes_whole_to_the_best_device_alone(machine):
     }  # fmt: skip
     assert plan["context_length"] == 16384
     assert plan["said"] == ""
-    assert [split["device"] for split in plan["steps"][0]["splits"]] == ["CPU", "Mock1"]
+    assert [split["device"] for split in plan["steps"][0]["splits"]] == ["Mock1"]
+
+
+def test_the_embeddings_are_the_last_to_get_a_place_on_the_gpu(machine):
+    def splits(settings, *flags):
+        plan = machine(settings).plan(*SMALL, *flags)
+        assert (plan["devices"]["Mock0"]["layers"], plan["said"]) == (7, "")
+        return [split["device"] for split in plan["steps"][0]["splits"]]
+
+    whole = machine("").plan(*SMALL)["devices"]["Mock0"]["total_bytes"]
+    assert splits("", "--device-memory", f"Mock0={whole}B") == ["Mock0"]
+    assert splits("", "--device-memory", f"Mock0={whole - 1}B") == ["CPU", "Mock0"]
+    assert splits("", "-ot", "token_embd=CPU") == ["CPU", "Mock0"]
 
 
 def test_devices_fill_in_order_and_each_cut_is_crossed_once(machine):
@@ -179,8 +191,8 @@ def test_large_steps_stream_weights_only_over_a_link_that_pays(machine, tmp_path
         return [any(split["cause"] == "streamed" for split in step["splits"]) for step in plan["steps"]]
 
     # At 12 GB/s an F32 weight takes as long to send as the host needs for 83 tokens.
-    assert streamed("transfer=12e9") == [False, False, False, True]
-    assert streamed("transfer=1e9") == streamed("nostream=1") == streamed("", "--no-op-offload") == [False] * 4
+    assert streamed("transfer=12e9") == [False] * 5 + [True]
+    assert streamed("transfer=1e9") == streamed("nostream=1") == streamed("", "--no-op-offload") == [False] * 6
 
 
 def test_a_model_larger_than_memory_runs_from_the_file(machine, right_text):
