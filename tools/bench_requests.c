@@ -104,7 +104,9 @@ static tn_status run_trial(bench *all, trial *self, uint32_t threads, tn_error *
     if (!(self->clients = calloc(self->requests, sizeof *self->clients)))
         return TN_FAIL_MEMORY(error);
     trial warm_up = *self;
-    warm_up.depth = 0, warm_up.prompt = 1;
+    uint32_t share = work->info.step_tokens / self->requests + 1;
+    warm_up.depth = 0;
+    warm_up.prompt = self->depth + self->prompt < share ? self->depth + self->prompt : share;
     TN_TRY(run_once(all, &warm_up, 1, error));
     for (uint32_t i = 0; i < count; i++) {
         TN_TRY(run_once(all, self, self->generated, error));

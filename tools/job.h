@@ -12,8 +12,8 @@
 /* A failure that the results already tell of, and that needs no message. */
 #define REPORTED_FAILURE (-2)
 
-/* The logits that the device ranks: enough for the usual top-k, and some bans. */
-#define BEST_COUNT 64
+/* The logits that the device ranks: enough for the usual top-k and some bans, and more for penalties. */
+enum { BEST_COUNT = 64, MOST_BEST = 256 };
 
 typedef struct job {
     options options;
@@ -30,8 +30,8 @@ typedef struct job {
     tn_token *tokens;
     size_t token_count;
     float *logits;
-    tn_token best_tokens[BEST_COUNT];
-    float best_logits[BEST_COUNT];
+    tn_token best_tokens[MOST_BEST];
+    float best_logits[MOST_BEST];
 } job;
 
 /* Loads what -dev needs, and says what is wrong or missing. */

@@ -207,10 +207,21 @@ static tn_status answer(job *self, reply *out, tn_error *error) {
     return TN_OK;
 }
 
+/* Each token that is penalised may take the place of one more among the best. */
+static tn_context_options context_for_sampling(const job *self) {
+    const options *given = &self->options;
+    tn_context_options wanted = usual_context(self);
+    int64_t window = given->penalty_window;
+    if (given->repeat_penalty > 1 || given->frequency_penalty > 0 || given->presence_penalty > 0)
+        wanted.best_count =
+            window < 0 || window > MOST_BEST - BEST_COUNT ? MOST_BEST : BEST_COUNT + (uint32_t)window;
+    return wanted;
+}
+
 tn_status run_command(job *self, tn_error *error) {
     TN_TRY(read_text(self, false, error));
     TN_TRY(open_model(self, 0, error));
-    TN_TRY(open_context(self, usual_context(self), error));
+    TN_TRY(open_context(self, context_for_sampling(self), error));
     TN_TRY(require_logits(self, error));
     TN_TRY(prepare_prompt(self, error));
     reply out = {0};

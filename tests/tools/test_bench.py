@@ -48,3 +48,23 @@ def test_what_cannot_be_measured_or_saved_is_explained(tmp_path):
     assert "Q4_K_M" in refusal("bench", "--shape", "tiny", "--type", "Q9")
     assert "absent/tiny.gguf" in refusal("bench", "--shape", "tiny", "--save", tmp_path / "absent" / "tiny.gguf")
     assert "context of 600 tokens" in refusal("bench", "-m", gpt2().write_folder(tmp_path), "-p", 500, "-d", 100)
+
+
+def test_requests_are_timed_together_and_hold_a_common_prefix_once(tiny_llama):
+    options = "-np 1,16 -d 2000 -p 16 -n 4 -t 1 -r 1 -dev CPU -o json"
+    alone, many = json.loads(tenon("bench", "-m", tiny_llama, *options.split()).stdout)
+    assert [(each["n_parallel"], each["n_depth"], each["n_gen"]) for each in (alone, many)] == [
+        (1, 2000, 4),
+        (16, 2000, 4),
+    ]
+    assert alone["prefill_computed"] == alone["prefill_held"] == 2016
+    # Pages hold 32 tokens, so 1,984 are shared. Each request has a page of its own, and may begin another.
+    assert 1984 + 16 * 32 <= many["prefill_computed"] <= many["prefill_held"] <= 1984 + 16 * 64
+    assert many["avg_ts"] > 0 and many["prefill_ts"] > 0
+
+
+def test_the_table_of_requests_has_a_row_for_each_count(tiny_llama):
+    table = tenon("bench", "-m", tiny_llama, "-np", "1,8,40", "-p", 40, "-n", 2, "-ub", 16, "-r", 1).stdout
+    heading, _, *rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines()]
+    assert [(row[0], len(row)) for row in rows] == [(count, len(heading)) for count in ("1", "8", "40")]
+    assert "needs a -p or a -d" in tenon("bench", "-m", tiny_llama, "-np", 2, "-p", 0, status=2).stderr

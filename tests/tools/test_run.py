@@ -183,7 +183,7 @@ def test_config_json_means_the_same_however_it_was_saved(model, likeliest, tmp_p
 
 
 def test_an_unknown_cache_type_is_named_with_the_known_ones(model):
-    assert '"q3" is not supported; use f16' in refusal("run", "-m", model, "-p", "a", "-ctv", "q3")
+    assert '"q3" is not supported; use q8_0' in refusal("run", "-m", model, "-p", "a", "-ctv", "q3")
 
 
 def test_the_example_program_continues_a_prompt_as_run_does(model, likeliest, tmp_path):

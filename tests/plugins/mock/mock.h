@@ -126,7 +126,7 @@ struct tn_session {
     pthread_cond_t changed;
     queue queues[QUEUE_COUNT];
     uint32_t queue_count;
-    bool closing;
+    bool closing, deterministic;
     tn_ticket oldest, newest; /* all before the oldest have been awaited */
     work ring[RING_LENGTH];
 

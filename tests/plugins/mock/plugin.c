@@ -69,7 +69,8 @@ static tn_status describe(tn_driver *driver, uint32_t index, tn_device_info *inf
 
 static tn_status open_session(tn_driver *driver, uint32_t index, const tn_session_options *options,
                               tn_session **session, tn_error *error) {
-    (void)options;
+    tn_session_options known = {.size = sizeof known};
+    tn_copy_sized(&known, options);
     if (index >= driver->device_count)
         return TN_FAIL(error, TN_ERROR_INVALID, "there is no device %u", index);
     tn_session *made = calloc(1, sizeof *made);
@@ -78,6 +79,7 @@ static tn_status open_session(tn_driver *driver, uint32_t index, const tn_sessio
     made->driver = driver;
     made->device = &driver->devices[index];
     made->oldest = 1;
+    made->deterministic = known.flags & TN_SESSION_DETERMINISTIC;
     pthread_mutex_lock(&driver->lock);
     tn_status status = check_device(made->device, "open", error);
     if (status == TN_OK) {
@@ -101,6 +103,7 @@ static void report(const tn_session *session) {
     fprintf(file, "{\"device\": \"%s\", \"weight_bytes\": %" PRIu64 ", \"state_bytes\": %" PRIu64,
             session->device->settings.info.name, session->weight_bytes, session->state_bytes);
     fprintf(file, ", \"buffer_bytes\": %" PRIu64, session->buffer_bytes);
+    fprintf(file, ", \"deterministic\": %s", session->deterministic ? "true" : "false");
     static const char *const names[][2] = {{"uploads", "upload"}, {"downloads", "download"}, {"copies", "copy"}};
     for (work_kind kind = UPLOAD; kind < RUN; kind++)
         fprintf(file, ", \"%s\": %" PRIu64 ", \"%s_bytes\": %" PRIu64, names[kind][0], session->work_counts[kind],
