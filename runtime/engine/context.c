@@ -161,7 +161,7 @@ static tn_status prepare(tn_context *context, const tn_registry *registry, const
 
     const char *example = NULL;
     uint64_t unused = tn__weights_count_unused(&context->weights, model, &example);
-    if (unused && !(options->flags & TN_CONTEXT_GIVES_EMBEDDINGS))
+    if (unused)
         tn_registry_log(registry, TN_LOG_WARNING,
                         "%s: %" PRIu64 " of its tensors, such as %s, have no place in a %s model "
                         "and are ignored; the results may be wrong",

@@ -12,7 +12,7 @@ static tn_status find_family(const tn_model *model, const tn__family **family, t
     for (size_t i = 0; i < sizeof families / sizeof families[0]; i++) {
         *family = families[i];
         const char *spellings = model->gguf ? families[i]->in_gguf : families[i]->in_folder;
-        for (char name[TN__MAX_SPELLING]; tn__next_spelling(&spellings, name);) {
+        for (char name[TN__SPELLING_BYTES]; tn__next_spelling(&spellings, name);) {
             if (strcasecmp(name, model->family) == 0)
                 return TN_OK;
             tn_error_append(&known, ", ", name);

@@ -49,6 +49,7 @@ typedef struct tn__architecture {
     bool learned_positions; /* so it cannot go past its trained context */
     bool tied_output;
     bool attention_bias, hidden_bias; /* promised by the settings; a GGUF just has the tensors or not */
+    bool fused_attention;             /* queries, keys and values have one tensor, as they may in any GGUF */
     bool head_norms;                  /* each query and key head is normalised before RoPE */
     bool post_norms;                  /* what a block adds to the residual is normalised first */
     int64_t activation;

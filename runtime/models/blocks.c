@@ -10,14 +10,19 @@ static tn_value_id scale(tn__network *network, tn_value_id x, double factor, dou
 }
 
 tn_value_id tn__attend(tn__network *network, tn_value_id x) {
+    static const char *const names[] = {"blk.#.attn_q", "blk.#.attn_k", "blk.#.attn_v"};
     const tn__architecture *shape = network->architecture;
-    uint64_t width = shape->width, heads = shape->head_count, cache_heads = shape->cache_head_count;
-    bool biased = shape->attention_bias;
-    tn_value_id q = tn__linear(network, "blk.#.attn_q", x, width, tn__all_rows(heads * shape->key_size), biased);
-    tn_value_id k =
-        tn__linear(network, "blk.#.attn_k", x, width, tn__all_rows(cache_heads * shape->key_size), biased);
-    tn_value_id v =
-        tn__linear(network, "blk.#.attn_v", x, width, tn__all_rows(cache_heads * shape->value_size), biased);
+    uint64_t heads = shape->head_count, cache_heads = shape->cache_head_count;
+    uint64_t counts[] = {heads * shape->key_size, cache_heads * shape->key_size, cache_heads * shape->value_size};
+    bool fused = shape->fused_attention || tn__tensor_of(network, "blk.#.attn_qkv");
+    tn_value_id parts[3];
+    for (uint64_t i = 0, first = 0; i < 3; first += counts[i++]) {
+        tn__rows rows =
+            fused ? (tn__rows){first, counts[i], counts[0] + counts[1] + counts[2]} : tn__all_rows(counts[i]);
+        parts[i] =
+            tn__linear(network, fused ? "blk.#.attn_qkv" : names[i], x, shape->width, rows, shape->attention_bias);
+    }
+    tn_value_id q = parts[0], k = parts[1], v = parts[2];
     if (shape->head_norms) {
         q = tn__norm_groups(network, TN_OP_RMS_NORM, "blk.#.attn_q_norm", q, shape->key_size);
         k = tn__norm_groups(network, TN_OP_RMS_NORM, "blk.#.attn_k_norm", k, shape->key_size);

@@ -35,6 +35,10 @@ static const tn__alias common_in_folder[] = {
 static const tn__alias common_in_gguf[] = {
     {"blk.#.ffn_gate_exps", "blk.#.ffn_gate_up_exps", TN__FIRST_HALF},
     {"blk.#.ffn_up_exps", "blk.#.ffn_gate_up_exps", TN__SECOND_HALF},
+    /* As the first GGUFs of Mixtral have them. */
+    {"blk.#.ffn_gate_exps", "blk.#.ffn_gate.*", TN__EACH_EXPERT},
+    {"blk.#.ffn_up_exps", "blk.#.ffn_up.*", TN__EACH_EXPERT},
+    {"blk.#.ffn_down_exps", "blk.#.ffn_down.*", TN__EACH_EXPERT},
     {0},
 };
 
@@ -45,11 +49,11 @@ typedef struct search {
     tn__location best;
 } search;
 
-bool tn__next_spelling(const char **spellings, char spelling[TN__MAX_SPELLING]) {
+bool tn__next_spelling(const char **spellings, char spelling[TN__SPELLING_BYTES]) {
     if (!*spellings)
         return false;
     size_t length = strcspn(*spellings, "|");
-    snprintf(spelling, TN__MAX_SPELLING, "%.*s", (int)length, *spellings);
+    snprintf(spelling, TN__SPELLING_BYTES, "%.*s", (int)length, *spellings);
     *spellings = (*spellings)[length] ? *spellings + length + 1 : NULL;
     return true;
 }
@@ -78,7 +82,7 @@ static void try_name(search *self, const char *prefix, const char *pattern, cons
 static void try_aliases(search *self, const tn__alias *alias, const char *name, const char *prefixes) {
     for (; alias && alias->name; alias++) {
         const char *patterns = strcmp(alias->name, name) == 0 ? alias->stored : NULL;
-        for (char pattern[TN__MAX_SPELLING], prefix[TN__MAX_SPELLING]; tn__next_spelling(&patterns, pattern);) {
+        for (char pattern[TN__SPELLING_BYTES], prefix[TN__SPELLING_BYTES]; tn__next_spelling(&patterns, pattern);) {
             for (const char *rest = prefixes; tn__next_spelling(&rest, prefix);) {
                 try_name(self, prefix, pattern, self->suffix, alias->storage);
                 try_name(self, prefix, pattern, *self->suffix == 'w' ? "gamma" : "beta", alias->storage);

@@ -39,9 +39,9 @@ typedef struct tn__location {
 tn__location tn__locate(const tn_model *model, const tn__naming *naming, const char *name, uint32_t layer,
                         uint32_t expert, const char *suffix);
 
-#define TN__MAX_SPELLING 96
+#define TN__SPELLING_BYTES 96
 
 /* Takes the first of `*spellings`, which stand between bars. False once that is NULL. */
-bool tn__next_spelling(const char **spellings, char spelling[TN__MAX_SPELLING]);
+bool tn__next_spelling(const char **spellings, char spelling[TN__SPELLING_BYTES]);
 
 #endif

@@ -128,6 +128,9 @@ void tn__read_rope(tn__settings *settings, tn__architecture *architecture, int64
         scale_llama3(settings, rope, factor, context);
     rope->scale *= tn__real(settings, "rope.scaling.attn_factor", NULL, 1);
     divide_by_tensor(settings, rope);
+    for (uint32_t i = 0; i < rope->pair_count; i++)
+        if (!isfinite(rope->frequencies[i]))
+            tn__refuse(settings, TN_ERROR_FORMAT, "its RoPE scaling has a factor that is too small to divide by");
     architecture->window_rope = *rope;
 }
 

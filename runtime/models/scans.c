@@ -9,8 +9,11 @@ void tn__read_scan(tn__settings *settings, tn__architecture *self, const char *w
     bool in_folder = !settings->model->gguf;
     tn__choice(settings, NULL, "hidden_act", activations, 0);
     shape->taps = tn__read_taps(settings, "ssm.conv_kernel", "conv_kernel|mamba_d_conv", 4);
-    shape->width = tn__count(settings, "ssm.inner_size", width,
-                             self->width * tn__count(settings, NULL, "expand|mamba_expand", 2, 64), TN__MAX_WIDTH);
+    uint32_t most_expansion = TN__MAX_WIDTH / self->width;
+    if (in_folder && !tn__has(settings, NULL, width))
+        shape->width = self->width * tn__count(settings, NULL, "expand|mamba_expand", 2, most_expansion);
+    else
+        shape->width = tn__count(settings, "ssm.inner_size", width, TN__REQUIRED, TN__MAX_WIDTH);
     shape->state_size =
         tn__count(settings, "ssm.state_size", "state_size|mamba_d_state", TN__REQUIRED, TN__MAX_HEAD_SIZE);
     shape->projection_bias = tn__flag(settings, NULL, "use_bias|mamba_proj_bias", false);

@@ -62,7 +62,7 @@ static bool find(const tn__settings *settings, const char *gguf, const char *con
     if (!spellings)
         return false;
     const char *rest = spellings;
-    for (char spelling[TN__MAX_SPELLING]; tn__next_spelling(&rest, spelling);)
+    for (char spelling[TN__SPELLING_BYTES]; tn__next_spelling(&rest, spelling);)
         if (find_spelling(settings, spelling, found))
             return true;
     find_spelling(settings, spellings, found);
@@ -132,7 +132,12 @@ uint32_t tn__count(tn__settings *settings, const char *gguf, const char *config,
     if (!find(settings, gguf, config, &found)) {
         if (absent == TN__REQUIRED)
             tn__refuse(settings, TN_ERROR_FORMAT, "%s lacks %s", origin(settings), found.key);
-        return absent ? absent : 1;
+        else if (absent <= most)
+            return absent;
+        else
+            tn__refuse(settings, TN_ERROR_FORMAT, "%s comes to %u, which is past the limit of %u", found.key,
+                       absent, most);
+        return 1;
     }
     double value = number(&found);
     if (value >= 1 && value <= most && value == floor(value))

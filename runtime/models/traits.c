@@ -43,7 +43,8 @@ void tn__read_llama_shape(tn__settings *settings, tn__architecture *self) {
 static bool lists_layers(tn__settings *settings, const tn__architecture *self, const char *gguf,
                          const char *config) {
     uint64_t length = tn__length(settings, gguf, config);
-    if (length && length != self->layer_count)
+    /* A GGUF may give one number for all layers. */
+    if ((length || tn__has(settings, NULL, config)) && length != self->layer_count)
         tn__refuse(settings, TN_ERROR_FORMAT, "%s lists %llu layers, but the model has %u",
                    settings->model->gguf ? gguf : "layer_types in config.json", (unsigned long long)length,
                    self->layer_count);

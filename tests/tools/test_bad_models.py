@@ -128,6 +128,7 @@ def test_an_absurd_count_in_a_gguf_header_is_quoted(tmp_path, offset):
         (llama, {"model_type": "novel"}, ['"novel"', "lfm2, llama"]),
         (llama, {"num_key_value_heads": 3}, ["4 attention heads", "3 key"]),
         (llama, {"num_attention_heads": 6}, ["width of 64", "6 attention heads"]),
+        (llama, {"hidden_size": 2**20}, ["width of 1048576", "at most 4096"]),
         (llama, {"hidden_size": None}, ["lacks hidden_size"]),
         (llama, {"hidden_act": "relu"}, ["hidden_act", '"relu"']),
         (llama, {"head_dim": 15}, ["even head size"]),
@@ -137,11 +138,14 @@ def test_an_absurd_count_in_a_gguf_header_is_quoted(tmp_path, offset):
         (llama, {"rope_scaling": {"factor": 4.0}}, ["rope_scaling.rope_type"]),
         (llama, {"rope_scaling": "linear"}, ["rope_scaling.rope_type"]),
         (llama, {"rope_scaling": {"rope_type": "linear"}}, ["rope_scaling.factor"]),
+        (llama, {"rope_scaling": {"rope_type": "linear", "factor": 1e-300}}, ["factor", "too small"]),
         (llama, {"quantization_config": {"quant_method": "awq"}}, ["quantization_config", "GGUF"]),
         (gpt2, {"activation_function": "relu"}, ["activation_function", '"relu"']),
+        (gpt2, {"n_embd": 2**20, "n_head": 4096}, ["n_inner comes to 4194304", "1048576"]),
         (gemma2, {"layer_types": ["full_attention"]}, ["layer_types", "1 layers", "has 2"]),
         (gemma2, {"layer_types": ["full_attention", "chunked"]}, ["layer_types[1]", '"chunked"']),
         (gemma2, {"layer_types": ["full_attention", "mamba"]}, ["layer_types", "gemma2"]),
+        (gemma2, {"layer_types": "full_attention"}, ["layer_types", "0 layers"]),
         (gemma2, {"sliding_window": -1}, ["sliding_window"]),
         (gemma2, {"query_pre_attn_scalar": 0}, ["query_pre_attn_scalar"]),
         (gemma3, {"use_bidirectional_attention": True}, ["use_bidirectional_attention"]),
@@ -151,12 +155,14 @@ def test_an_absurd_count_in_a_gguf_header_is_quoted(tmp_path, offset):
             {"rope_parameters": {"sliding_attention": {"rope_type": "yarn"}}},
             ["sliding_attention.rope_type"],
         ),
+        (mamba, {"expand": 2**15}, ["expand", "1 to 16384"]),
         (mamba, {"conv_kernel": 1}, ["conv_kernel"]),
         (mamba, {"hidden_act": "gelu"}, ["hidden_act", '"gelu"']),
         (mamba2, {"time_step_limit": [0.0, 100.0]}, ["time_step_limit"]),
         (mamba2, {"time_step_limit": [0.01, float("inf")]}, ["time_step_limit"]),
         (mamba2, {"n_groups": 3}, ["8 heads", "3 groups"]),
         (lfm2, {"layer_types": ["conv", "sliding_attention", "conv"]}, ["layer_types", "lfm2"]),
+        (lfm2, {"block_ffn_dim_multiplier": 1e-9}, ["block_auto_adjust_ff_dim", "width 0"]),
         (granitehybrid, {"position_embedding_type": "alibi"}, ["position_embedding_type", '"alibi"']),
         (mixtral, {"num_experts_per_tok": 5}, ["num_experts_per_tok", "1 to 4"]),
         (mixtral, {"num_local_experts": 10**6}, ["num_local_experts", "4096"]),
@@ -221,8 +227,9 @@ def test_weights_that_are_not_numbers_give_no_result(tmp_path, command):
     assert "weights may be damaged" in message
 
 
-def test_tensors_that_the_family_has_no_place_for_get_a_warning(tmp_path):
+@pytest.mark.parametrize("command", [["run", "-n", 1], ["embed"]], ids=str)
+def test_tensors_that_the_family_has_no_place_for_get_a_warning(tmp_path, command):
     model = llama(num_hidden_layers=3)
     model.config["num_hidden_layers"] = 2
-    warning = tenon("run", "-q", "-m", model.write_folder(tmp_path), "-p", "a", "-n", 1).stderr
+    warning = tenon(*command, "-q", "-m", model.write_folder(tmp_path), "-p", "a").stderr
     assert "9 of its tensors, such as model.layers.2." in warning

@@ -41,12 +41,13 @@ static tn_value_id layer(tn__network *network, tn_value_id x) {
 
 static tn_value_id build(tn__network *network) {
     const tn__architecture *self = network->architecture;
-    /* Every token is of the first type. */
+    /* Every token is of the first type. DistilBERT has no types, and a GGUF calls it bert too. */
     const tn__tensor *types = tn__tensor_of(network, "token_types");
     tn__rows first_type = {0, self->width,
                            self->width * (types && types->rank > 1 && types->dims[0] ? types->dims[0] : 1)};
     tn_value_id x = tn__embed(network);
-    x = tn__sum(network, x, tn__vector(network, "token_types", "weight", first_type, true));
+    if (types || !network->settings.model->gguf)
+        x = tn__sum(network, x, tn__vector(network, "token_types", "weight", first_type, true));
     x = tn__sum(network, x, tn__lookup(network, "position_embd", self->trained_context, tn__positions(network)));
     return tn__layers(network, tn__norm(network, TN_OP_LAYER_NORM, "token_embd_norm", x), layer);
 }

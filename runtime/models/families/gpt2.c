@@ -22,17 +22,12 @@ static void read_settings(tn__settings *settings, tn__architecture *self) {
     self->tied_output = tn__flag(settings, NULL, "tie_word_embeddings", true);
     self->attention_scale = tn__flag(settings, NULL, "scale_attn_weights", true) ? 0 : 1;
     self->scale_by_layer = tn__flag(settings, NULL, "scale_attn_by_inverse_layer_idx", false);
-    self->learned_positions = self->hidden_bias = true;
+    self->learned_positions = self->fused_attention = self->attention_bias = self->hidden_bias = true;
 }
 
 static tn_value_id layer(tn__network *network, tn_value_id x) {
-    uint64_t width = network->architecture->width;
-    tn_value_id normed = tn__norm(network, TN_OP_LAYER_NORM, "blk.#.attn_norm", x), qkv[3];
-    for (uint64_t i = 0; i < 3; i++)
-        qkv[i] =
-            tn__linear(network, "blk.#.attn_qkv", normed, width, (tn__rows){i * width, width, 3 * width}, true);
-    tn_value_id mixed = tn__self_attention(network, qkv[0], qkv[1], qkv[2], false);
-    x = tn__rejoin(network, "blk.#.attn_output", x, mixed, width, true);
+    tn_value_id mixed = tn__attend(network, tn__norm(network, TN_OP_LAYER_NORM, "blk.#.attn_norm", x));
+    x = tn__rejoin(network, "blk.#.attn_output", x, mixed, network->architecture->width, true);
     return tn__sum(network, x, tn__plain_hidden(network, tn__norm(network, TN_OP_LAYER_NORM, "blk.#.ffn_norm", x)));
 }
 

@@ -37,7 +37,13 @@ static void adjust_hidden_width(tn__settings *settings, tn__architecture *self) 
     double multiple = tn__count(settings, NULL, "block_multiple_of", 256, TN__MAX_WIDTH);
     if (factor > 0)
         width = multiple * ceil(floor(factor * width) / multiple);
-    self->hidden_width = (uint32_t)fmin(width, TN__MAX_WIDTH);
+    if (width >= 1 && width <= TN__MAX_WIDTH)
+        self->hidden_width = (uint32_t)width;
+    else
+        tn__refuse(
+            settings, TN_ERROR_FORMAT,
+            "block_auto_adjust_ff_dim in config.json makes the hidden width %.15g, which is not from 1 to %u",
+            width, TN__MAX_WIDTH);
 }
 
 /* Older files list the layers that attend. */

@@ -1,6 +1,6 @@
 """Runs llama.cpp's converter on tiny folders, less their tokenizers: it takes only those of published models.
 
-python convert.py CONVERT_HF_TO_GGUF FOLDER...
+python convert.py CONVERT_HF_TO_GGUF [--FLAG...] FOLDER...
 """
 
 import runpy
@@ -8,7 +8,8 @@ import sys
 from pathlib import Path
 
 if __name__ == "__main__":
-    script, *folders = (Path(argument).resolve() for argument in sys.argv[1:])
+    flags = [argument for argument in sys.argv[1:] if argument.startswith("--")]
+    script, *folders = (Path(argument).resolve() for argument in sys.argv[1:] if argument not in flags)
     sys.path.insert(0, str(script.parent))
     converter = runpy.run_path(str(script))["main"]
     find_class = converter.__globals__["get_model_class"]
@@ -20,5 +21,5 @@ if __name__ == "__main__":
 
     converter.__globals__["get_model_class"] = without_tokenizer
     for folder in folders:
-        sys.argv[1:] = [str(folder), "--outtype", "f32", "--outfile", f"{folder}.gguf"]
+        sys.argv[1:] = [str(folder), "--outtype", "f32", "--outfile", f"{folder}.gguf", *flags]
         converter()

@@ -12,7 +12,7 @@ from runtime.models.harness import TOLERANCES, distance, logits
 
 from support import llama_cpp, run, tenon
 from support.model_files import write_gguf
-from support.tiny_models import FAMILIES
+from support.tiny_models import FAMILIES, wide
 
 # The converter does not read GPT-2's n_inner.
 CONVERTIBLE = [case for case in CASES if case not in FOLDER_ONLY and case != "gpt2-untied"]
@@ -36,6 +36,31 @@ def test_a_gguf_may_hold_the_experts_gate_and_up_as_one(tmp_path, plugin):
         error(write_gguf(tmp_path / "m.gguf", model.gguf_metadata(), tensors), "qwen3moe", plugin)
         < TOLERANCES["f32"]
     )
+
+
+@pytest.mark.parametrize("case", ["llama-biased", "gemma3", "bert"])
+def test_a_gguf_may_hold_queries_keys_and_values_as_one(tmp_path, case):
+    model = make(case)
+    tensors = model.gguf_tensors()
+    for name in [name for name in tensors if ".attn_q." in name]:
+        parts = [tensors.pop(name.replace("_q.", f"_{part}.")) for part in "qkv"]
+        tensors[name.replace("_q.", "_qkv.")] = np.concatenate(parts)
+    assert error(write_gguf(tmp_path / "m.gguf", model.gguf_metadata(), tensors), case) < TOLERANCES["f32"]
+
+
+def test_an_early_gguf_of_mixtral_holds_a_tensor_for_each_expert(tmp_path):
+    model = make("mixtral")
+    tensors = model.gguf_tensors()
+    for name in [name for name in tensors if "_exps" in name]:
+        tensors |= {name.replace("_exps", f".{i}"): expert for i, expert in enumerate(tensors.pop(name))}
+    assert error(write_gguf(tmp_path / "m.gguf", model.gguf_metadata(), tensors), "mixtral") < TOLERANCES["f32"]
+
+
+def test_a_gguf_of_bert_needs_no_token_types(tmp_path):
+    model = make("bert")
+    tensors = model.gguf_tensors()
+    tensors["position_embd.weight"] = tensors["position_embd.weight"] + tensors.pop("token_types.weight")[0]
+    assert error(write_gguf(tmp_path / "m.gguf", model.gguf_metadata(), tensors), "bert") < TOLERANCES["f32"]
 
 
 @pytest.mark.parametrize(
@@ -100,13 +125,18 @@ def test_a_multimodal_gemma3_from_transformers_gives_the_golden_logits(tmp_path,
     assert tenon("plan", "-q", "-m", tmp_path, "-dev", "CPU").stderr == ""
 
 
+def convert(folder, cases, *flags):
+    """Fills a folder with a GGUF of each case, from llama.cpp's converter."""
+    sources = [make(case).write_folder(folder / case) for case in cases]
+    run(
+        sys.executable, Path(__file__).with_name("convert.py"), llama_cpp("convert_hf_to_gguf.py"), *flags, *sources
+    )
+    return folder
+
+
 @pytest.fixture(scope="module")
 def converted(tmp_path_factory):
-    """A folder with a GGUF of each case, from llama.cpp's converter."""
-    folder = tmp_path_factory.mktemp("converted")
-    sources = [make(case).write_folder(folder / case) for case in CONVERTIBLE]
-    run(sys.executable, Path(__file__).with_name("convert.py"), llama_cpp("convert_hf_to_gguf.py"), *sources)
-    return folder
+    return convert(tmp_path_factory.mktemp("converted"), CONVERTIBLE)
 
 
 @pytest.mark.oracle
@@ -124,3 +154,26 @@ def test_what_llama_cpp_converts_gives_the_golden_logits_and_is_what_the_tests_w
     assert {tensor.name for tensor in reader.tensors} == set(tensors)
     for tensor in reader.tensors:
         np.testing.assert_allclose(tensor.data, tensors[tensor.name], rtol=1e-5, strict=True, err_msg=tensor.name)
+
+
+@pytest.mark.oracle
+def test_what_llama_cpp_converts_with_tensors_fused_gives_the_golden_logits(tmp_path):
+    cases = ["llama-biased", *FAMILIES]
+    convert(tmp_path, cases, "--fuse-qkv", "--fuse-gate-up-exps")
+    assert "blk.0.attn_qkv.bias" in tenon("inspect", "-m", tmp_path / "llama-biased.gguf").stdout
+    assert [case for case in cases if not error(tmp_path / f"{case}.gguf", case) < TOLERANCES["f32"]] == []
+
+
+@pytest.mark.oracle
+@pytest.mark.parametrize("kind", ["Q4_K_M", "Q8_0"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_what_llama_cpp_quantises_gives_the_logits_of_its_decoded_weights(tmp_path, family, kind):
+    import gguf
+
+    model, path = wide(family), tmp_path / "blocks.gguf"
+    run(llama_cpp("llama-quantize"), model.write_gguf(tmp_path / "floats.gguf"), path, kind)
+    stored = gguf.GGUFReader(path).tensors
+    assert kind[:4] in {tensor.tensor_type.name for tensor in stored}
+    tensors = {tensor.name: gguf.dequantize(tensor.data, tensor.tensor_type) for tensor in stored}
+    decoded = write_gguf(tmp_path / "decoded.gguf", model.gguf_metadata(), tensors)
+    assert distance(logits(path, TOKENS[:64]), logits(decoded, TOKENS[:64])) < TOLERANCES["f32"]
