@@ -6,6 +6,7 @@
  *
  *   Q4_0, Q4_1, Q4_K   one part of 8 steps      15 * 127 * 16 fits
  *   Q5_0               one part of 8 steps      centred, 16 * 127 * 16 fits
+ *   MXFP4              likewise, of the level that each nibble picks, plus 16
  *   Q5_1, Q5_K         two parts of 4 steps     31 * 127 * 8 fits
  *   Q6_K               two parts of 4 steps     centred, 32 * 127 * 8 fits; each has its own multiplier
  *   Q8_0               two parts of 8 steps     the low nibbles, then the high ones, centred and worth 16
@@ -43,15 +44,24 @@ TEMPLATE bool has_minimum(tn_type type) {
 TEMPLATE int offset_index(tn_type type, int part) {
     if (type == TN_TYPE_Q4_0 || (has_bytes(type) && part == 1))
         return 0;
-    return type == TN_TYPE_Q5_0 ? 1 : type == TN_TYPE_Q6_K ? part : -1;
+    return type == TN_TYPE_Q5_0 || type == TN_TYPE_MXFP4 ? 1 : type == TN_TYPE_Q6_K ? part : -1;
 }
 
 TEMPLATE vec read_half(const uint8_t *block, int index, int side) {
     return vec_load_f16(block + 32 * index + 16 * side);
 }
 
+/* MXFP4's two smallest scales would be subnormal, and slow: they become zero. */
+TEMPLATE vec read_scale(tn_type type, const uint8_t *block, int side) {
+    if (type != TN_TYPE_MXFP4)
+        return read_half(block, 0, side);
+    __m256i exponents = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)(block + 8 * side)));
+    return (vec)_mm256_slli_epi32(_mm256_subs_epu16(exponents, _mm256_set1_epi32(1)), 23);
+}
+
 TEMPLATE __m256i read_word(tn_type type, const uint8_t *block, int index, int side) {
-    return _mm256_load_si256((const __m256i *)(block + 32 * half_count(type)) + 2 * index + side);
+    return _mm256_loadu_si256((const __m256i_u *)(block + TN__PANEL_ROWS * bytes_of_halves(type)) + 2 * index +
+                              side);
 }
 
 /* In each byte, moves `count` bits from position `from` to position `to`, and clears the rest. */
@@ -63,6 +73,10 @@ TEMPLATE __m256i move_bits(__m256i bytes, int from, int count, int to) {
 
 TEMPLATE __m256i unsigned_levels(void) {
     return _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)tn_iq4_levels)) ^ _mm256_set1_epi8(INT8_MIN);
+}
+
+TEMPLATE __m256i raised_fp4_levels(void) {
+    return _mm256_broadcastsi128_si256(_mm_setr_epi8(16, 17, 18, 19, 20, 22, 24, 28, 16, 15, 14, 13, 12, 10, 8, 4));
 }
 
 /* Four unsigned weights of each row: elements 4 * step to 4 * step + 3 of the run. */
@@ -80,6 +94,8 @@ TEMPLATE __m256i read_weights(tn_type type, const uint8_t *block, int run, int p
     case TN_TYPE_IQ4_NL:
         return _mm256_shuffle_epi8(move_bits(unsigned_levels(), part * 4, 4, 0),
                                    BITS(step % 4, step / 4 * 4, 4, 0));
+    case TN_TYPE_MXFP4:
+        return _mm256_shuffle_epi8(raised_fp4_levels(), BITS(step % 4, step / 4 * 4, 4, 0));
     case TN_TYPE_Q4_K:
         return BITS(3 + run / 2 * 8 + step, run % 2 * 4, 4, 0);
     case TN_TYPE_Q5_K:

@@ -73,7 +73,7 @@ TEMPLATE void spread_block(tn_type type, const uint8_t *restrict block, uint8_t 
             if (has_minimum(type))
                 factors->minimum[side] = read_minimum(type, block, run, side);
             if (run == run_count(type) - 1)
-                factors->scale[side] = read_half(block, 0, side);
+                factors->scale[side] = read_scale(type, block, side);
         }
     }
 }
@@ -144,7 +144,8 @@ TEMPLATE void finish_block(tn_type type, bool spread, int tokens, const uint8_t 
                            __m256i totals[GROUP][2], vec (*results)[2]) {
     vec sums[GROUP][2];
     UNROLL for (int side = 0; side < 2; side++) {
-        vec scale = spread ? factors_of(type, block, run_count(type) - 1)->scale[side] : read_half(block, 0, side);
+        vec scale =
+            spread ? factors_of(type, block, run_count(type) - 1)->scale[side] : read_scale(type, block, side);
         UNROLL for (int t = 0; t < tokens; t++) {
             sums[t][side] = vec_fma(_mm256_cvtepi32_ps(totals[t][side]), scale * x[t].scale, results[t][side]);
         }
@@ -269,6 +270,7 @@ DEFINE_KERNEL(Q5_0, 32)
 DEFINE_KERNEL(Q5_1, 32)
 DEFINE_KERNEL(Q8_0, 32)
 DEFINE_KERNEL(IQ4_NL, 32)
+DEFINE_KERNEL(MXFP4, 32)
 DEFINE_KERNEL(Q4_K, 256)
 DEFINE_KERNEL(Q5_K, 256)
 DEFINE_KERNEL(Q6_K, 256)

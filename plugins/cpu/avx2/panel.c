@@ -4,7 +4,7 @@
 #include "kernels/vector.h"
 
 TEMPLATE size_t word_count(tn_type type) {
-    return (tn_type_describe(type).block_bytes - 2 * half_count(type)) / 4;
+    return (tn_type_describe(type).block_bytes - bytes_of_halves(type)) / 4;
 }
 
 /* Where they are in a block of the file. Only Q6_K has its scale last. */
@@ -13,7 +13,7 @@ TEMPLATE size_t half_offset(tn_type type, size_t half) {
 }
 
 TEMPLATE size_t word_offset(tn_type type, size_t word) {
-    return 4 * word + (type == TN_TYPE_Q6_K ? 0 : 2 * half_count(type));
+    return 4 * word + (type == TN_TYPE_Q6_K ? 0 : bytes_of_halves(type));
 }
 
 TEMPLATE uint32_t swap_bits(uint32_t word, uint32_t mask, int distance) {
@@ -40,10 +40,10 @@ TEMPLATE uint32_t rearrange(tn_type type, size_t index, uint32_t word, bool pack
 /* Copies one block of one row, in either direction. */
 TEMPLATE void move_block(tn_type type, uint8_t *in_row, uint8_t *in_panel, size_t row, bool packing) {
     UNROLL for (size_t i = 0; i < half_count(type); i++) {
-        uint8_t *a = in_row + half_offset(type, i), *b = in_panel + 2 * (i * TN__PANEL_ROWS + row);
-        memcpy(packing ? b : a, packing ? a : b, 2);
+        uint8_t *a = in_row + half_offset(type, i), *b = in_panel + half_bytes(type) * (i * TN__PANEL_ROWS + row);
+        memcpy(packing ? b : a, packing ? a : b, half_bytes(type));
     }
-    uint8_t *words = in_panel + 2 * TN__PANEL_ROWS * half_count(type);
+    uint8_t *words = in_panel + TN__PANEL_ROWS * bytes_of_halves(type);
     UNROLL for (size_t i = 0; i < word_count(type); i++) {
         uint8_t *a = in_row + word_offset(type, i), *b = words + 4 * (i * TN__PANEL_ROWS + row);
         uint32_t word;

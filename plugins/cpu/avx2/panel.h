@@ -6,15 +6,16 @@
  *
  * So a vector holds the same word of 8 rows, each lane sums its own row, and no horizontal sum is left. A panel is
  * read front to back, by the kernel for one token and by the kernel for many. F16 and BF16 are blocks of one half,
- * and F32 of one word. Two things change on the way: Q8_0's bytes are made unsigned, and the fifth bits of Q5_0 and
- * Q5_1 are moved so that bit s of byte i belongs to element 4s + i. */
+ * and F32 of one word. MXFP4's half is a single byte, its exponent. Two things change on the way: Q8_0's bytes are
+ * made unsigned, and the fifth bits of Q5_0 and Q5_1 are moved so that bit s of byte i belongs to element 4s + i.
+ */
 #ifndef TENON_CPU_AVX2_PANEL_H
 #define TENON_CPU_AVX2_PANEL_H
 
 #include "kernels/kernels.h"
 
 #define FLOAT_TYPES(X) X(F32) X(F16) X(BF16)
-#define INT8_TYPES(X) X(Q4_0) X(Q4_1) X(Q5_0) X(Q5_1) X(Q8_0) X(Q4_K) X(Q5_K) X(Q6_K) X(IQ4_NL)
+#define INT8_TYPES(X) X(Q4_0) X(Q4_1) X(Q5_0) X(Q5_1) X(Q8_0) X(Q4_K) X(Q5_K) X(Q6_K) X(IQ4_NL) X(MXFP4)
 
 #define DECLARE_KERNEL(name)                                                                                       \
     extern const tn__matmul_kernel tn__matmul_##name;                                                              \
@@ -36,6 +37,14 @@ TN_FOLDED size_t half_count(tn_type type) {
     default:
         return 1;
     }
+}
+
+TN_FOLDED size_t half_bytes(tn_type type) {
+    return type == TN_TYPE_MXFP4 ? 1 : 2;
+}
+
+TN_FOLDED size_t bytes_of_halves(tn_type type) {
+    return half_count(type) * half_bytes(type);
 }
 
 /* Tokens as int8, with a scale for every 32 or every 256 elements. They are stored in the order that the kernels

@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from support import BUILD, PLUGINS, TENON, program, run, tenon
+from support.model_files import GGUF_TYPES
 from support.toolchain import setting, tool
 
 x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="the variants are for x86-64")
@@ -85,6 +86,18 @@ def test_a_tokens_bits_depend_on_neither_its_batch_nor_the_threads(variant):
     )
 
 
-@pytest.mark.parametrize(("variant", "type_number"), [("cpu-baseline", 7), ("cpu-avx2", 12), ("cpu-avx2", 20)])
-def test_nor_do_they_with_weights_and_caches_of_blocks(variant, type_number):
-    assert {"MATMUL", "ROUTED_MATMUL", "chain"} <= same_bits(variant, type_number)
+CACHE_TYPES = ["F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "IQ4_NL"]
+ALWAYS_TRIED = [("cpu-baseline", "Q5_1"), ("cpu-avx2", "Q4_K"), ("cpu-avx2", "IQ4_NL")]
+
+
+@pytest.mark.parametrize(
+    ("variant", "kind"),
+    [
+        pytest.param(variant, kind, marks=[] if (variant, kind) in ALWAYS_TRIED else pytest.mark.oracle)
+        for variant in ["cpu-baseline", "cpu-avx2"]
+        for kind in [*CACHE_TYPES, "Q4_K", "Q5_K", "Q6_K", "MXFP4"]
+    ],
+)
+def test_nor_do_they_with_weights_and_caches_of_other_types(variant, kind):
+    cached = {"SCATTER_ROWS", "ATTENTION"} if kind in CACHE_TYPES else set()
+    assert {"MATMUL", "ROUTED_MATMUL", "chain"} | cached <= same_bits(variant, GGUF_TYPES[kind])
