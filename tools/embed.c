@@ -1,4 +1,5 @@
 /* `tenon embed`: a vector for each line of a text. */
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -10,6 +11,7 @@ enum { UNNORMALISED = -1, LARGEST_INT16 = 32760 };
 typedef struct texts {
     uint32_t *lengths; /* in tokens, which lie end to end in the job's */
     uint32_t count;
+    size_t token_room;
     tn_pooling pooling;
     float *rows;
 } texts;
@@ -29,46 +31,75 @@ static tn_status choose(const char *flag, const char *given, const char *const *
                  : TN_OK;
 }
 
-/* Doubles an array whenever its count passes a power of two. */
-static void *grow(void *items, size_t count, size_t more, size_t size) {
-    size_t room = 1;
-    while (room < count)
-        room *= 2;
-    if (items && count + more <= room)
-        return items;
-    while (room < count + more)
-        room *= 2;
-    return realloc(items, room * size);
+/* Gives the length of the text at `*at`, and steps past its separator. `*at` is NULL after the last text. */
+static size_t next_text(const job *self, const char **at) {
+    const char *separator = self->options.separator, *first = *at, *end = self->text + self->text_length;
+    const char *stop = separator ? memmem(first, (size_t)(end - first), separator, strlen(separator)) : first;
+    while (!separator && stop < end && *stop != '\n' && *stop != '\r')
+        stop++;
+    if (!stop || stop == end) {
+        *at = NULL;
+        return (size_t)(end - first);
+    }
+    *at = stop + (separator ? strlen(separator) : end - stop > 1 && memcmp(stop, "\r\n", 2) == 0 ? 2 : 1);
+    return (size_t)(stop - first);
+}
+
+static bool is_blank(const char *text, size_t length) {
+    while (length && isspace((unsigned char)text[length - 1]))
+        length--;
+    return length == 0;
+}
+
+/* Blank texts at the end are dropped. The others stay, so that each vector has the number of its line. */
+static tn_status count_texts(const job *self, texts *all, tn_error *error) {
+    uint32_t number = 0, first_blank = 0;
+    for (const char *at = self->text; at;) {
+        const char *text = at;
+        number++;
+        if (!is_blank(text, next_text(self, &at)))
+            all->count = number;
+        else if (!first_blank)
+            first_blank = number;
+    }
+    if (!all->count)
+        return TN_FAIL(error, TN_ERROR_INVALID, "the text is blank, so there is nothing to embed");
+    if (first_blank && first_blank < all->count)
+        say(TN_LOG_WARNING, "text %u of %u is blank", first_blank, all->count);
+    return TN_OK;
 }
 
 static tn_status add_text(job *self, texts *all, const char *text, size_t length, tn_error *error) {
     uint32_t flags = TN_TOKENIZE_ADD_SPECIAL | (self->options.no_parse_special ? 0 : TN_TOKENIZE_PARSE_SPECIAL);
-    tn_token *tokens = NULL;
+    tn_token *tokens = NULL, *joined = self->tokens;
     size_t count = 0;
     TN_TRY(tn_tokenize(self->tokenizer, text, length, flags, &tokens, &count, error));
-    tn_token *joined = grow(self->tokens, self->token_count, count, sizeof *joined);
-    self->tokens = joined ? joined : self->tokens;
-    uint32_t *lengths = grow(all->lengths, all->count, 1, sizeof *lengths);
-    all->lengths = lengths ? lengths : all->lengths;
-    if (joined && lengths) {
+    if (self->token_count + count >= all->token_room) {
+        all->token_room = 2 * (self->token_count + count + 1);
+        joined = realloc(joined, all->token_room * sizeof *joined);
+    }
+    if (joined) {
         memcpy(joined + self->token_count, tokens, count * sizeof *tokens);
+        self->tokens = joined;
         self->token_count += count;
-        lengths[all->count++] = count < UINT32_MAX ? (uint32_t)count : UINT32_MAX;
     }
     free(tokens);
-    return joined && lengths ? TN_OK : TN_FAIL_MEMORY(error);
+    return joined ? TN_OK : TN_FAIL_MEMORY(error);
 }
 
-static tn_status split_texts(job *self, texts *all, tn_error *error) {
-    const char *separator = self->options.separator ? self->options.separator : "\n";
+static tn_status tokenize_texts(job *self, texts *all, tn_error *error) {
     TN_TRY(tn_tokenizer_create(self->model, &self->tokenizer, error));
-    for (const char *at = self->text, *end = at + self->text_length;;) {
-        const char *found = memmem(at, (size_t)(end - at), separator, strlen(separator));
-        TN_TRY(add_text(self, all, at, (size_t)((found ? found : end) - at), error));
-        if (!found)
-            return TN_OK;
-        at = found + strlen(separator);
+    if (!(all->lengths = calloc(all->count, sizeof *all->lengths)))
+        return TN_FAIL_MEMORY(error);
+    const char *at = self->text;
+    for (uint32_t i = 0; i < all->count && at; i++) {
+        const char *text = at;
+        size_t before = self->token_count;
+        TN_TRY(add_text(self, all, text, next_text(self, &at), error));
+        all->lengths[i] =
+            self->token_count - before < UINT32_MAX ? (uint32_t)(self->token_count - before) : UINT32_MAX;
     }
+    return TN_OK;
 }
 
 /* `order` is that of the norm which becomes 1; 0 scales the largest element to the range of 16 bits. */
@@ -119,6 +150,9 @@ static tn_status compute(job *self, texts *all, tn_error *error) {
     wanted.best_count = 0;
     wanted.sequence_count = all->count < wanted.sequence_count ? all->count : wanted.sequence_count;
     TN_TRY(open_context(self, wanted, error));
+    TN_TRY(tokenize_texts(self, all, error));
+    if (!self->options.pooling && all->pooling == TN_POOLING_NONE)
+        say(TN_LOG_INFO, "the model names no pooling, so each token gets a vector; see --pooling");
     TN_TRY(load_context(self, error));
     size_t row_count = all->pooling == TN_POOLING_NONE ? self->token_count : all->count, width = self->info.width;
     if (!(all->rows = calloc(row_count + 1, width * sizeof *all->rows)))
@@ -145,12 +179,10 @@ static tn_status embed(job *self, texts *all, tn_error *error) {
     if (given->separator && !*given->separator)
         return TN_FAIL(error, WRONG_CALL, "--embd-separator is empty");
     TN_TRY(read_text(self, false, error));
+    TN_TRY(count_texts(self, all, error));
     TN_TRY(open_model(self, 0, error));
     if (!given->pooling)
         TN_TRY(tn_model_get_pooling(self->model, &all->pooling, error));
-    if (!given->pooling && all->pooling == TN_POOLING_NONE)
-        say(TN_LOG_INFO, "the model names no pooling, so each token gets a vector; see --pooling");
-    TN_TRY(split_texts(self, all, error));
     TN_TRY(compute(self, all, error));
     print_texts(all, self->info.width, format);
     return TN_OK;

@@ -120,11 +120,30 @@ def test_a_reranker_is_refused(tmp_path):
         ("a\n" + "x" * 513, [], "text 2 of 2 has 513 tokens"),
         ("x" * 100, ["-ub", 64], "text 1 of 1 has 100 tokens"),
         ("a\n\nb", [], "text 2 of 3 has 0 tokens"),
+        (" \n", [], "nothing to embed"),
     ],
-    ids=["past the positions", "past a step", "empty"],
+    ids=["past the positions", "past a step", "empty", "all blank"],
 )
 def test_a_text_that_cannot_be_embedded_is_named(encoder, text, options, cause):
     assert cause in refusal("embed", "-m", encoder, "-p", text, *options)
+
+
+@pytest.mark.parametrize("text", ["a\r\nb c", "a\rb c\r", "a\nb c\n\n \t\n"], ids=ascii)
+def test_any_line_end_parts_texts_and_blank_lines_at_the_end_are_none(encoder, text):
+    found, expected = (tenon("embed", "-q", "-m", encoder, "-p", each) for each in (text, "a\nb c"))
+    assert (found.stdout, found.stderr) == (expected.stdout, "")
+
+
+def test_a_blank_line_among_others_keeps_its_place_with_a_warning(encoder):
+    result = tenon("embed", "-q", "-m", encoder, "-p", "a\n \nb", "--pooling", "cls")
+    assert len(result.stdout.splitlines()) == 3 and "text 2 of 3 is blank" in result.stderr
+
+
+def test_an_unknown_family_is_named_before_its_unknown_tokenizer(tmp_path):
+    model = bert()
+    model.config["model_type"] = "mpnet"
+    folder = with_file(model.write_folder(tmp_path), "tokenizer.json", {"model": {"type": "Unigram"}})
+    assert '"mpnet"' in refusal("embed", "-m", folder, "-p", "a")
 
 
 def test_weights_that_are_not_numbers_give_no_vectors(tmp_path):
