@@ -28,4 +28,5 @@ install(FILES
     ${PROJECT_BINARY_DIR}/TenonConfigVersion.cmake
     DESTINATION ${package_folder})
 install(FILES plugins/gpu/TenonGpu.cmake DESTINATION ${package_folder}/gpu)
+install(FILES plugins/gpu/include/tenon/gpu/arguments.h DESTINATION ${package_folder}/gpu/include/tenon/gpu)
 install(DIRECTORY plugins/gpu/kernels plugins/gpu/stream DESTINATION ${package_folder}/gpu)

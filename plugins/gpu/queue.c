@@ -21,6 +21,8 @@ static tn_status remember(tn_session *session, tn_status status, const tn_error 
     if (session->failure == TN_OK) {
         session->failure = status;
         tn_error_set(&session->cause, "%s", error ? error->message : "the device is lost");
+        if (session->queue && TN__DRIVER->drain)
+            TN__DRIVER->drain(session->queue);
     }
     return status;
 }
@@ -59,8 +61,11 @@ tn_status tn__open_queue(tn_session *session, tn_error *error) {
     TN_TRY(TN__DRIVER->open(session->platform, session->device, &queue, error));
     session->queue = queue;
     tn_status status = furnish(session, error);
-    if (status != TN_OK)
-        tn__close_queue(session);
+    if (status == TN_OK)
+        return TN_OK;
+    if (TN__DRIVER->drain)
+        TN__DRIVER->drain(queue);
+    tn__close_queue(session);
     return tn__note(session, status, error);
 }
 
@@ -169,22 +174,18 @@ tn_status tn__dispatch(tn_session *session, tn_gpu_dispatch *dispatch, tn_error 
     return status;
 }
 
-static tn_status end_of(tn_session *session, tn_ticket ticket, uint64_t *ns, tn_error *error) {
-    *ns = 0;
-    if (ticket)
-        TN_TRY(TN__DRIVER->elapsed(session->queue, session->epoch, work_of(session, ticket)->fence, ns, error));
-    *ns += session->epoch_ns;
-    return TN_OK;
-}
-
-/* Work begins when it is submitted, or when that before it ends. */
+/* Work begins when it is submitted, or when that before it ends. Vendors give times as floats, which grow coarse
+ * far from the epoch, so its length is taken from its neighbour. */
 tn_status tn__time(tn_session *session, tn_ticket ticket, uint64_t *begin, uint64_t *end, tn_error *error) {
     if (ticket == 0 || ticket > session->ended || session->issued - ticket >= TN__TICKETS - 1)
         return TN_FAIL(error, TN_ERROR_NOT_FOUND, "ticket %" PRIu64 " is not of work that has ended recently",
                        ticket);
-    TN_TRY(end_of(session, ticket - 1, begin, error));
-    TN_TRY(end_of(session, ticket, end, error));
-    uint64_t submitted = work_of(session, ticket)->submitted_ns;
-    *begin = tn__least(*end, submitted > *begin ? submitted : *begin);
+    const tn__work *work = work_of(session, ticket);
+    tn_gpu_fence *before = ticket > 1 ? work_of(session, ticket - 1)->fence : session->epoch;
+    uint64_t length;
+    TN_TRY(TN__DRIVER->elapsed(session->queue, before, work->fence, &length, error));
+    TN_TRY(TN__DRIVER->elapsed(session->queue, session->epoch, work->fence, end, error));
+    *end += session->epoch_ns;
+    *begin = *end - tn__least(length, *end - tn__least(*end, work->submitted_ns));
     return TN_OK;
 }

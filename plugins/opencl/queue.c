@@ -50,8 +50,7 @@ static void release(tn_gpu_queue *queue, tn_gpu_memory *memory) {
     free(memory);
 }
 
-/* Drivers find room for a buffer when it is first used. Moving it to the device brings a refusal forward to here.
- */
+/* Drivers find room for a buffer when it is first used. Moving it to the device brings a refusal forward. */
 static tn_status allocate(tn_gpu_queue *queue, uint64_t bytes, tn_gpu_memory **made, tn_error *error) {
     opencl_device *device = queue->device;
     tn_gpu_memory *memory = malloc(sizeof *memory);
@@ -191,6 +190,10 @@ static tn_status elapsed(tn_gpu_queue *queue, tn_gpu_fence *from, tn_gpu_fence *
     return TN_OK;
 }
 
+static void drain(tn_gpu_queue *queue) {
+    clFinish(queue->commands);
+}
+
 const tn_gpu_driver tn_gpu_this_driver = {
     .start = platform_start,
     .stop = platform_stop,
@@ -210,4 +213,5 @@ const tn_gpu_driver tn_gpu_this_driver = {
     .signal = signal_fence,
     .await = await,
     .elapsed = elapsed,
+    .drain = drain,
 };

@@ -1,5 +1,5 @@
-/* A recording is one graph, captured from its launches. Without graphs, and to profile, they are made one by one.
- */
+/* A recording is one graph, captured from its launches. A lone launch is not worth a graph; nor is one made to
+ * profile, or where the vendor has none. */
 #include "stream.h"
 
 struct tn_gpu_recording {
@@ -84,7 +84,7 @@ tn_status recording_create(tn_gpu_queue *queue, const tn_gpu_dispatch *dispatche
     pthread_mutex_unlock(&queue->card->lock);
     if (status == TN_OK && queue->platform->profiles)
         status = profile_create(queue, count, &self->profile, error);
-    else if (status == TN_OK && queue->platform->has_graphs)
+    else if (status == TN_OK && queue->platform->has_graphs && count > 1)
         status = capture(queue, self, error);
     if (status == TN_OK)
         *recording = self;

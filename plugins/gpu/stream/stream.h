@@ -16,8 +16,7 @@ typedef struct vendor_api {
 #undef FIELD
 } vendor_api;
 
-/* A GPU that can run the kernels. Its context and modules are slow to make, so they last until the platform stops.
- */
+/* A GPU that can run the kernels. Its context and modules are slow to make, and last until the platform stops. */
 typedef struct gpu_card {
     int ordinal;
     tn_device_info info;

@@ -25,8 +25,8 @@ typedef struct tn_gpu_traits {
 
 #define TN_GPU_PLACES 16
 #define TN_GPU_ARGUMENT_BYTES 192
-#define TN_GPU_MOST_THREADS                                                                                        \
-    256 /* in a group of a portable kernel, which also takes at most 32 KiB of local memory */
+/* In a group of a portable kernel, which also takes at most 32 KiB of local memory. */
+#define TN_GPU_MOST_THREADS 256
 
 typedef struct tn_gpu_place {
     tn_gpu_memory *memory; /* NULL, with an offset of 0, reaches the kernel as a null pointer */
@@ -71,8 +71,7 @@ typedef struct tn_gpu_driver {
     tn_status (*allocate_pinned)(tn_gpu_queue *queue, uint64_t bytes, void **memory, tn_error *error);
     void (*release_pinned)(tn_gpu_queue *queue, void *memory);
 
-    /* Builds or loads the kernels that it names. It keeps nothing of `dispatches`, of which there is at least one.
-     */
+    /* Builds or loads the kernels that it names. There is at least one dispatch, and it keeps nothing of them. */
     tn_status (*record)(tn_gpu_queue *queue, const tn_gpu_dispatch *dispatches, uint32_t count,
                         tn_gpu_recording **recording, tn_error *error);
     void (*erase)(tn_gpu_queue *queue, tn_gpu_recording *recording);
@@ -93,6 +92,9 @@ typedef struct tn_gpu_driver {
     tn_status (*await)(tn_gpu_queue *queue, tn_gpu_fence *fence, bool blocks, tn_error *error);
     /* The nanoseconds between two fences that have been passed. */
     tn_status (*elapsed)(tn_gpu_queue *queue, tn_gpu_fence *from, tn_gpu_fence *to, uint64_t *ns, tn_error *error);
+    /* After a failure, when fences cannot be trusted: returns once no work can reach host memory that is not
+     * pinned. It may be NULL where all transfers use pinned memory. */
+    void (*drain)(tn_gpu_queue *queue);
 } tn_gpu_driver;
 
 extern const tn_gpu_driver tn_gpu_this_driver;
