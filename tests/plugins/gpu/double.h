@@ -1,9 +1,10 @@
-/* What the doubles of libcuda, libamdhip64 and libOpenCL share. They hold memory and copy it, but run no kernel.
+/* What the doubles of libcuda, libamdhip64 and libOpenCL share. They hold memory and copy it, but run no kernel:
+ * memory that a kernel was given reads as zeros.
  *
- *   DOUBLE_LOG      a file that gets a line for each call, "NAME DEVICE DETAIL", and a "BROKEN ..." for each broken
- * rule DOUBLE_FAULT    "NAME N CODE [sticky]": the Nth call of that function gives the code; if sticky, so do all
- * later ones DOUBLE_DEVICES  a word for each device, which the vendor's double interprets DOUBLE_VERSION  the
- * driver's */
+ *   DOUBLE_LOG      a file that gets "NAME DEVICE DETAIL" for each call, and "BROKEN ..." for each broken rule
+ *   DOUBLE_FAULT    "NAME N CODE [sticky]": that function's Nth call gives the code; if sticky, so do all later
+ *   DOUBLE_DEVICES  a word for each device, which the vendor's double interprets
+ *   DOUBLE_VERSION  the driver's */
 #ifndef TENON_TESTS_DOUBLE_H
 #define TENON_TESTS_DOUBLE_H
 
@@ -18,10 +19,12 @@
 typedef struct object {
     const char *kind;
     int device;
-    bool is_live;
+    bool is_live, is_computed;
     char *bytes;
     size_t size;
     long state;
+    struct object *queue;     /* of an event, which follows that queue's share of the first `transfers` */
+    long transfers;           /* for a queue, those of its last event that has been passed */
     struct object *uses[256]; /* what has to be live when it runs */
     size_t use_count;
     struct object *older;

@@ -21,13 +21,24 @@ class Vendor:
     lost: int
     unsuitable: str  # a device that has no kernels
     allocate: str
+    upload: str
     load: str
     step: str  # the call that starts a step's work
     wait: str
 
 
 CUDA = Vendor(
-    "cuda", "CUDA", 99000, 2, 700, "61", "cuMemAlloc_v2", "cuModuleLoadData", "cuGraphLaunch", "cuEventSynchronize"
+    "cuda",
+    "CUDA",
+    99000,
+    2,
+    700,
+    "61",
+    "cuMemAlloc_v2",
+    "cuMemcpyHtoDAsync_v2",
+    "cuModuleLoadData",
+    "cuGraphLaunch",
+    "cuEventSynchronize",
 )
 ROCM = Vendor(
     "rocm",
@@ -37,6 +48,7 @@ ROCM = Vendor(
     700,
     "gfx803",
     "hipMalloc",
+    "hipMemcpyHtoDAsync",
     "hipModuleLoadData",
     "hipGraphLaunch",
     "hipEventSynchronize",
@@ -49,6 +61,7 @@ OPENCL = Vendor(
     -14,
     "1.1",
     "clCreateBuffer",
+    "clEnqueueWriteBuffer",
     "clBuildProgram",
     "clEnqueueNDRangeKernel",
     "clWaitForEvents",

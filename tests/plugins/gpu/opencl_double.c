@@ -6,6 +6,7 @@
 #include <CL/cl_ext.h>
 
 #include "double.h"
+#include "transfers.h"
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name, misc-unused-parameters) */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
@@ -49,10 +50,17 @@ static void *create(const char *name, const char *kind, int device, size_t size,
 
 RELEASE(clReleaseContext, cl_context, "context")
 RELEASE(clReleaseCommandQueue, cl_command_queue, "queue")
-RELEASE(clReleaseMemObject, cl_mem, "memory")
 RELEASE(clReleaseProgram, cl_program, "program")
 RELEASE(clReleaseKernel, cl_kernel, "kernel")
 RELEASE(clReleaseEvent, cl_event, "event")
+
+/* The plugin promises more than OpenCL asks for here: that the work which uses the buffer has ended. */
+cl_int clReleaseMemObject(cl_mem buffer) {
+    const object *self = use(buffer, "memory");
+    REQUIRE(!is_in_transfer(self->bytes, self->size));
+    destroy(buffer, "memory");
+    return CL_SUCCESS;
+}
 
 cl_int clGetPlatformIDs(cl_uint room, cl_platform_id *ids, cl_uint *count) {
     BEGIN(NO_DEVICE);
@@ -171,6 +179,7 @@ cl_int clSetKernelArg(cl_kernel kernel, cl_uint index, size_t size, const void *
     if (index < 16 && *(const cl_mem *)value) {
         object *memory = use(*(const cl_mem *)value, "memory");
         REQUIRE(memory->device == self->device);
+        memory->is_computed = true;
         note_use(self, memory);
     }
     return CL_SUCCESS;
@@ -201,29 +210,34 @@ cl_int clEnqueueMigrateMemObjects(cl_command_queue queue, cl_uint count, const c
 
 cl_int clEnqueueWriteBuffer(cl_command_queue queue, cl_mem to, cl_bool blocks, size_t offset, size_t size,
                             const void *from, ORDER) {
-    BEGIN(DEVICE);
-    memcpy(range(queue, to, offset, size), from, size);
-    return CL_SUCCESS;
+    cl_int fault = call(__func__, DEVICE, "%zu", size);
+    if (!fault)
+        accept_upload(queue, range(queue, to, offset, size), from, size);
+    return fault;
 }
 
 cl_int clEnqueueReadBuffer(cl_command_queue queue, cl_mem from, cl_bool blocks, size_t offset, size_t size,
                            void *to, ORDER) {
     BEGIN(DEVICE);
-    memcpy(to, range(queue, from, offset, size), size);
+    const char *bytes = range(queue, from, offset, size);
+    accept_transfer(queue, to, use(from, "memory")->is_computed ? NULL : bytes, size);
     return CL_SUCCESS;
 }
 
 cl_int clEnqueueFillBuffer(cl_command_queue queue, cl_mem to, const void *pattern, size_t pattern_size,
                            size_t offset, size_t size, ORDER) {
     BEGIN(DEVICE);
-    REQUIRE(offset % pattern_size == 0 && size % pattern_size == 0);
-    memset(range(queue, to, offset, size), *(const char *)pattern, size);
+    REQUIRE(offset % pattern_size == 0 && size % pattern_size == 0 && *(const char *)pattern == 0);
+    accept_transfer(queue, range(queue, to, offset, size), NULL, size);
     return CL_SUCCESS;
 }
 
 cl_int clEnqueueMarkerWithWaitList(cl_command_queue queue, ORDER) {
     cl_int result;
-    *event = create(__func__, "event", DEVICE, 0, &result);
+    object *self = create(__func__, "event", DEVICE, 0, &result);
+    if (self)
+        self->queue = use(queue, "queue"), self->transfers = transfer_count();
+    *event = (cl_event)self;
     return result;
 }
 
@@ -231,16 +245,25 @@ cl_int clFlush(cl_command_queue queue) {
     return call(__func__, DEVICE, "-");
 }
 
+cl_int clFinish(cl_command_queue queue) {
+    finish_transfers(queue, transfer_count());
+    return call(__func__, DEVICE, "-");
+}
+
 cl_int clWaitForEvents(cl_uint count, const cl_event *events) {
     object *self = use(*events, "event");
+    BEGIN(self->device);
     self->state = 1;
-    return call(__func__, self->device, "-");
+    finish_transfers(self->queue, self->transfers);
+    return CL_SUCCESS;
 }
 
 /* The first poll finds the work still running. */
 cl_int clGetEventInfo(cl_event event, cl_event_info which, size_t room, void *to, size_t *told) {
     object *self = use(event, "event");
     cl_int fault = call(__func__, self->device, "-");
+    if (!fault && self->state)
+        finish_transfers(self->queue, self->transfers);
     return ANSWER(cl_int, fault ? fault : self->state++ ? CL_COMPLETE : CL_RUNNING);
 }
 

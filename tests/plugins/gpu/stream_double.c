@@ -2,6 +2,8 @@
 
 #include <stdint.h>
 
+#include "transfers.h"
+
 #ifdef __HIP_PLATFORM_AMD__
 #include <hip/hip_runtime_api.h>
 #define EITHER(cuda, hip) hip
@@ -68,7 +70,9 @@ result EITHER(cuMemAlloc, hipMalloc)(address *made, size_t size) {
     return 0;
 }
 
+/* Freeing waits for the device. */
 result EITHER(cuMemFree, hipFree)(address start) {
+    finish_transfers(NULL, transfer_count());
     return end(__func__, holder((void *)start, 1, "memory"), "memory");
 }
 
@@ -80,13 +84,14 @@ result EITHER(cuMemHostAlloc, hipHostMalloc)(void **made, size_t size, unsigned 
 }
 
 result EITHER(cuMemFreeHost, hipHostFree)(void *start) {
+    finish_transfers(NULL, transfer_count());
     return end(__func__, holder(start, 1, "pinned"), "pinned");
 }
 
 static result move(bool is_sound, const char *name, void *to, const void *from, size_t size, stream queue) {
     require(is_sound && !is_capturing(queue), name, "has a wrong range, or is captured");
     if (is_sound)
-        memmove(to, from, size);
+        (holder(from, size, "pinned") ? accept_upload : accept_transfer)(queue, to, from, size);
     return 0;
 }
 
@@ -104,8 +109,9 @@ result EITHER(cuMemcpyHtoDAsync, hipMemcpyHtoDAsync)(address to, source from, si
 
 result EITHER(cuMemcpyDtoHAsync, hipMemcpyDtoHAsync)(void *to, address from, size_t size, stream queue) {
     BEGIN("%zu", size);
-    return move(is_memory_of(current, from, size) && holder(to, size, "pinned"), __func__, to, (void *)from, size,
-                queue);
+    bool is_sound = is_memory_of(current, from, size) && holder(to, size, "pinned");
+    bool is_computed = is_sound && holder((void *)from, size, "memory")->is_computed;
+    return move(is_sound, __func__, to, is_computed ? NULL : (void *)from, size, queue);
 }
 
 result EITHER(cuMemcpyDtoDAsync, hipMemcpyDtoDAsync)(address to, address from, size_t size, stream queue) {
@@ -133,9 +139,7 @@ result EITHER(cuDeviceCanAccessPeer, hipDeviceCanAccessPeer)(int *can, int devic
 
 result EITHER(cuMemsetD8Async, hipMemsetD8Async)(address to, unsigned char value, size_t size, stream queue) {
     BEGIN("%zu", size);
-    REQUIRE(is_memory_of(current, to, size) && !is_capturing(queue));
-    memset((void *)to, value, size);
-    return 0;
+    return move(is_memory_of(current, to, size) && value == 0, __func__, (void *)to, NULL, size, queue);
 }
 
 result EITHER(cuModuleLoadData, hipModuleLoadData)(module *made, const void *image) {
@@ -162,8 +166,11 @@ void launch(void *function, void *queue, void **parameters) {
     const address *places = parameters[0];
     for (int i = 0; i < 16; i++) {
         REQUIRE(!places[i] || is_memory_of(current, places[i], 0));
-        if (captured && is_memory_of(current, places[i], 0))
-            note_use(captured, holder((void *)places[i], 0, "memory"));
+        object *memory = places[i] ? holder((void *)places[i], 0, "memory") : NULL;
+        if (memory)
+            memory->is_computed = true;
+        if (memory && captured)
+            note_use(captured, memory);
     }
 }
 
@@ -225,28 +232,45 @@ result EITHER(cuEventDestroy, hipEventDestroy)(event mark) {
 result EITHER(cuEventRecord, hipEventRecord)(event mark, stream queue) {
     BEGIN("-");
     REQUIRE(!is_capturing(queue));
-    own(mark, "event")->state = RUNNING;
+    object *self = own(mark, "event");
+    accept_transfer(queue, self, NULL, 0); /* so that no two events have the same place */
+    self->state = RUNNING, self->queue = own(queue, "stream"), self->transfers = transfer_count();
     return 0;
+}
+
+static void pass(object *mark) {
+    if (mark->state == UNRECORDED)
+        return;
+    finish_transfers(mark->queue, mark->transfers);
+    mark->state = ENDED;
+    if (mark->queue->transfers < mark->transfers)
+        mark->queue->transfers = mark->transfers;
+}
+
+static bool is_passed(const object *mark) {
+    return mark->state != UNRECORDED && mark->transfers <= mark->queue->transfers;
 }
 
 /* The first poll finds the work still running. */
 result EITHER(cuEventQuery, hipEventQuery)(event mark) {
     BEGIN("-");
     object *self = own(mark, "event");
-    self->state = self->state == RUNNING ? POLLED : self->state == POLLED ? ENDED : self->state;
+    if (self->state == RUNNING)
+        self->state = POLLED;
+    else
+        pass(self);
     return self->state == POLLED ? EITHER(CUDA_ERROR_NOT_READY, hipErrorNotReady) : 0;
 }
 
 result EITHER(cuEventSynchronize, hipEventSynchronize)(event mark) {
     BEGIN("-");
-    object *self = own(mark, "event");
-    self->state = self->state == UNRECORDED ? UNRECORDED : ENDED;
+    pass(own(mark, "event"));
     return 0;
 }
 
 result EITHER(cuEventElapsedTime, hipEventElapsedTime)(float *milliseconds, event from, event to) {
     BEGIN("-");
-    REQUIRE(own(from, "event")->state != UNRECORDED && own(to, "event")->state != UNRECORDED);
+    REQUIRE(is_passed(own(from, "event")) && is_passed(own(to, "event")));
     *milliseconds = 0.25F;
     return 0;
 }

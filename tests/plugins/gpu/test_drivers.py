@@ -9,6 +9,7 @@ from support.toolchain import setting
 
 ALL = (CUDA, ROCM, OPENCL)
 GIB = 1 << 30
+REFERENCE = PLUGINS / "libtenon-reference.so"
 
 
 @pytest.fixture
@@ -24,6 +25,12 @@ def reply(tmp_path_factory):
     )
     options = ["--raw", "-p", "a prompt", "--temp", 0, "--ignore-eos", "-c", 256, "-t", 1]
     return lambda count=3: ["run", "-m", model, *options, "-n", count]
+
+
+@pytest.fixture(scope="module")
+def large_model(tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "large.gguf"
+    return llama(num_hidden_layers=2, intermediate_size=48 << 10).write_gguf(path)
 
 
 @each(*ALL)
@@ -74,6 +81,20 @@ def test_layers_on_two_cards_pass_their_results_directly(machine, vendor, reply)
     calls = machine.tenon(*reply(), "-ts", "1,1", devices=2).calls
     assert {(device, peer) for name, device, peer in calls if "MemcpyPeer" in name} == {(0, "1")}
     assert [(device, peer) for name, device, peer in calls if "EnablePeerAccess" in name] == [(0, "1")]
+
+
+@each(*ALL)
+def test_bytes_come_back_as_they_were_sent(machine, vendor):
+    for rule in ["tickets", "copy"]:
+        check = ["check", "-dev", f"{vendor.prefix}0", "--filter", f"abi/{rule}"]
+        assert "1 passed, 0 failed" in machine.tenon(*check, "--plugin", REFERENCE).process.stdout
+
+
+@each(*ALL)
+def test_weights_pass_through_the_staging_ring_several_times_over(machine, vendor, large_model):
+    """The double finds it if a part of the ring is filled again while it is on its way."""
+    bench = ["bench", "-m", large_model, "-p", 0, "-n", 1, "-r", 1, "--require-gpu"]
+    assert sum(map(int, machine.tenon(*bench).details(vendor.upload))) > 2 * (32 << 20)
 
 
 @each(CUDA)
@@ -127,7 +148,7 @@ def test_an_old_driver_is_named_with_the_way_out(machine):
 @each(CUDA, ROCM)
 def test_a_library_that_lacks_a_function_is_too_old(machine, vendor, tmp_path):
     [library] = BUILD.glob("tests/doubles/" + ("libcuda*" if vendor is CUDA else "libamdhip64*"))
-    (tmp_path / library.name).symlink_to(PLUGINS / "libtenon-reference.so")
+    (tmp_path / library.name).symlink_to(REFERENCE)
     _, verdict = machine.survey(env={"LD_LIBRARY_PATH": tmp_path})
     assert verdict["status"] == "failed"
     assert "driver is too old: it lacks " in verdict["reason"]
