@@ -121,17 +121,19 @@ static tn_status place_tokens(const tn__memory *memory, tn__sorted_batch *batch,
                            batch->places[at], position, strand->id, next, limit);
         plain &= position == next;
         strand->plain_count += plain;
-        strand->quiet_count += plain && strand->quiet_count == i && batch->output_rows[at] == TN__NO_OUTPUT;
+        strand->quiet_count +=
+            plain && !batch->watched && strand->quiet_count == i && batch->output_rows[at] == TN__NO_OUTPUT;
         batch->positions[at] = position;
         next = position + 1;
     }
     return TN_OK;
 }
 
-tn_status tn__sort_batch(tn_context *context, const tn_batch *given, tn_error *error) {
+tn_status tn__sort_batch(tn_context *context, const tn_batch *given, bool watched, tn_error *error) {
     tn__sorted_batch *batch = &context->batch;
     TN_TRY(make_room(batch, tn__most(given->count, tn__largest_step(context)[TN__TOKENS]), error));
     batch->given = *given;
+    batch->watched = watched;
     sort(batch);
     TN_TRY(mark_outputs(batch, error));
     for (tn__strand *strand = batch->strands; strand < batch->strands + batch->strand_count; strand++) {

@@ -22,6 +22,7 @@ typedef struct tn__strand {
 
 typedef struct tn__sorted_batch {
     tn_batch given;
+    bool watched; /* so every token is computed, whatever the cache has */
     tn__strand *strands;
     uint32_t strand_count;
     uint32_t *strand_of; /* for each sequence: its strand, if that says so too */
@@ -42,7 +43,7 @@ void tn__sorted_batch_release(tn__sorted_batch *batch);
 tn_status tn__check_batch(const tn_context *context, const tn_batch *given, tn_error *error);
 
 /* Checks the rest. Its sequences must owe nothing. */
-tn_status tn__sort_batch(tn_context *context, const tn_batch *given, tn_error *error);
+tn_status tn__sort_batch(tn_context *context, const tn_batch *given, bool watched, tn_error *error);
 
 static inline uint32_t tn__sequence_id(const tn_batch *given, uint32_t place) {
     return given->sequences ? given->sequences[place] : 0;

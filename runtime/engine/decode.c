@@ -93,7 +93,7 @@ static bool fill_step(tn_context *context, tn_status *status, tn_error *error) {
 }
 
 static uint32_t steps_at_once(const tn_context *context) {
-    if (context->shape.watched || context->batch.given.embeddings)
+    if (context->batch.watched || context->batch.given.embeddings)
         return 1;
     uint32_t devices = 0;
     tn_plan_usage usage = {.size = sizeof usage};
@@ -127,11 +127,11 @@ static tn_status run_rounds(tn_context *context, tn_error *error) {
     return TN_OK;
 }
 
-static tn_status append(tn_context *context, const tn_batch *given, tn_error *error) {
+static tn_status append(tn_context *context, const tn_batch *given, bool watched, tn_error *error) {
     tn__sorted_batch *batch = &context->batch;
     tn__memory *memory = &context->memory;
     uint32_t begun = 0;
-    tn_status status = tn__sort_batch(context, given, error);
+    tn_status status = tn__sort_batch(context, given, watched, error);
     while (status == TN_OK && begun < batch->strand_count) {
         tn__strand *strand = &batch->strands[begun];
         status = tn__begin_append(memory, &memory->sequences[strand->id], &strand->append, error);
@@ -163,7 +163,7 @@ tn_status tn__settle(tn_context *context, uint32_t id, const tn_batch *cause, tn
                      .progress = cause ? cause->progress : NULL,
                      .progress_user = cause ? cause->progress_user : NULL};
     sequence->owed_count = 0;
-    tn_status status = append(context, &owed, error);
+    tn_status status = append(context, &owed, false, error);
     sequence->owed_count = status == TN_OK ? 0 : count;
     free(ids);
     return status;
@@ -173,7 +173,7 @@ static tn_status decode(tn_context *context, const tn_batch *given, tn_error *er
     TN_TRY(tn__load_for(context, given->count, error));
     for (uint32_t i = 0; i < given->count; i++)
         TN_TRY(tn__settle(context, tn__sequence_id(given, i), given, error));
-    return append(context, given, error);
+    return append(context, given, context->watch != NULL, error);
 }
 
 tn_status tn_context_decode(tn_context *context, const tn_batch *batch, tn_error *error) {

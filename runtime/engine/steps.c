@@ -195,8 +195,8 @@ bool tn__step_close(tn_context *context) {
         const tn__outlet *outlet = &steps->outlets[i];
         uint8_t *to = destination(context, i);
         step->data[TN__INPUT_COUNT + i] = to && !steps->scattered ? to + row * row_bytes(outlet)
-                                          : to || outlet->watched ? outlet->spare
-                                                                  : NULL;
+                                          : to || (outlet->watched && context->batch.watched) ? outlet->spare
+                                                                                              : NULL;
     }
     steps->count++;
     return true;
@@ -211,7 +211,7 @@ static void deliver(const tn_context *context, const tn__step *step) {
         uint32_t count = (uint32_t)tn_value_rows(outlet->value, step->counts);
         for (size_t row = 0, bytes = row_bytes(outlet); to && row < count; row++)
             memcpy(to + steps->output_rows[row] * bytes, from + row * bytes, bytes);
-        if (outlet->watched && count)
+        if (outlet->watched && context->batch.watched && count)
             context->watch(
                 context->watch_user,
                 &(tn_watched){sizeof(tn_watched), count, outlet->watched, tn_value_width(outlet->value),

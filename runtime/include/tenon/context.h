@@ -30,7 +30,8 @@ typedef struct tn_watched {
     const uint32_t *indices; /* for each row, its token's place in the batch */
 } tn_watched;
 
-/* What it is given lasts for the call, in which the context may not be used. */
+/* It sees every token of a batch, so none is taken from the prefix cache. What it is given lasts for the call, in
+ * which the context may not be used. */
 typedef void (*tn_watch_fn)(void *user, const tn_watched *tensor);
 
 /* Zero or NULL is the default of each. The text is as for the `tenon` command's flags, which messages name. */
