@@ -12,7 +12,7 @@ static tn_status read_sequence(const job *self, tn_sequence_info *info, tn_token
 }
 
 /* The last token is left out, since it must be computed for its logits and not every memory can go back by one. */
-tn_status use_prompt_cache(job *self, size_t *cached, size_t *held, tn_error *error) {
+tn_status use_prompt_cache(job *self, size_t *held, tn_error *error) {
     const options *given = &self->options;
     size_t wanted = self->token_count - 1, same = 0;
     tn_status status = tn_sequence_restore_file(self->context, 0, given->prompt_cache, error);
@@ -30,7 +30,7 @@ tn_status use_prompt_cache(job *self, size_t *cached, size_t *held, tn_error *er
     if (info.plain_count < info.token_count)
         same = 0;
     TN_TRY(tn_sequence_remove(self->context, 0, (int32_t)same, TN_NO_END, error));
-    *cached = *held = same;
+    *held = same;
     if (given->prompt_cache_read_only || (!is_new && same == wanted && info.token_count == wanted))
         return TN_OK;
     *held = wanted;

@@ -4,9 +4,9 @@
 
 #include "job.h"
 
-/* Restores what the file has of the prompt, which is `cached` tokens. If the file is to be written, computes the
- * rest but for the last token, and saves that. The sequence ends up with `held` tokens. */
-tn_status use_prompt_cache(job *self, size_t *cached, size_t *held, tn_error *error);
+/* Restores what the file has of the prompt. If the file is to be written, computes the rest but for the last token,
+ * and saves that. The sequence ends up with `held` tokens. */
+tn_status use_prompt_cache(job *self, size_t *held, tn_error *error);
 
 /* Forgets the older half of what follows the tokens to keep. */
 tn_status shift_context(job *self, tn_error *error);

@@ -175,11 +175,15 @@ static tn_status answer(job *self, reply *out, tn_error *error) {
         tn_sampler_accept(out->sampler, self->tokens[i]);
 
     double began = seconds_now();
-    size_t cached = 0, held = 0;
+    size_t held = 0;
     if (given->prompt_cache)
-        TN_TRY(use_prompt_cache(self, &cached, &held, error));
+        TN_TRY(use_prompt_cache(self, &held, error));
     TN_TRY(predict(self, out, self->tokens + held, self->token_count - held, error));
     double prompted = seconds_now();
+    /* Windowed and recurrent layers may have had to compute again what the file held. */
+    tn_context_get_info(self->context, &self->info);
+    size_t computed =
+        self->info.computed_tokens < self->token_count ? self->info.computed_tokens : self->token_count;
     size_t steps = 0;
     bool full = false;
     tn_status status = generate(self, out, &steps, &full, error);
@@ -194,9 +198,9 @@ static tn_status answer(job *self, reply *out, tn_error *error) {
             (uint32_t)(self->token_count + steps));
     tn_error summary;
     tn_error_set(&summary, "prompt: %zu tokens at %.1f/s", self->token_count,
-                 (double)self->token_count / (prompted - began));
+                 (double)computed / (prompted - began));
     char part[64];
-    if (given->prompt_cache && snprintf(part, sizeof part, "%zu from the cache", cached))
+    if (given->prompt_cache && snprintf(part, sizeof part, "%zu from the cache", self->token_count - computed))
         tn_error_append(&summary, ", ", part);
     if (steps && snprintf(part, sizeof part, "reply: %zu tokens at %.1f/s", steps + 1,
                           (double)steps / (seconds_now() - prompted)))

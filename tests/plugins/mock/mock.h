@@ -25,6 +25,7 @@
  *   die_at_position=P   it is lost in the first run whose input "positions" holds P or more
  *   fail=CALL:N         the Nth call of that function of the table fails: `pack` and `create_buffer` for lack of
  *                       device memory, the others with TN_ERROR_IO
+ *   again=N             and so does every Nth after it
  *   crash=OP, hang=OP   on computing that op
  *   compiling=1         logs "compiling kernels" in its first `bind`
  *
@@ -57,7 +58,7 @@ typedef struct device_settings {
     tn_op wrong, crash, hang;
     uint64_t wrong_type; /* NEVER for any */
     char failing_call[24];
-    uint64_t failing_number;
+    uint64_t failing_number, again;
 } device_settings;
 
 typedef struct mock_device {

@@ -23,8 +23,11 @@ void leave(tn_session *session) {
 }
 
 bool is_failing_call(mock_device *device, const char *call) {
-    return strcmp(call, device->settings.failing_call) == 0 &&
-           ++device->failing_calls == device->settings.failing_number;
+    const device_settings *settings = &device->settings;
+    if (strcmp(call, settings->failing_call) != 0 || ++device->failing_calls < settings->failing_number)
+        return false;
+    uint64_t since = device->failing_calls - settings->failing_number;
+    return since == 0 || (settings->again && since % settings->again == 0);
 }
 
 tn_status admit(tn_session *session, const char *call, tn_error *error) {

@@ -110,6 +110,7 @@ static bool parse_setting(const char *key, char *text, device_settings *to) {
     KEY("die_at_position", parse_number(text, &to->die_at_position));
     KEY("fail", parse_text(strsep(&text, ":"), to->failing_call, sizeof to->failing_call) &&
                     parse_number(text, &to->failing_number));
+    KEY("again", parse_number(text, &to->again));
     KEY("crash", parse_op(text, &to->crash));
     KEY("hang", parse_op(text, &to->hang));
     KEY("compiling", parse_number(text, &to->compiling));
