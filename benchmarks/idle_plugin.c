@@ -1,13 +1,14 @@
-/* Two devices, Idle0 and Idle1, that take every node and do nothing, so that all the time is the scheduler's. */
+/* Devices that take every node and do nothing, so that all the time is the host's. Idle0 and Idle1 do not even
+ * write their results; those of Idle2 are zero. */
 #include <tenon/sdk/host.h>
 
-/* Stands for every object. */
-static char token;
+/* Stands for every object, and for the session of Idle2. */
+static char token, zeroing;
 
 static tn_status start(const tn_host *host, tn_driver **driver, uint32_t *device_count, tn_error *error) {
     (void)host, (void)error;
     *driver = NULL;
-    *device_count = 2;
+    *device_count = 3;
     return TN_OK;
 }
 
@@ -26,8 +27,8 @@ static tn_status describe(tn_driver *driver, uint32_t device, tn_device_info *in
 
 static tn_status open_session(tn_driver *driver, uint32_t device, const tn_session_options *options,
                               tn_session **session, tn_error *error) {
-    (void)driver, (void)device, (void)options, (void)error;
-    *session = (void *)&token;
+    (void)driver, (void)options, (void)error;
+    *session = (void *)(device == 2 ? &zeroing : &token);
     return TN_OK;
 }
 
@@ -93,6 +94,8 @@ static tn_status upload(tn_session *session, tn_buffer *to, uint64_t offset, con
 
 static tn_status download(tn_session *session, void *to, tn_buffer *from, uint64_t offset, uint64_t bytes,
                           tn_order *order, tn_error *error) {
+    if (session == (void *)&zeroing)
+        memset(to, 0, bytes);
     return upload(session, from, offset, to, bytes, order, error);
 }
 

@@ -45,6 +45,17 @@ def test_compare_takes_turns_and_reports_medians_and_their_ratio(tmp_path):
     ]
 
 
+def test_batched_sets_tenons_rates_beside_the_peers(tmp_path):
+    peer = tmp_path / "peer"
+    peer.write_text('#!/bin/sh\necho "$@" > "$0.flags"\necho \'\n{"speed_pp": 8, "speed_tg": 0.5}\'\n')
+    peer.chmod(0o755)
+    prompts, replies = rows(benchmark("batched.py", TENON, peer, *TINY, "-np", 3, "-n", 2, "--rounds", 1))
+    assert "-npp 32 -ntg 2 -npl 3 -c 102 -t 1" in (tmp_path / "peer.flags").read_text()
+    for row, test, rate in (prompts, "pp32", 8), (replies, "tg2", 0.5):
+        assert (row[:3], float(row[4])) == (["Q4_0", "3", test], rate)
+        assert float(row[5]) == pytest.approx(float(row[3]) / rate, abs=0.11)
+
+
 def test_memory_weighs_a_run_against_the_allowance():
     if setting("TENON_SANITIZE"):
         pytest.skip("a sanitizer's own memory would count")
