@@ -21,15 +21,32 @@ TEMPLATE vec vec_abs(vec x) {
 }
 
 /* exp(x) = 2^n exp(r) with |r| <= ln(2) / 2, and exp(r) by its series to r^6: the relative error is under 3e-7.
- * Exactly 0 below -87, and no larger than exp(88). */
-TEMPLATE vec vec_exp(vec x) {
+ * Exactly 0 below -87, and no larger than exp(88). Up to four vectors go through it in step, since each is one long
+ * chain of operations that wait for each other. */
+TEMPLATE void vec_exp_each(vec *x, const size_t count) {
+    static const float coefficients[] = {1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1, 1};
     const vec rounder = vec_all(0x1.8p23f);
-    vec bounded = vec_min(vec_all(88), vec_max(vec_all(-87), x));
-    vec shifted = vec_fma(bounded, vec_all(1.44269504f), rounder), n = shifted - rounder;
-    vec r = vec_fma(n, vec_all(2.12194440e-4f), vec_fma(n, vec_all(-0.693359375f), bounded));
-    vec series = POLYNOMIAL(r, 1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1, 1);
-    vec power = (vec)((((uvec)shifted + 127) & 255) << 23);
-    return (vec)((ivec)(series * power) & ~(x < -87.0f));
+    vec r[4], power[4];
+    UNROLL for (size_t i = 0; i < count; i++) {
+        vec bounded = vec_min(vec_all(88), vec_max(vec_all(-87), x[i]));
+        vec shifted = vec_fma(bounded, vec_all(1.44269504f), rounder), n = shifted - rounder;
+        r[i] = vec_fma(n, vec_all(2.12194440e-4f), vec_fma(n, vec_all(-0.693359375f), bounded));
+        power[i] = (vec)((ivec)(((uvec)shifted + 127) << 23) & ~(x[i] < -87.0f));
+        x[i] = vec_all(1.0f / 720);
+    }
+    UNROLL for (size_t term = 0; term < sizeof coefficients / sizeof *coefficients; term++) {
+        UNROLL for (size_t i = 0; i < count; i++) {
+            x[i] = vec_fma(x[i], r[i], vec_all(coefficients[term]));
+        }
+    }
+    UNROLL for (size_t i = 0; i < count; i++) {
+        x[i] *= power[i];
+    }
+}
+
+TEMPLATE vec vec_exp(vec x) {
+    vec_exp_each(&x, 1);
+    return x;
 }
 
 /* Near 0 by its series, where the difference would cancel. */

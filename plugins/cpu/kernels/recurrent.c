@@ -51,6 +51,7 @@ typedef struct scan_row {
     const float *x, *b, *c, *rates, *skip;
     const float *steps, *decays;
     const uint8_t *heads; /* of each channel */
+    const float *before;  /* the state that the token starts from */
     float *state, *results;
     size_t size;
     bool is_first; /* of its sequence, and so the state is still in memory */
@@ -59,7 +60,7 @@ typedef struct scan_row {
 TEMPLATE void scan_tile(const scan_row *row, size_t first, const bool rate_each, const size_t count) {
     const size_t size = row->size;
     float *state = row->state + first * size;
-    const float *b = row->b, *c = row->c, *rates[TILE];
+    const float *before = row->before + first * size, *b = row->b, *c = row->c, *rates[TILE];
     vec factors[TILE], inputs[TILE], sums[TILE] = {{0}};
     UNROLL for (size_t i = 0; i < count; i++) {
         size_t head = row->heads[first + i];
@@ -71,12 +72,21 @@ TEMPLATE void scan_tile(const scan_row *row, size_t first, const bool rate_each,
         const size_t left = count == TILE ? LANES : size - z;
         vec into = vec_load_some(b + z, left), out_of = vec_load_some(c + z, left);
         if (row->is_first && count == TILE) {
-            __builtin_prefetch(state + AHEAD + TILE * z, 1);
-            __builtin_prefetch(state + AHEAD + TILE * z + 16, 1);
+            UNROLL for (size_t at = 0; at < TILE * LANES; at += 16) {
+                __builtin_prefetch(before + AHEAD + TILE * z + at);
+                __builtin_prefetch(state + AHEAD + TILE * z + at, 1);
+                if (rate_each)
+                    __builtin_prefetch(rates[0] + AHEAD + TILE * z + at);
+            }
         }
+        vec decays[TILE];
         UNROLL for (size_t i = 0; i < count; i++) {
-            vec decay = rate_each ? vec_exp(factors[i] * vec_load_some(rates[i] + z, left)) : factors[i];
-            vec next = vec_fma(vec_load_some(state + i * size + z, left), decay, inputs[i] * into);
+            decays[i] = rate_each ? factors[i] * vec_load_some(rates[i] + z, left) : factors[i];
+        }
+        if (rate_each)
+            vec_exp_each(decays, count);
+        UNROLL for (size_t i = 0; i < count; i++) {
+            vec next = vec_fma(vec_load_some(before + i * size + z, left), decays[i], inputs[i] * into);
             vec_store_some(state + i * size + z, next, left);
             sums[i] = vec_fma(next, out_of, sums[i]);
         }
@@ -129,17 +139,17 @@ void tn__scan_sequence(const tn__scan *scan, const tn__slotted *sequence, size_t
                     .heads = heads,
                     .state = scan->state + ((size_t)sequence->destination * width + first) * size,
                     .size = size};
-    if (sequence->source < 0)
-        memset(row.state, 0, count * size * sizeof(float));
-    else if (sequence->source != sequence->destination)
-        memcpy(row.state, scan->state + ((size_t)sequence->source * width + first) * size,
-               count * size * sizeof(float));
+    const float *source = sequence->source < 0 ? memset(row.state, 0, count * size * sizeof(float))
+                                               : scan->state + ((size_t)sequence->source * width + first) * size;
+    if (sequence->count == 0)
+        memmove(row.state, source, count * size * sizeof(float));
 
     size_t head_count = (first + count - 1) / scan->head_size + 1 - first_head, length = (size_t)sequence->count;
     for (size_t t = 0, token = (size_t)sequence->first; t < length; t++, token++) {
         if (t % RUN == 0)
             find_steps(scan, token, length - t < RUN ? length - t : RUN, first_head, head_count, steps, decays);
         row.is_first = t == 0;
+        row.before = t == 0 ? source : row.state;
         row.steps = steps + t % RUN * head_count;
         row.decays = decays + t % RUN * head_count;
         row.x = scan->x + token * width + first;
