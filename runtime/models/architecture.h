@@ -11,6 +11,7 @@
 #define TN__MAX_WIDTH (1u << 20)
 #define TN__MAX_HEAD_SIZE 4096
 #define TN__MAX_EXPERTS 4096
+#define TN__MAX_TAPS 64
 #define TN__MAX_VOCABULARY (1u << 24)
 #define TN__MAX_CONTEXT (1u << 24)
 
@@ -110,9 +111,6 @@ bool tn__has_layer(const tn__architecture *self, int kind);
 
 /* Leaves their count 0 if there are none. Unless the file says otherwise, each is `hidden_width` wide. */
 void tn__read_experts(tn__settings *settings, tn__architecture *self);
-
-/* The length of the convolution. */
-uint32_t tn__read_taps(tn__settings *settings, const char *gguf, const char *config, uint32_t absent);
 
 /* What the blocks that scan need. `width` is the key of their width in config.json, if that has one. */
 void tn__read_scan(tn__settings *settings, tn__architecture *self, const char *width);

@@ -8,7 +8,7 @@ void tn__read_scan(tn__settings *settings, tn__architecture *self, const char *w
     tn__recurrence *shape = &self->recurrence;
     bool in_folder = !settings->model->gguf;
     tn__choice(settings, NULL, "hidden_act", activations, 0);
-    shape->taps = tn__read_taps(settings, "ssm.conv_kernel", "conv_kernel|mamba_d_conv", 4);
+    shape->taps = tn__count_from(settings, "ssm.conv_kernel", "conv_kernel|mamba_d_conv", 4, 2, TN__MAX_TAPS);
     uint32_t most_expansion = TN__MAX_WIDTH / self->width;
     if (in_folder && !tn__has(settings, NULL, width))
         shape->width = self->width * tn__count(settings, NULL, "expand|mamba_expand", 2, most_expansion);

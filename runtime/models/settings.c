@@ -127,7 +127,8 @@ void tn__insist(tn__settings *settings, const char *gguf, const char *config, do
                    origin(settings));
 }
 
-uint32_t tn__count(tn__settings *settings, const char *gguf, const char *config, uint32_t absent, uint32_t most) {
+uint32_t tn__count_from(tn__settings *settings, const char *gguf, const char *config, uint32_t absent,
+                        uint32_t least, uint32_t most) {
     setting found;
     if (!find(settings, gguf, config, &found)) {
         if (absent == TN__REQUIRED)
@@ -137,17 +138,21 @@ uint32_t tn__count(tn__settings *settings, const char *gguf, const char *config,
         else
             tn__refuse(settings, TN_ERROR_FORMAT, "%s comes to %u, which is past the limit of %u", found.key,
                        absent, most);
-        return 1;
+        return least;
     }
     double value = number(&found);
-    if (value >= 1 && value <= most && value == floor(value))
+    if (value >= least && value <= most && value == floor(value))
         return (uint32_t)value;
     if (isnan(value))
         tn__refuse(settings, TN_ERROR_FORMAT, "%s in %s must be one number", found.key, origin(settings));
     else
-        tn__refuse(settings, TN_ERROR_FORMAT, "%s in %s is %.15g, but must be a whole number from 1 to %u",
-                   found.key, origin(settings), value, most);
-    return 1;
+        tn__refuse(settings, TN_ERROR_FORMAT, "%s in %s is %.15g, but must be a whole number from %u to %u",
+                   found.key, origin(settings), value, least, most);
+    return least;
+}
+
+uint32_t tn__count(tn__settings *settings, const char *gguf, const char *config, uint32_t absent, uint32_t most) {
+    return tn__count_from(settings, gguf, config, absent, 1, most);
 }
 
 double tn__real(tn__settings *settings, const char *gguf, const char *config, double absent) {
@@ -177,12 +182,16 @@ int tn__choice(tn__settings *settings, const char *gguf, const char *config, con
     setting found;
     if (!find(settings, gguf, config, &found))
         return absent;
-    tn__text text = {"", 0};
+    tn__text text = {NULL, 0};
     const uint8_t *cursor = NULL;
     if (json_is_string(found.json))
         text = (tn__text){json_string_value(found.json), json_string_length(found.json)};
     else if (found.entry && !found.entry->is_array)
         tn__gguf_next_string(found.entry, &cursor, &text);
+    if (!text.data) {
+        tn__refuse(settings, TN_ERROR_FORMAT, "%s in %s must be a string", found.key, origin(settings));
+        return absent;
+    }
 
     tn_error known = {""};
     for (int i = 0; choices[i]; i++) {

@@ -25,8 +25,10 @@ typedef struct tn__settings {
 
 #define TN__REQUIRED 0
 
-/* A whole number from 1 to `most`, after a failure too. `absent` is held to the same limit. */
+/* A whole number from 1, or `least`, to `most`, after a failure too. `absent` is held to the same limit. */
 uint32_t tn__count(tn__settings *settings, const char *gguf, const char *config, uint32_t absent, uint32_t most);
+uint32_t tn__count_from(tn__settings *settings, const char *gguf, const char *config, uint32_t absent,
+                        uint32_t least, uint32_t most);
 
 /* Any number, infinite ones too. NaN if the setting is something else. */
 double tn__number(const tn__settings *settings, const char *gguf, const char *config, double absent);

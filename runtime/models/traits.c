@@ -96,11 +96,3 @@ void tn__read_experts(tn__settings *settings, tn__architecture *self) {
     experts->sharing =
         tn__flag(settings, "expert_weights_norm", "norm_topk_prob", true) ? TN_SHARING_CHOSEN : TN_SHARING_ALL;
 }
-
-uint32_t tn__read_taps(tn__settings *settings, const char *gguf, const char *config, uint32_t absent) {
-    uint32_t taps = tn__count(settings, gguf, config, absent, 64);
-    if (taps == 1)
-        tn__refuse(settings, TN_ERROR_UNSUPPORTED, "%s is 1, but a convolution must be longer",
-                   settings->model->gguf ? gguf : config);
-    return taps;
-}

@@ -1,5 +1,6 @@
 """A model that cannot run gets one message that names the cause, and exit status 1."""
 
+import json
 import struct
 
 import numpy as np
@@ -113,6 +114,16 @@ def test_an_absurd_setting_is_named(tmp_path, key, in_gguf, value):
     assert_refused(model.write_folder(tmp_path / "model"), key, "config.json")
 
 
+@pytest.mark.parametrize("family", [gemma3, mamba, lfm2, granitehybrid, bert], ids=lambda family: family.__name__)
+def test_the_largest_width_as_any_count_runs_or_is_refused_in_one_line(tmp_path, family):
+    model = family()
+    folder = model.write_folder(tmp_path)
+    for key in [key for key, value in model.config.items() if type(value) is int]:
+        (folder / "config.json").write_text(json.dumps(model.config | {key: 2**20}))
+        result = tenon("embed", "-q", "-m", folder, "-p", "a", "-dev", "CPU", "-t", 1, status=(0, 1))
+        assert result.stderr.count("error: ") == result.returncode, key
+
+
 @pytest.mark.parametrize("offset", [8, 16], ids=["tensors", "keys"])
 def test_an_absurd_count_in_a_gguf_header_is_quoted(tmp_path, offset):
     path = llama().write_gguf(tmp_path / "model.gguf")
@@ -131,6 +142,7 @@ def test_an_absurd_count_in_a_gguf_header_is_quoted(tmp_path, offset):
         (llama, {"hidden_size": 2**20}, ["width of 1048576", "at most 4096"]),
         (llama, {"hidden_size": None}, ["lacks hidden_size"]),
         (llama, {"hidden_act": "relu"}, ["hidden_act", '"relu"']),
+        (llama, {"hidden_act": 1}, ["hidden_act", "must be a string"]),
         (llama, {"head_dim": 15}, ["even head size"]),
         (llama, {"attention_bias": True}, ["q_proj.bias"]),
         (llama, {"tie_word_embeddings": "yes"}, ["true or false"]),
@@ -156,7 +168,7 @@ def test_an_absurd_count_in_a_gguf_header_is_quoted(tmp_path, offset):
             ["sliding_attention.rope_type"],
         ),
         (mamba, {"expand": 2**15}, ["expand", "1 to 16384"]),
-        (mamba, {"conv_kernel": 1}, ["conv_kernel"]),
+        (mamba, {"conv_kernel": 1}, ["conv_kernel in config.json", "2 to 64"]),
         (mamba, {"hidden_act": "gelu"}, ["hidden_act", '"gelu"']),
         (mamba2, {"time_step_limit": [0.0, 100.0]}, ["time_step_limit"]),
         (mamba2, {"time_step_limit": [0.01, float("inf")]}, ["time_step_limit"]),

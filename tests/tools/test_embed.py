@@ -12,13 +12,21 @@ from runtime.models.harness import TOLERANCES, distance
 from support import llama_cpp, refusal, run, tenon
 from support.tiny_models import FAMILIES, bert, llama
 
-LINES = ["hello there", "a", "The quick brown fox jumps over the lazy dog, twice over. " * 2, "hello there", "hello you"]
+LINES = [
+    "hello there",
+    "a",
+    "The quick brown fox jumps over the lazy dog, twice over. " * 2,
+    "hello there",
+    "hello you",
+]
 POOLINGS = {"mean": lambda rows: rows.mean(axis=0), "cls": lambda rows: rows[0], "last": lambda rows: rows[-1]}
 EXACTLY = ["-dev", "CPU", "-ctk", "f32", "-ctv", "f32", "--embd-normalize", -1]
 
 
 def embed(model, lines, *options):
-    printed = tenon("embed", "-m", model, "-f", "-", "--json", *options, stdin="\n".join(lines).encode() + b"\n").stdout
+    printed = tenon(
+        "embed", "-m", model, "-f", "-", "--json", *options, stdin="\n".join(lines).encode() + b"\n"
+    ).stdout
     data = json.loads(printed)["data"]
     assert [item["index"] for item in data] == list(range(len(lines)))
     return [np.array(item["embedding"]) for item in data]
@@ -97,7 +105,11 @@ def test_every_format_and_separator_gives_the_same_numbers(encoder):
     ("name", "content", "cause"),
     [
         ("1_Pooling/config.json", {"pooling_mode_max_tokens": True}, "pooling_mode"),
-        ("1_Pooling/config.json", {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": True}, "pooling_mode"),
+        (
+            "1_Pooling/config.json",
+            {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": True},
+            "pooling_mode",
+        ),
         ("1_Pooling/config.json", [], "object"),
         ("2_Dense/config.json", {}, "not supported"),
     ],
@@ -164,11 +176,21 @@ def test_minilm_reaches_a_cosine_of_four_nines_against_transformers(tmp_path, fo
     if form != "folder":
         hf_hub_download(name, "modules.json")
         path = tmp_path / "model.gguf"
-        run(sys.executable, llama_cpp("convert_hf_to_gguf.py").resolve(), folder, "--outtype", form, "--outfile", path)
+        run(
+            sys.executable,
+            llama_cpp("convert_hf_to_gguf.py").resolve(),
+            folder,
+            "--outtype",
+            form,
+            "--outfile",
+            path,
+        )
     lines = [*LINES, "", "Ünïcödé naïve café, 你好世界! 3.14159", "A [MASK] is here.", "word " * 510]
     network, tokenizer = AutoModel.from_pretrained(folder), AutoTokenizer.from_pretrained(folder)
     with torch.no_grad():
-        expected = np.array([network(**tokenizer(line, return_tensors="pt"))[0][0].mean(0).numpy() for line in lines])
+        expected = np.array(
+            [network(**tokenizer(line, return_tensors="pt"))[0][0].mean(0).numpy() for line in lines]
+        )
     cosines = np.sum(embed(path, lines, "-dev", "CPU") * expected, axis=1) / np.linalg.norm(expected, axis=1)
     print(f"{form}: the least cosine is {cosines.min():.8f}")
     assert cosines.min() > 0.9999

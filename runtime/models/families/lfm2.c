@@ -65,7 +65,7 @@ static void read_settings(tn__settings *settings, tn__architecture *self) {
         adjust_hidden_width(settings, self);
     if (!tn__read_layer_kinds(settings, self) && tn__has(settings, NULL, "full_attn_idxs"))
         read_attending_layers(settings, self);
-    self->recurrence.taps = tn__read_taps(settings, "shortconv.l_cache", "conv_L_cache", 3);
+    self->recurrence.taps = tn__count_from(settings, "shortconv.l_cache", "conv_L_cache", 3, 2, TN__MAX_TAPS);
     self->recurrence.projection_bias = self->recurrence.convolution_bias =
         tn__flag(settings, NULL, "conv_bias", false);
     self->head_norms = true;
