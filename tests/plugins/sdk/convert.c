@@ -10,7 +10,7 @@ int main(int count, char **arguments) {
     if (!output)
         return 2;
     tn_type type = 0;
-    while (type < 256 && (!tn_encoder(type) || strcmp(tn_type_describe(type).name, arguments[2]) != 0))
+    while (type < 256 && (!tn_decoder(type) || strcmp(tn_type_describe(type).name, arguments[2]) != 0))
         type++;
     size_t block = tn_type_describe(type).block_length, bytes = tn_type_describe(type).block_bytes, length;
     float floats[CHUNK];
