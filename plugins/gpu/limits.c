@@ -5,6 +5,9 @@
 #define READ_BYTES (UINT64_C(1) << 30)
 enum { ROUNDS = 5, SPIN_AMOUNT = 1 << 14, GROUPS_TO_A_UNIT = 32 };
 
+/* Long enough to time well. A device that is slower than this is given less to do. */
+#define ENOUGH_SECONDS 0.02
+
 /* The best of a few rounds. */
 static tn_status time_replays(tn_session *session, tn_gpu_recording *recording, double *seconds, tn_error *error) {
     *seconds = 1e9;
@@ -33,6 +36,18 @@ static tn_status measure_rate(tn_session *session, const tn_gpu_dispatch *dispat
     return status;
 }
 
+/* The dispatch's amount is its first argument. */
+static tn_status measure_growing(tn_session *session, tn_gpu_dispatch dispatch, double amount, double *rate,
+                                 tn_error *error) {
+    uint32_t whole = dispatch.arguments[0];
+    for (uint32_t divisor = 64;; divisor /= 4) {
+        dispatch.arguments[0] = whole / divisor;
+        TN_TRY(measure_rate(session, &dispatch, amount / divisor, rate, error));
+        if (divisor == 1 || amount / divisor / *rate > ENOUGH_SECONDS)
+            return TN_OK;
+    }
+}
+
 static tn_status measure_both(tn_session *session, tn_gpu_memory *memory, uint64_t bytes, tn_limits *limits,
                               tn_error *error) {
     tn_gpu_dispatch dispatch = {.module = "limits",
@@ -44,12 +59,13 @@ static tn_status measure_both(tn_session *session, tn_gpu_memory *memory, uint64
                                 .arguments = {(uint32_t)(bytes / 16)}};
     TN_TRY(tn__issue(session, TN__DRIVER->zero(session->queue, dispatch.places[LIMITS_MEMORY], bytes, error), NULL,
                      error));
-    TN_TRY(measure_rate(session, &dispatch, (double)bytes, &limits->bytes_per_second, error));
+    TN_TRY(measure_growing(session, dispatch, (double)bytes, &limits->bytes_per_second, error));
     dispatch.kernel = "spin";
     dispatch.arguments[0] = SPIN_AMOUNT;
     double operations = 2.0 * SPIN_AMOUNT * SPIN_EACH * GPU_THREADS * dispatch.group_count;
-    if (session->traits.tuning)
-        operations = session->traits.tuning->spin(&session->traits, &dispatch);
+    if (!session->traits.tuning)
+        return measure_growing(session, dispatch, operations, &limits->float_per_second, error);
+    operations = session->traits.tuning->spin(&session->traits, &dispatch);
     return measure_rate(session, &dispatch, operations, &limits->float_per_second, error);
 }
 
