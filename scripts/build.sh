@@ -16,7 +16,7 @@ shift
 if command -v ninja >/dev/null; then
     export CMAKE_GENERATOR="${CMAKE_GENERATOR:-Ninja}"
 fi
-if ! cmake -S . -B "$folder" --log-level=WARNING "$@"; then
+if ! cmake -S . -B "$folder" --log-level=NOTICE "$@"; then
     missing=$(scripts/packages.sh --list build)
     fail "cannot configure the build${missing:+; \`make setup\` installs what is missing: $missing}"
 fi
