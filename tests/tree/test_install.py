@@ -25,7 +25,7 @@ def build_outside(source, prefix, *options):
     if sanitizers := setting("TENON_SANITIZE"):
         settings += [f"-DTENON_SANITIZE={sanitizers}", f"-DCMAKE_C_FLAGS=-fsanitize={sanitizers}"]
     run("cmake", "-S", source, "-B", folder, *settings)
-    run("cmake", "--build", folder, "--parallel", 2)
+    run("cmake", "--build", folder, "--parallel", 2, timeout=3600)
     return folder
 
 
@@ -100,11 +100,16 @@ def test_a_plugin_of_the_tree_builds_alone(prefix, tmp_path, name, device):
 
 
 @pytest.mark.parametrize("name", ["cuda", "rocm", "opencl"])
-def test_a_gpu_plugin_builds_alone(prefix, tmp_path, name):
+@pytest.mark.parametrize("kernels", ["OFF", pytest.param("ON", marks=pytest.mark.oracle)], ids=["host", "whole"])
+def test_a_gpu_plugin_builds_alone(prefix, tmp_path, name, kernels):
+    """Whole, it has the kernels for every architecture."""
     if setting("TENON_SANITIZE") or not (PLUGINS / f"libtenon-{name}.so").exists():
         pytest.skip("it runs with the plain build, where that has the plugin")
     source = shutil.copytree(ROOT / "plugins" / name, tmp_path / name)
-    plugins = build_outside(source, prefix, "-DTENON_GPU_KERNELS=OFF", "-DCMAKE_BUILD_TYPE=Debug") / "lib/tenon"
+    plugins = (
+        build_outside(source, prefix, f"-DTENON_GPU_KERNELS={kernels}", "-DCMAKE_BUILD_TYPE=Debug") / "lib/tenon"
+    )
+    assert (plugins / f"libtenon-{name}.so").stat().st_size < 20e6
     [found] = json.loads(run(prefix / "bin/tenon", "devices", "--json", "--plugin-dir", plugins).stdout)["plugins"]
     assert (found["name"], found["status"] in ["loaded", "unavailable"]) == (name, True)
 

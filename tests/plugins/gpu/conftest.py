@@ -18,6 +18,8 @@ def pocl(monkeypatch):
     monkeypatch.setenv("TENON_IGNORE_PLUGINS", "cuda,rocm")
     monkeypatch.setenv("OCL_ICD_VENDORS", str(POCL))
     monkeypatch.setenv("POCL_CACHE_DIR", str(ROOT / "build-pocl"))
+    # Or it would compile each kernel again for large grids.
+    monkeypatch.setenv("POCL_WORK_GROUP_SPECIALIZATION", "0")
     # PoCL and its LLVM leak. The double of OpenCL finds the plugin's own leaks.
     monkeypatch.setenv("ASAN_OPTIONS", "exitcode=99:detect_leaks=0")
 

@@ -196,12 +196,14 @@ def test_the_cpu_takes_over_from_a_device_that_is_lost(machine, vendor, reply):
 
 @each(*ALL)
 @pytest.mark.parametrize("manner", ["", "sticky"], ids=["once", "for good"])
-def test_any_call_may_fail_without_a_crash_or_a_leak(machine, vendor, reply, manner):
+@pytest.mark.parametrize("share", [0.5, *[pytest.param(at, marks=pytest.mark.oracle) for at in [0, 0.2, 0.9, 1]]])
+def test_any_call_may_fail_without_a_crash_or_a_leak(machine, vendor, reply, manner, share):
+    """`share` says which of each function's calls fails, from the first to the last."""
     arguments = [*reply(), "-ts", "1,1"]
     counts = machine.tenon(*arguments, devices=2).counts
     assert len(counts) > 15
     for name, count in counts.items():
-        fault = [name, (count + 1) // 2, vendor.lost if manner else vendor.out_of_memory, manner]
+        fault = [name, max(1, round(share * count)), vendor.lost if manner else vendor.out_of_memory, manner]
         machine.tenon(*arguments, devices=2, fault=fault, status=(0, 1, 2))  # 2 if no device is left for -ts
 
 

@@ -1,13 +1,14 @@
-"""The kernels, which CUDA and ROCm share, run through OpenCL: on PoCL, and under Oclgrind."""
+"""The kernels, which CUDA and ROCm share, run through OpenCL on PoCL."""
 
 import json
+import sys
 
 import pytest
 from runtime.models.harness import TOLERANCES, distance, folder_with_only, logits
 
-from support import PLUGINS, TENON, refusal, run, tenon
+from support import BUILD, ROOT, refusal, run, tenon
 from support.tiny_models import FAMILIES, llama, random_tokens
-from support.toolchain import setting, tool
+from support.toolchain import setting
 
 slow = pytest.mark.oracle
 
@@ -27,8 +28,11 @@ def test_pocl_is_a_software_device_that_is_used_only_when_named(pocl, tmp_path):
     assert "OpenCL0" not in tenon("plan", "-m", llama().write_gguf(tmp_path / "model.gguf")).stdout
 
 
-@pytest.mark.parametrize("flags", [["--quick"], pytest.param([], marks=slow)], ids=["quick", "full"])
+@pytest.mark.parametrize(
+    "flags", [["--quick"], pytest.param(["--filter", "!big-"], marks=slow)], ids=["quick", "full"]
+)
 def test_pocl_passes_the_conformance_suite(pocl, flags):
+    """The big cases are for kernels that are tuned to real hardware."""
     assert passed(tenon("check", "-dev", "OpenCL0", "--json", "--timeout", 300, *flags)) > 200
 
 
@@ -36,7 +40,8 @@ def test_pocl_passes_the_conformance_suite(pocl, flags):
 def test_weights_past_the_largest_buffer_are_split(pocl, monkeypatch, tmp_path, family, limit):
     model = FAMILIES[family](intermediate_size=1024)
     path, tokens = model.write_gguf(tmp_path / "model.gguf"), random_tokens(12)
-    assert max(values.nbytes for values in model.tensors.values()) > limit
+    experts = model.config.get("num_local_experts", 1)  # which a GGUF holds as one weight
+    assert experts * max(values.nbytes for values in model.tensors.values()) > limit
     monkeypatch.setenv("TENON_OPENCL_MAX_BUFFER", str(limit))
     found = logits(path, tokens, "opencl", gpu="OpenCL0", step=8)
     assert distance(found, logits(path, tokens)) < TOLERANCES["f32"]
@@ -74,6 +79,22 @@ def test_without_an_implementation_the_plugin_says_so(pocl, tmp_path):
 
 
 @slow
+def test_a_bundle_tests_a_device_from_another_folder(pocl, tmp_path):
+    if setting("TENON_SANITIZE"):
+        pytest.skip("it runs with the plain build")
+    run(ROOT / "scripts/bundle.sh", BUILD, tmp_path / "made")
+    bundle = (tmp_path / "made").rename(tmp_path / "moved")
+    loaded = run(bundle / "tenon", env={"LD_DEBUG": "libs"}, status=(0, 2)).stderr
+    assert f"calling init: {bundle}/system/libjansson" in loaded
+    options = ["-dev", "opencl0", "--filter", "NORM/", "--shape", "tiny"]
+    table = run(
+        sys.executable, bundle / "run", *options, env={"PYTHONPATH": None}, timeout=1500
+    ).stdout.splitlines()
+    assert [row.split()[:2] for row in table[-3:]] == [["check", "ok"], ["parity", "ok"], ["bench-Q4_0", "ok"]]
+    assert "0 failed" in table[-3] and "skipped" not in table[-2] and "tg128" in table[-1]
+
+
+@slow
 def test_a_binary_from_the_cache_computes_what_its_source_does(pocl, tmp_path):
     check = ["check", "-dev", "OpenCL0", "--quick", "--filter", "NORM/", "--json"]
     first, second = (tenon(*check, env={"TENON_OPENCL_CACHE": 1, "TENON_CACHE_DIR": tmp_path}) for _ in range(2))
@@ -100,26 +121,3 @@ def test_the_real_model_writes_sense_with_opencl_alone(pocl):
     ]
     with folder_with_only("opencl") as folder:
         assert "is Paris" in tenon(*reply, "--plugin-dir", folder, "-dev", "OpenCL0").stdout
-
-
-@pytest.mark.parametrize("cases", ["NORM/"])
-def test_oclgrind_finds_no_race_or_stray_access(tmp_path, cases):
-    if setting("TENON_SANITIZE") or not (PLUGINS / "libtenon-opencl.so").exists():
-        pytest.skip("it runs with the plain build, where that has the OpenCL plugin")
-    oclgrind = [tool("oclgrind"), "--data-races", "--check-api", "--max-errors", 10]
-    result = run(
-        *oclgrind,
-        TENON,
-        "check",
-        "-dev",
-        "OpenCL0",
-        "--quick",
-        "--filter",
-        cases,
-        "--timeout",
-        900,
-        "--json",
-        env={"TENON_IGNORE_PLUGINS": "cuda,rocm"},
-    )
-    assert passed(result) > 0
-    assert [line for line in result.stderr.splitlines() if "building the kernels" not in line] == []

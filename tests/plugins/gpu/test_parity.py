@@ -1,12 +1,11 @@
 """Seeded models give the CPU's logits on a GPU. A bundle runs this on hardware, and other runs on PoCL."""
 
 import pytest
-from runtime.models.harness import TOLERANCES, distance, replay
+from runtime.models.harness import TOLERANCES, distance, logits, replay
 
-from support.tiny_models import BLOCKS, FAMILIES, random_tokens, wide
+from support.tiny_models import BLOCKS, FAMILIES, bert, random_tokens, wide
 
 DECODERS = [family for family in FAMILIES if family != "bert"]
-# PoCL takes long to compile the kernels of each type.
 slow = pytest.mark.oracle
 
 
@@ -22,6 +21,12 @@ def calls(prompt):
 def test_a_family_gives_the_logits_of_the_cpu(gpu, tmp_path, family, layers):
     path = FAMILIES[family]().write_gguf(tmp_path / "model.gguf")
     assert distance(replay(path, calls(75), layers=layers, **gpu), replay(path, calls(75))) < TOLERANCES["f32"]
+
+
+@pytest.mark.parametrize("layers", [None, 2], ids=["whole", "split"])
+def test_an_encoder_gives_the_embeddings_of_the_cpu(gpu, tmp_path, layers):
+    path, tokens = bert().write_gguf(tmp_path / "model.gguf"), random_tokens(40)
+    assert distance(logits(path, tokens, layers=layers, **gpu), logits(path, tokens)) < TOLERANCES["f32"]
 
 
 @pytest.mark.parametrize(
