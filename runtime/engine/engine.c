@@ -4,6 +4,7 @@
 #include <tenon/engine.h>
 
 #include "engine/context.h"
+#include "sampling/sampler.h"
 
 typedef struct task {
     struct task *next; /* while it waits */
@@ -117,6 +118,9 @@ tn_status tn_engine_submit(tn_engine *engine, const tn_request *request, uint64_
     if (!given.prompt || count == 0 || !given.sampler || !given.on_event)
         return TN_FAIL(error, TN_ERROR_INVALID,
                        "a request needs a prompt, a sampler and a function for its events");
+    if (tn__sampler_vocabulary_size(given.sampler) != engine->context->architecture.vocabulary_size)
+        return TN_FAIL(error, TN_ERROR_INVALID, "the sampler is for %u tokens, but the model has %u",
+                       tn__sampler_vocabulary_size(given.sampler), engine->context->architecture.vocabulary_size);
     if (count > longest)
         return TN_FAIL(error, TN_ERROR_FULL, "the prompt has %u tokens, but the context holds %u", count, longest);
     TN_TRY(tn__check_batch(engine->context, &(tn_batch){.count = count, .tokens = given.prompt}, error));

@@ -1,8 +1,9 @@
 /* Picks a token in one pass over the logits. They are read in blocks, in place: a block is looked at token by
  * token only if it holds a logit above the current cut, and copied only if a bias or a penalty touches it. */
+#include "sampling/sampler.h"
+
 #include <math.h>
 #include <stdlib.h>
-#include <tenon/sampler.h>
 
 #include "sampling/candidates.h"
 
@@ -132,6 +133,10 @@ void tn_sampler_destroy(tn_sampler *sampler) {
     free(sampler->block_adjustments);
     free(sampler->window);
     free(sampler);
+}
+
+uint32_t tn__sampler_vocabulary_size(const tn_sampler *sampler) {
+    return sampler->vocabulary_size;
 }
 
 void tn_sampler_accept(tn_sampler *sampler, tn_token token) {

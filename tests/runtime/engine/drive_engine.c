@@ -49,7 +49,8 @@ static tn_status submit(driver *self, tn_error *error) {
                                    .bias_count = length(self, "banned"),
                                    .bias_tokens = integers(self, "banned"),
                                    .bias_values = bans};
-    TN_TRY(tn_sampler_create(&sampling, info.vocabulary_size, &made->sampler, error));
+    TN_TRY(
+        tn_sampler_create(&sampling, info.vocabulary_size + number(self, "extra_tokens"), &made->sampler, error));
     tn_request request = {.size = sizeof request,
                           .flags = number(self, "flags"),
                           .prompt = integers(self, "prompt"),

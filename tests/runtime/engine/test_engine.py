@@ -100,6 +100,19 @@ def test_16_requests_hold_a_common_prefix_of_2000_tokens_once(start, recomputer,
     assert_greedy(recomputer(family), prompts[9], engine.tokens(ids[9]), 6)
 
 
+@pytest.mark.parametrize("family", EACH_KIND)
+def test_chats_that_take_turns_each_go_on_from_their_last_page(start, recomputer, family):
+    engine = Engine(start(family, context_length=4096, sequence_count=3, best_count=1))
+    chats, known = [text(seed, 300 + 21 * seed) for seed in range(3)], [0] * 3
+    for turn in range(3):
+        ids = [engine.submit(chat, 80) for chat in chats]
+        engine.finish()
+        assert [engine.events[id][0]["reused_count"] for id in ids] == [count - count % PAGE for count in known]
+        assert_greedy(recomputer(family), chats[turn], engine.tokens(ids[turn]), 80)
+        known = [len(chat) + 79 for chat in chats]
+        chats = [chat + engine.tokens(id) + text(id, 100) for chat, id in zip(chats, ids, strict=True)]
+
+
 def test_ranking_on_the_device_gives_the_tokens_that_whole_rows_give(start):
     def replies(best_count, more):
         engine = Engine(start("llama", best_count=best_count))
@@ -156,6 +169,8 @@ def test_a_request_that_can_never_be_served_is_refused_at_once(start):
     ]:
         with fails(status, words):
             engine.submit(prompt)
+    with fails(INVALID, "the sampler is for 262 tokens"):
+        engine.submit([1], extra_tokens=1)
     assert len(engine.finish().steps) == 1 and not engine.events
     with fails(UNSUPPORTED, "gives embeddings"):
         Engine(start("bert"))

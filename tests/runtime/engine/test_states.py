@@ -2,7 +2,9 @@
 
 import hashlib
 import os
+import shutil
 import struct
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -132,6 +134,13 @@ def test_a_state_of_another_model_or_cache_type_is_refused(start, tiny):
     ]:
         with fails(FORMAT, words):
             start(subject, **options).restore(data)
+
+
+def test_a_model_may_be_moved(start, tiny, tmp_path):
+    moved = SimpleNamespace(path=shutil.copytree(tiny("llama").path, tmp_path / "elsewhere"))
+    source, context = filled(start("llama")), start(moved)
+    context.restore(source.save())
+    assert np.array_equal(next_logits(context), next_logits(source))
 
 
 def test_a_state_that_does_not_fit_is_refused_and_changes_nothing(start):
