@@ -1,5 +1,10 @@
 #include "driver.h"
 
+#include <unistd.h>
+
+/* A call that hangs ends the process, and so fails its test. */
+enum { MOST_SECONDS = 300 };
+
 void *room(driver *self, size_t bytes) {
     return self->owned[self->owned_count++] = calloc(bytes ? bytes : 1, 1);
 }
@@ -126,7 +131,9 @@ static bool serve(driver *self, const char *line) {
     self->payload = open_memstream(&bytes, &count);
     self->given = room(self, self->given_bytes = number(self, "bytes"));
     bool whole = text(self, "call") && fread(self->given, 1, self->given_bytes, stdin) == self->given_bytes;
+    alarm(MOST_SECONDS);
     tn_status status = whole ? perform(self, text(self, "call"), &error) : -1;
+    alarm(0);
     fclose(self->payload);
     answer(self, json_pack("{si ss sI}", "status", status, "message", status == TN_OK ? "" : error.message, "bytes",
                            (json_int_t)count));

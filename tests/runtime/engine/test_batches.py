@@ -21,6 +21,7 @@ from runtime.engine.remote import (
 from runtime.models.harness import TOLERANCES, distance
 
 from support.tiny_models import VOCABULARY_SIZE
+from support.toolchain import setting
 
 # The bytes of 32 numbers, and the distance from the oracle that is allowed.
 CACHE_TYPES = {
@@ -213,6 +214,8 @@ def test_blocks_that_do_not_fill_a_head_are_refused(start):
 
 
 def test_the_hosts_pages_are_touched_only_as_they_fill(start):
+    if setting("TENON_SANITIZE"):
+        pytest.skip("a sanitizer's own memory would count")
     context = start("llama", context_length=2**21)
     context.decode(text(0, 100))
     [[_, reserved]] = context.info().devices

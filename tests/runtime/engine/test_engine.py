@@ -157,6 +157,14 @@ def test_requests_end_by_their_callback_by_cancelling_and_when_they_fill_the_con
     assert context.sequence(3)[0] == [1, 2, 3]
 
 
+def test_a_request_ends_if_sequences_outside_the_engine_leave_it_no_room(start):
+    context = start("llama", context_length=128, sequence_count=2)
+    engine = Engine(context, sequence_count=1)
+    context.decode(text(0, 128), 1)
+    id = engine.submit(text(1, 30))
+    assert engine.finish().endings(id) == [0] * 3 + [FILLED] and engine.tokens(id)[-1] == -1
+
+
 def test_a_request_that_can_never_be_served_is_refused_at_once(start):
     context = start("llama", context_length=64)
     with fails(INVALID, "no sequence 4"):

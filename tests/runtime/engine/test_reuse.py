@@ -101,6 +101,21 @@ def test_a_fork_takes_no_room_until_it_differs(start):
     assert context.info().used_tokens == 6 * PAGE
     with fails(FULL, "sequences hold 6 of the 6 pages"):
         context.remove(1, 3, 5)
+    context.copy(0, 2)
+    context.remove(1, 70)
+    context.decode(text(1, 40), 1)
+    with fails(FULL, "sequences hold 6 of the 6 pages"):
+        context.decode([1], 2)
+
+
+def test_a_window_that_dividing_has_crowded_can_run_out_of_pages(start):
+    context = start("mistral", context_length=2048, sequence_count=1)
+    with fails(FULL, "pages for windows"):
+        for seed in range(50):
+            before = context.save()
+            context.decode(text(seed, 35))
+            context.divide(0, 0, NO_END, 100)
+    assert context.save() == before
 
 
 @pytest.mark.parametrize(
