@@ -102,10 +102,12 @@ static void describe_attention(const tn__memory *memory, const tn__sequence *seq
     memcpy(item(step, TN__IN_SEQUENCES + kind, step->counts[TN__SEQUENCES], 3),
            (uint32_t[]){token, count, step->counts[TN__PAGES]}, 3 * sizeof(int32_t));
     int32_t *listed = item(step, TN__IN_PAGES, step->counts[TN__PAGES], 1);
-    step->counts[TN__PAGES] += end - base / TN__PAGE_LENGTH;
+    uint32_t page_count = end - base / TN__PAGE_LENGTH;
+    step->counts[TN__PAGES] += page_count;
+    memcpy(listed, table + base / TN__PAGE_LENGTH, page_count * sizeof *listed);
     /* No span reaches a page that has been let go, but the number in its place must be valid. */
-    for (uint32_t i = base / TN__PAGE_LENGTH; i < end; i++)
-        *listed++ = table[i] == TN__NO_UNIT ? 0 : table[i];
+    for (uint32_t i = 0; kind == TN__WINDOWED && i < page_count; i++)
+        listed[i] = listed[i] == TN__NO_UNIT ? 0 : listed[i];
     for (uint32_t i = 0; i < count; i++) {
         int32_t *span = item(step, TN__IN_SPANS + kind, token + i, 2);
         span[0] = kind == TN__FULL ? 0 : (int32_t)(tn__window_start(memory, sequence, positions[i]) - base);

@@ -26,7 +26,8 @@ static void free_pools(tn__memory *memory) {
 tn_status tn__memory_start(tn__memory *memory, const tn__architecture *architecture, tn__row_mover mover,
                            const uint32_t capacities[TN__KIND_COUNT], uint32_t length, uint32_t sequence_count,
                            tn_error *error) {
-    size_t table_length = tn__pages_for(length), page_count = capacities[TN__FULL];
+    /* A power of two would put the tables of all sequences in the same few sets of the processor's cache. */
+    size_t table_length = (tn__pages_for(length) + 7) / 8 * 8 | 8, page_count = capacities[TN__FULL];
     free_pools(memory);
     mover.data = calloc(tn__chore_ports(mover.state_count), sizeof *mover.data);
     *memory = (tn__memory){.architecture = architecture,
