@@ -39,7 +39,11 @@ def loaded_by_transformers(model: Any) -> Any:
     from transformers import AutoModel, AutoModelForCausalLM
 
     kind = AutoModel if model.family == "bert" else AutoModelForCausalLM
-    plainly = {"dtype": torch.float64, "attn_implementation": "eager", "experts_implementation": "eager"}
+    plainly: dict[str, Any] = {
+        "dtype": torch.float64,
+        "attn_implementation": "eager",
+        "experts_implementation": "eager",
+    }
     with tempfile.TemporaryDirectory() as folder:
         loaded: Any = kind.from_pretrained(model.write_folder(folder), output_loading_info=True, **plainly)
     network, report = loaded

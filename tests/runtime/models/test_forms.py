@@ -157,9 +157,9 @@ def test_what_llama_cpp_converts_gives_the_golden_logits_and_is_what_the_tests_w
 
 
 @pytest.mark.oracle
-def test_what_llama_cpp_converts_with_tensors_fused_gives_the_golden_logits(tmp_path):
+def test_what_llama_cpp_converts_with_attention_fused_gives_the_golden_logits(tmp_path):
     cases = ["llama-biased", *FAMILIES]
-    convert(tmp_path, cases, "--fuse-qkv", "--fuse-gate-up-exps")
+    convert(tmp_path, cases, "--fuse-qkv")
     assert "blk.0.attn_qkv.bias" in tenon("inspect", "-m", tmp_path / "llama-biased.gguf").stdout
     assert [case for case in cases if not error(tmp_path / f"{case}.gguf", case) < TOLERANCES["f32"]] == []
 

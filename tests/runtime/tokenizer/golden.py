@@ -61,6 +61,7 @@ def train(base: str, size: int) -> dict[str, list[Any]]:
     if base == "words":
         return {"tokens": CONTROL_TOKENS + words(size), "merges": []}
     tokenizer = Tokenizer(models.BPE())
+    options: dict[str, Any]
     if base == "bytes":
         tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
         options = {"special_tokens": CONTROL_TOKENS, "initial_alphabet": pre_tokenizers.ByteLevel.alphabet()}
