@@ -58,7 +58,7 @@ static tn_status allocate(tn_gpu_queue *queue, uint64_t bytes, tn_gpu_memory **m
         return TN_FAIL_MEMORY(error);
     *memory = (tn_gpu_memory){.bytes = bytes};
     cl_int result = CL_MEM_OBJECT_ALLOCATION_FAILURE;
-    if ((device->allocated += bytes) <= device->info.memory_total)
+    if (atomic_fetch_add(&device->allocated, bytes) + bytes <= device->info.memory_total)
         memory->buffer = clCreateBuffer(device->context, CL_MEM_READ_WRITE, bytes, NULL, &result);
     if (result == CL_SUCCESS)
         result = clEnqueueMigrateMemObjects(queue->commands, 1, &memory->buffer,

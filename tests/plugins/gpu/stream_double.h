@@ -19,7 +19,7 @@ extern _Thread_local int current;
 /* An object of the current device. */
 object *own(const void *handle, const char *kind);
 /* Checks a launch's addresses, and adds it to the graph that the stream is capturing, if any. */
-void launch(void *function, void *stream, void **parameters);
-bool is_capturing(void *stream);
+void launch(void *function, void *queue, void **parameters);
+bool is_capturing(void *queue);
 
 #endif
