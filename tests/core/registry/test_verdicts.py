@@ -142,7 +142,7 @@ def test_a_disabled_plugin_is_never_opened(folder):
     files = [puppet(folder, stem, "load crash") for stem in ("one-a", "one-b", "two-a", "three")]
     puppet(folder, "two-b", device("Two0"))
     puppet(folder, "ones", device("Ones0"))
-    found = verdicts("--disable-plugin", "ONE,two-A", "--disable-plugin", "three")
+    found = verdicts("--disable-plugin", "ONE,two-A", "--disable-plugin", "three", "--plugin-dir", folder)
     assert {stem for stem in found if found[stem][0] == "disabled"} == {"one-a", "one-b", "two-a", "three"}
     assert [loaders(file) for file in files] == [[]] * 4
 

@@ -94,7 +94,8 @@ int main(int count, char **arguments) {
     if (status == TN_OK)
         status = tn__target_open(&target, &error);
     for (const tn__row *row = tn__checked_rows; row->label && status == TN_OK; row++)
-        if (!row->large && strcmp(row->spec.op ? tn_op_name(row->spec.op) : "chain", arguments[2]) == 0)
+        if (!row->large && !row->spec.mixed &&
+            strcmp(row->spec.op ? tn_op_name(row->spec.op) : "chain", arguments[2]) == 0)
             status = dump(&target, row, (tn_type)strtoul(arguments[3], NULL, 10), file, &error);
     if (status != TN_OK)
         fprintf(stderr, "%s\n", error.message);

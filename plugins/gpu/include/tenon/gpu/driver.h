@@ -8,6 +8,10 @@
 #include <stdbool.h>
 #include <tenon/plugin.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 /* Each driver defines these for itself. */
 typedef struct tn_gpu_platform tn_gpu_platform;   /* the vendor's library, started */
 typedef struct tn_gpu_queue tn_gpu_queue;         /* a context on one device, whose work runs in order */
@@ -101,5 +105,9 @@ extern const tn_gpu_driver tn_gpu_this_driver;
 
 /* A table with every function of the shared lowering. It is made on the first call, from these arguments. */
 const tn_plugin *tn_gpu_plugin(const char *family, int32_t rank);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

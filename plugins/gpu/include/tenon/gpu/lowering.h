@@ -8,6 +8,10 @@
 
 #include <tenon/gpu/arguments.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 /* Memory as it is known before `bind`. Zero is none. */
 typedef struct tn_gpu_ref {
     uint32_t id;    /* of a value plus one; past those, of scratch */
@@ -47,7 +51,8 @@ tn_gpu_launch *tn_gpu_emit(tn_gpu_lowering *lowering, const char *module, const 
 tn_gpu_ref tn_gpu_scratch(tn_gpu_lowering *lowering, uint64_t bytes);
 
 static inline tn_gpu_ref tn_gpu_value(tn_value_id id) {
-    return (tn_gpu_ref){.id = id + 1};
+    tn_gpu_ref ref = {id + 1, 0, 0};
+    return ref;
 }
 
 /* None if the node lacks that input. */
@@ -60,7 +65,8 @@ static inline tn_gpu_ref tn_gpu_result(const tn_gpu_lowering *lowering, const tn
 }
 
 static inline gpu_count tn_gpu_count(const tn_value *value) {
-    return (gpu_count){value->symbol, (uint32_t)tn_value_rows(value, NULL)};
+    gpu_count count = {value->symbol, (uint32_t)tn_value_rows(value, NULL)};
+    return count;
 }
 
 static inline uint32_t tn_gpu_divide_up(uint64_t value, uint64_t divisor) {
@@ -119,5 +125,9 @@ typedef struct tn_gpu_tuning {
     /* Fills in a dispatch that does nothing but multiply, and tells how many operations that is. */
     double (*spin)(const tn_gpu_traits *traits, tn_gpu_dispatch *dispatch);
 } tn_gpu_tuning;
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

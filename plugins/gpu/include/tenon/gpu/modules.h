@@ -5,6 +5,10 @@
 #include <stdint.h>
 #include <string.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 typedef struct tn_gpu_module {
     const char *name;  /* the file's, less its extension */
     const char *bytes; /* aligned to 64, and followed by a zero */
@@ -20,5 +24,9 @@ static inline uint32_t tn_gpu_module_index(const char *name) {
         index++;
     return index;
 }
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif
