@@ -198,7 +198,7 @@ static tn_status answer(job *self, reply *out, tn_error *error) {
             (uint32_t)(self->token_count + steps));
     tn_error summary;
     tn_error_set(&summary, "prompt: %zu tokens at %.1f/s", self->token_count,
-                 (double)computed / (prompted - began));
+                 (double)self->token_count / (prompted - began));
     char part[64];
     if (given->prompt_cache && snprintf(part, sizeof part, "%zu from the cache", self->token_count - computed))
         tn_error_append(&summary, ", ", part);

@@ -39,9 +39,8 @@ tn_status tn__memory_start(tn__memory *memory, const tn__architecture *architect
                            .buckets = malloc(page_count * sizeof *memory->buckets)};
     memory->longest = tn__least(length, tn__position_limit(memory));
     if (!memory->sequences && (memory->sequences = calloc(sequence_count, sizeof *memory->sequences)))
-        memory->sequence_count = sequence_count;
-    for (uint32_t i = 0; i < memory->sequence_count; i++)
-        memory->sequences[i].slot = TN__NO_UNIT;
+        while (memory->sequence_count < sequence_count)
+            memory->sequences[memory->sequence_count++].slot = TN__NO_UNIT;
     bool made = memory->sequences && mover.data && memory->tables && memory->pages && memory->buckets;
     for (tn__kind kind = 0; kind < TN__KIND_COUNT; kind++)
         made &= tn__pool_start(&memory->pools[kind], capacities[kind], sequence_count);
