@@ -1,5 +1,6 @@
 """What a batch may hold, and what comes back."""
 
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -184,7 +185,7 @@ def test_a_decode_that_is_cancelled_or_fails_in_any_step_leaves_every_byte_as_it
         assert np.array_equal(failing.decode(*batch), expected)
 
 
-@pytest.mark.parametrize(("keys", "values"), zip(CACHE_TYPES, [*list(CACHE_TYPES)[1:], "f32"], strict=True))
+@pytest.mark.parametrize(("keys", "values"), list(pairwise([*CACHE_TYPES, "f32"])))
 def test_each_cache_type_takes_its_bytes_and_can_be_forked_saved_and_shifted(start, tiny, keys, values):
     subject, tokens = tiny("gemma2", wide=32), text(0, 75)
     context = start(subject, key_type=keys, value_type=values, context_length=256, sequence_count=2)
