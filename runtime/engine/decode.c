@@ -5,7 +5,8 @@
 #include "engine/context.h"
 
 /* Recurrent layers leave checkpoints at the last page of a prompt, and at these distances before it. */
-static const uint32_t checkpoint_distances[] = {0, 128, 1024, 8192};
+enum { NEAR_THE_END = 128 };
+static const uint32_t checkpoint_distances[] = {0, NEAR_THE_END, 1024, 8192};
 
 static bool have_same_past(const tn__sequence *a, const tn__sequence *b) {
     uint32_t pages = a->count / TN__PAGE_LENGTH;
@@ -33,12 +34,17 @@ static void stop_at(tn__strand *strand, int64_t tokens) {
         strand->stop = (uint32_t)tokens;
 }
 
-/* Also where it parts from what the cache has, since others may too. A piece of a prompt that ends with a page
- * needs none but that at its end. */
+/* More is to come after a piece of a prompt that ends with a page, or after a token of a reply. */
+static bool is_on_the_way(const tn__strand *strand) {
+    return strand->count == 1 || (strand->quiet_count == strand->count &&
+                                  (strand->append.count_before + strand->count) % TN__PAGE_LENGTH == 0);
+}
+
+/* Also where it parts from what the cache has, since others may too. */
 static void stop_for_checkpoints(tn__strand *strand) {
     uint32_t before = strand->append.count_before, end = before + strand->quiet_count;
     stop_at(strand, strand->matched);
-    if (strand->quiet_count == strand->count && end % TN__PAGE_LENGTH == 0)
+    if (is_on_the_way(strand))
         return;
     for (size_t i = 0; i < sizeof checkpoint_distances / sizeof *checkpoint_distances; i++)
         stop_at(strand, (int64_t)tn__page_start(end) - checkpoint_distances[i] - before);
@@ -118,13 +124,21 @@ static tn_status run_rounds(tn_context *context, tn_error *error) {
             TN_TRY(tn__steps_run(context, error));
         done = 0;
         for (tn__strand *strand = batch->strands; strand < batch->strands + batch->strand_count; strand++) {
-            tn__confirm(&context->memory, &strand->append, strand->count == 1);
+            tn__confirm(&context->memory, &strand->append, is_on_the_way(strand) && strand->done == strand->count);
             done += strand->done;
         }
         if (given->progress && given->progress(given->progress_user, "tokens", done, given->count))
             return TN_FAIL(error, TN_ERROR_CANCELLED, "the decode was cancelled");
     }
     return TN_OK;
+}
+
+/* What lets the end of a prompt be edited may have been made by its earlier pieces. */
+static void keep_end_of_prompt(tn__memory *memory, const tn__strand *strand) {
+    const tn__sequence *sequence = strand->append.sequence;
+    uint32_t end = sequence->plain_count;
+    if (strand->plain_count && !is_on_the_way(strand))
+        tn__keep_checkpoints(memory, sequence, end - tn__least(end, NEAR_THE_END), end);
 }
 
 static tn_status append(tn_context *context, const tn_batch *given, bool watched, tn_error *error) {
@@ -141,6 +155,8 @@ static tn_status append(tn_context *context, const tn_batch *given, bool watched
     }
     if (status == TN_OK)
         status = run_rounds(context, error);
+    for (uint32_t s = 0; s < begun && status == TN_OK; s++)
+        keep_end_of_prompt(memory, &batch->strands[s]);
     while (begun)
         tn__end_append(memory, &batch->strands[--begun].append, status == TN_OK);
     return status;

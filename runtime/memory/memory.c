@@ -117,26 +117,9 @@ void tn__slide(tn__memory *memory, tn__sequence *sequence) {
     sequence->window_first = tn__most(sequence->window_first, first);
 }
 
-/* Its last checkpoint is where the next turn of a chat will start, so that is made to last. */
-static void keep_last_checkpoint(tn__memory *memory, tn__sequence *sequence) {
-    uint32_t full = sequence->plain_count / TN__PAGE_LENGTH;
-    uint32_t first = tn__window_start(memory, sequence, (int64_t)full * TN__PAGE_LENGTH) / TN__PAGE_LENGTH;
-    for (tn__kind kind = TN__WINDOWED; kind < TN__KIND_COUNT; kind++) {
-        for (uint32_t i = full; memory->has[kind] && i-- > (kind == TN__WINDOWED ? first : 0);) {
-            int32_t unit = memory->pages[sequence->tables[TN__FULL][i]].units[kind];
-            if (unit == TN__NO_UNIT)
-                continue;
-            tn__pool_hold(&memory->pools[kind], unit);
-            memory->pools[kind].units[unit].passing = false;
-            tn__pool_release(&memory->pools[kind], unit);
-            if (kind == TN__RECURRENT)
-                break;
-        }
-    }
-}
-
+/* Its last checkpoint is where the next turn of a chat will start. */
 void tn__clear(tn__memory *memory, tn__sequence *sequence, uint64_t salt) {
-    keep_last_checkpoint(memory, sequence);
+    tn__keep_checkpoints(memory, sequence, sequence->plain_count, sequence->plain_count);
     tn__drop_entries(memory, sequence, 0);
     tn__set_slot(memory, sequence, TN__NO_UNIT);
     free(sequence->owed);

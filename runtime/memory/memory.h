@@ -36,6 +36,7 @@ typedef struct tn__sequence {
     tn_token *owed;
     uint32_t owed_count;
     bool lost;
+    bool follows;          /* the prefix cache had its last full page before it did */
     uint32_t reused_count; /* since it was cleared */
 } tn__sequence;
 
@@ -139,6 +140,9 @@ tn_status tn__refuse_full(const tn__memory *memory, tn__kind kind, tn_error *err
 /* Holds a private unit. There must be room. */
 int32_t tn__take(tn__memory *memory, tn__kind kind);
 void tn__uncache(tn__memory *memory, tn__kind kind, int32_t unit);
+
+/* Makes last the checkpoints that it takes to go on from anywhere between these counts of plain entries. */
+void tn__keep_checkpoints(tn__memory *memory, const tn__sequence *sequence, uint32_t first, uint32_t end);
 
 /* Offers the pages that have filled since the sequence had `count` entries. Where the cache has the same already,
  * the sequence takes that instead. */

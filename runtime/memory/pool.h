@@ -13,7 +13,7 @@ typedef struct tn__unit {
     uint32_t holders;
     int32_t page;         /* under which the prefix cache knows it, or TN__NO_UNIT */
     int32_t older, newer; /* in its queue, while nothing holds it */
-    bool passing;         /* made in the middle of a reply, so it must not push out what a prompt left */
+    bool passing;         /* made on the way through a prompt or a reply, so it must not push out the others */
 } tn__unit;
 
 typedef struct tn__queue {

@@ -55,6 +55,32 @@ int32_t tn__take(tn__memory *memory, tn__kind kind) {
     return unit;
 }
 
+/* The first page that the window reaches into from the end of `count` plain pages. */
+static uint32_t first_in_window(const tn__memory *memory, uint32_t count) {
+    uint32_t next = count * TN__PAGE_LENGTH + 1;
+    return memory->has[TN__WINDOWED] ? (next - tn__least(next, memory->architecture->window)) / TN__PAGE_LENGTH
+                                     : count;
+}
+
+/* False if the sequence's page has no such unit. */
+static bool keep_unit(tn__memory *memory, const tn__sequence *sequence, tn__kind kind, uint32_t index) {
+    int32_t unit = memory->pages[sequence->tables[TN__FULL][index]].units[kind];
+    if (unit == TN__NO_UNIT)
+        return false;
+    tn__pool_hold(&memory->pools[kind], unit);
+    memory->pools[kind].units[unit].passing = false;
+    tn__pool_release(&memory->pools[kind], unit);
+    return true;
+}
+
+void tn__keep_checkpoints(tn__memory *memory, const tn__sequence *sequence, uint32_t first, uint32_t end) {
+    first /= TN__PAGE_LENGTH;
+    for (uint32_t i = first_in_window(memory, first); memory->has[TN__WINDOWED] && i < end / TN__PAGE_LENGTH; i++)
+        keep_unit(memory, sequence, TN__WINDOWED, i);
+    while (memory->has[TN__RECURRENT] && first && !keep_unit(memory, sequence, TN__RECURRENT, first - 1))
+        first--;
+}
+
 /* Gives the page a unit that a sequence holds, or the sequence the one that the page has. */
 static void share(tn__memory *memory, int32_t page, tn__kind kind, int32_t *own, bool passing) {
     tn__pool *pool = &memory->pools[kind];
@@ -87,6 +113,10 @@ static int32_t enter(tn__memory *memory, const tn__sequence *sequence, uint32_t 
 void tn__publish(tn__memory *memory, tn__sequence *sequence, uint32_t count, bool passing) {
     for (uint32_t i = count / TN__PAGE_LENGTH; i < sequence->plain_count / TN__PAGE_LENGTH; i++) {
         int32_t page = look_up(memory, sequence, i, tn__token_at(memory, sequence, i * TN__PAGE_LENGTH));
+        /* Where one sequence parts from the cache, others may too. */
+        if (sequence->follows && page == TN__NO_UNIT)
+            tn__keep_checkpoints(memory, sequence, i * TN__PAGE_LENGTH, i * TN__PAGE_LENGTH);
+        sequence->follows = page != TN__NO_UNIT;
         if (page == TN__NO_UNIT)
             page = enter(memory, sequence, i);
         share(memory, page, TN__FULL, &sequence->tables[TN__FULL][i], passing);
@@ -95,13 +125,6 @@ void tn__publish(tn__memory *memory, tn__sequence *sequence, uint32_t count, boo
         if ((i + 1) * TN__PAGE_LENGTH == sequence->count)
             share(memory, page, TN__RECURRENT, &sequence->slot, passing);
     }
-}
-
-/* The first page that the window reaches into from the end of `count` plain pages. */
-static uint32_t first_in_window(const tn__memory *memory, uint32_t count) {
-    uint32_t next = count * TN__PAGE_LENGTH + 1;
-    return memory->has[TN__WINDOWED] ? (next - tn__least(next, memory->architecture->window)) / TN__PAGE_LENGTH
-                                     : count;
 }
 
 uint32_t tn__reuse(tn__memory *memory, tn__sequence *sequence, const tn_token *tokens, uint32_t count) {
@@ -128,6 +151,7 @@ uint32_t tn__reuse(tn__memory *memory, tn__sequence *sequence, const tn_token *t
             tn__set_slot(memory, sequence, units[TN__RECURRENT]);
     }
     sequence->plain_count = sequence->count = usable * TN__PAGE_LENGTH;
+    sequence->follows |= usable > had;
     sequence->reused_count += (usable - had) * TN__PAGE_LENGTH;
     return (found - had) * TN__PAGE_LENGTH;
 }

@@ -113,6 +113,40 @@ def test_chats_that_take_turns_each_go_on_from_their_last_page(start, recomputer
         chats = [chat + engine.tokens(id) + text(id, 100) for chat, id in zip(chats, ids, strict=True)]
 
 
+def reuse_of(engine, prompt, count=1):
+    id = engine.submit(prompt, count)
+    return engine.finish().events[id][0]["reused_count"], engine.tokens(id)
+
+
+@pytest.mark.parametrize("family", ["gemma2", "lfm2"])
+@pytest.mark.parametrize("sequences", [1, 3])
+def test_a_long_prompt_does_not_push_out_the_checkpoint_of_a_chat(start, recomputer, family, sequences):
+    engine, chat = (
+        Engine(start(family, context_length=4096, sequence_count=sequences, step_tokens=160)),
+        text(0, 600),
+    )
+    chat += reuse_of(engine, chat, 10)[1] + text(2, 20)
+    reuse_of(engine, text(1, 2000), 10)
+    reused, reply = reuse_of(engine, chat, 3)
+    assert reused == 608
+    assert_greedy(recomputer(family), chat, reply, 3)
+
+
+@pytest.mark.parametrize("family", ["gemma2", "lfm2"])
+@pytest.mark.parametrize("common", [256, 288])
+def test_the_place_where_prompts_parted_outlasts_their_long_ends(start, family, common):
+    engine = Engine(start(family, context_length=4096, sequence_count=2))
+    reused = [reuse_of(engine, text(0, common) + text(seed, 900))[0] for seed in range(1, 4)]
+    assert reused[2] == common
+
+
+@pytest.mark.parametrize("family", ["gemma2", "lfm2"])
+def test_the_end_of_a_prompt_can_be_edited_after_a_long_reply(start, family):
+    engine, prompt = Engine(start(family, context_length=2048, sequence_count=2)), text(0, 650)
+    reuse_of(engine, prompt, 500)
+    assert reuse_of(engine, prompt[:-100] + text(1, 5))[0] >= 512
+
+
 def test_ranking_on_the_device_gives_the_tokens_that_whole_rows_give(start):
     def replies(best_count, more):
         engine = Engine(start("llama", best_count=best_count))
