@@ -223,6 +223,8 @@ static tn_context_options context_for_sampling(const job *self) {
 }
 
 tn_status run_command(job *self, tn_error *error) {
+    if (self->options.prompt_cache ? !*self->options.prompt_cache : self->options.prompt_cache_read_only)
+        return TN_FAIL(error, WRONG_CALL, "name the prompt cache, with --prompt-cache FILE");
     TN_TRY(read_text(self, false, error));
     TN_TRY(open_model(self, 0, error));
     TN_TRY(open_context(self, context_for_sampling(self), error));

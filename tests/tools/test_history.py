@@ -67,6 +67,11 @@ def test_a_prompt_cache_that_cannot_be_used_is_refused_and_left_alone(tiny_llama
         assert cache.read_bytes() == data
 
 
+@pytest.mark.parametrize("flags", [["--prompt-cache-ro"], ["--prompt-cache", ""]])
+def test_a_prompt_cache_needs_a_name(tiny_llama, flags):
+    assert "name the prompt cache" in tenon("run", "-m", tiny_llama, "-p", "a", *flags, status=2).stderr
+
+
 @pytest.mark.parametrize(
     ("family", "length", "keep", "kept", "edits"),
     [
