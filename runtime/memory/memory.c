@@ -154,10 +154,14 @@ void tn__forget(tn__memory *memory, tn__sequence *sequence) {
     sequence->lost = !tokens;
 }
 
-tn_status tn__refuse_full(const tn__memory *memory, tn__kind kind, tn_error *error) {
+const char *tn__unit_names(tn__kind kind) {
     static const char *const names[] = {"pages of the context", "pages for windows", "slots of recurrent state"};
+    return names[kind];
+}
+
+tn_status tn__refuse_full(const tn__memory *memory, tn__kind kind, tn_error *error) {
     return TN_FAIL(error, TN_ERROR_FULL, "there is no room: sequences hold %u of the %u %s; clear one, or raise -c",
-                   memory->pools[kind].held, memory->pools[kind].capacity, names[kind]);
+                   memory->pools[kind].held, memory->pools[kind].capacity, tn__unit_names(kind));
 }
 
 tn_status tn__own_page(tn__memory *memory, tn__sequence *sequence, tn__kind kind, uint32_t index, bool evicts,

@@ -133,6 +133,7 @@ void tn__forget(tn__memory *memory, tn__sequence *sequence);
 tn_status tn__own_page(tn__memory *memory, tn__sequence *sequence, tn__kind kind, uint32_t index, bool evicts,
                        tn_error *error);
 
+const char *tn__unit_names(tn__kind kind);
 tn_status tn__refuse_full(const tn__memory *memory, tn__kind kind, tn_error *error);
 
 /* prefix.c: the cache. */

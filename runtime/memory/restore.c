@@ -163,10 +163,13 @@ static tn_status replace(tn__memory *memory, uint32_t id, const saved *all, uint
                        all[0].record.id, memory->sequence_count);
     for (tn__kind kind = 0; kind < TN__KIND_COUNT; kind++)
         if (needs[kind] > room_without(memory, one, kind))
-            return tn__refuse_full(memory, kind, error);
+            return TN_FAIL(error, TN_ERROR_FULL,
+                           "there is no room: the saved state needs %" PRIu64 " %s, and can have %u; %sraise -c",
+                           needs[kind], tn__unit_names(kind), room_without(memory, one, kind),
+                           needs[kind] <= memory->pools[kind].capacity ? "clear a sequence, or " : "");
     for (uint32_t i = 0; i < memory->sequence_count; i++)
         if (!one || i == id)
-            tn__clear(memory, &memory->sequences[i], 0);
+            tn__clear(memory, &memory->sequences[i], memory->sequences[i].salt);
     tn_status status = TN_OK;
     for (uint32_t i = 0; i < count; i++) {
         tn__sequence *sequence = one ? one : &memory->sequences[all[i].record.id];

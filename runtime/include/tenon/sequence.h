@@ -63,8 +63,9 @@ TN_EXPORT tn_status tn_sequence_save(tn_context *context, uint32_t sequence, voi
 TN_EXPORT tn_status tn_sequence_save_file(tn_context *context, uint32_t sequence, const char *path,
                                           tn_error *error);
 
-/* Replaces a sequence with any one that was saved, or all with all, each under its own id. TN_ERROR_FORMAT refuses
- * a state that is damaged, cut short, or of another model or cache type. */
+/* Replaces a sequence with any one that was saved, or all with all, each under its own id and with its
+ * saved salt. Those that the state lacks are emptied, and keep their salts. TN_ERROR_FORMAT refuses a state that is
+ * damaged, cut short, or of another model or cache type. */
 TN_EXPORT tn_status tn_sequence_restore(tn_context *context, uint32_t sequence, const void *data, size_t bytes,
                                         tn_error *error);
 TN_EXPORT tn_status tn_sequence_restore_file(tn_context *context, uint32_t sequence, const char *path,

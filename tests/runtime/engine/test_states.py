@@ -74,6 +74,14 @@ def test_the_same_prompt_works_after_a_restore(start, family, length):
     assert np.array_equal(context.decode(prompt[-1:], 3), expected)
 
 
+def test_a_private_sequence_that_a_state_lacks_stays_private(start):
+    context = start("llama")
+    context.decode(text(0, 100))
+    context.clear(3, salt=7)
+    context.restore(context.save())
+    assert [context.cost(text(0, 100), sequence)[1] for sequence in (3, 2)] == [100, 4]
+
+
 def test_an_empty_sequence_is_saved_too(start):
     context = start("lfm2")
     empty = context.save(1)
@@ -154,11 +162,21 @@ def test_a_state_that_does_not_fit_is_refused_and_changes_nothing(start):
         (source.save(2), ALL, INVALID, "is of sequence 2"),
         (source.save(2), 2, INVALID, "no sequence 2"),
         (source.save(1), 0, FULL, "has 109 tokens, but the context holds 104"),
-        (source.save(0), 1, FULL, "no room"),
+        (source.save(0), 1, FULL, "needs 4 pages of the context, and can have 2; clear a sequence, or raise -c"),
     ]:
         with fails(status, words):
             context.restore(data, to)
     assert context.save() == before
+
+
+def test_forks_are_restored_with_a_last_page_each(start):
+    source = start("llama", context_length=128)
+    source.decode(text(0, 100))
+    source.copy(0, 1)
+    source.decode(text(1, 90), 2)
+    with fails(FULL, "needs 8 pages of the context, and can have 7; raise -c"):
+        source.restore(source.save())
+    start("llama", context_length=160).restore(source.save())
 
 
 def test_a_file_that_cannot_be_read_or_written_is_named(start, tmp_path):
