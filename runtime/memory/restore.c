@@ -112,11 +112,14 @@ static tn_status read_records(const tn__memory *memory, const uint8_t *at, size_
     return left ? refuse_damaged(error) : TN_OK;
 }
 
-/* What there will be once the sequence is cleared, or all if it is NULL. Slots never run short. */
-static uint32_t room_without(const tn__memory *memory, const tn__sequence *sequence, tn__kind kind) {
+/* What there will be once the sequence is cleared, or all of them. Slots never run short. */
+static uint32_t room_without(const tn__memory *memory, uint32_t id, tn__kind kind) {
     const tn__pool *pool = &memory->pools[kind];
-    uint32_t room = sequence ? tn__pool_room(pool) : pool->capacity;
-    for (uint32_t i = 0; sequence && kind != TN__RECURRENT && i < tn__pages_for(sequence->count); i++)
+    if (id == TN_ALL_SEQUENCES)
+        return pool->capacity;
+    const tn__sequence *sequence = &memory->sequences[id];
+    uint32_t room = tn__pool_room(pool);
+    for (uint32_t i = 0; kind != TN__RECURRENT && i < tn__pages_for(sequence->count); i++)
         room += sequence->tables[kind][i] != TN__NO_UNIT && pool->units[sequence->tables[kind][i]].holders == 1;
     return room;
 }
@@ -157,22 +160,22 @@ static tn_status fill(tn__memory *memory, tn__sequence *sequence, const saved *f
 
 static tn_status replace(tn__memory *memory, uint32_t id, const saved *all, uint32_t count,
                          const uint64_t needs[TN__KIND_COUNT], tn_error *error) {
-    tn__sequence *one = id == TN_ALL_SEQUENCES ? NULL : &memory->sequences[id];
+    bool one = id != TN_ALL_SEQUENCES;
     if (!one && all[0].record.id >= memory->sequence_count)
         return TN_FAIL(error, TN_ERROR_INVALID, "the saved state is of sequence %u, but the context has %u",
                        all[0].record.id, memory->sequence_count);
     for (tn__kind kind = 0; kind < TN__KIND_COUNT; kind++)
-        if (needs[kind] > room_without(memory, one, kind))
+        if (needs[kind] > room_without(memory, id, kind))
             return TN_FAIL(error, TN_ERROR_FULL,
                            "there is no room: the saved state needs %" PRIu64 " %s, and can have %u; %sraise -c",
-                           needs[kind], tn__unit_names(kind), room_without(memory, one, kind),
+                           needs[kind], tn__unit_names(kind), room_without(memory, id, kind),
                            needs[kind] <= memory->pools[kind].capacity ? "clear a sequence, or " : "");
     for (uint32_t i = 0; i < memory->sequence_count; i++)
         if (!one || i == id)
             tn__clear(memory, &memory->sequences[i], memory->sequences[i].salt);
     tn_status status = TN_OK;
     for (uint32_t i = 0; i < count; i++) {
-        tn__sequence *sequence = one ? one : &memory->sequences[all[i].record.id];
+        tn__sequence *sequence = &memory->sequences[one ? id : all[i].record.id];
         if (status == TN_OK)
             status = fill(memory, sequence, &all[i], error);
         if (status != TN_OK) {
