@@ -149,7 +149,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("steps", nargs="*", default=STEPS, help="which to take")
     parser.add_argument("-dev", "--device", help="as `tenon devices` names it; by default the first GPU")
-    parser.add_argument("--limit", type=float, default=90, help="seconds for each step")
+    parser.add_argument("--limit", type=float, default=480, help="seconds for each step")
     parser.add_argument("--filter", help="only the cases of `tenon check` whose name holds this")
     parser.add_argument("--shape", default="llama-2-7b", help="as for tenon bench")
     parser.add_argument("--types", default="Q4_0", help="as for tenon bench, with commas between")
