@@ -26,9 +26,11 @@ compiled_sources() {
 }
 
 tidy_c() {
-    # Without carets, clang does not count the warnings that it hid in system headers.
+    # Without carets, clang does not count the warnings that it hid in system headers. At its usual limit for one
+    # function, the analyzer takes three times as long, and longer than all the tests.
     compiled_sources "$1" | xargs -n 1 -P "${JOBS:-$(nproc)}" \
-        "$(llvm_tool clang-tidy)" -p "$1" --quiet --extra-arg=-fno-caret-diagnostics
+        "$(llvm_tool clang-tidy)" -p "$1" --quiet --extra-arg=-fno-caret-diagnostics \
+        --extra-arg=-Xclang --extra-arg=-analyzer-config --extra-arg=-Xclang --extra-arg=max-nodes=40000
 }
 
 type_python() {

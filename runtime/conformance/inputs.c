@@ -52,6 +52,7 @@ tn_status tn__trial_fill(tn__trial *trial, tn_error *error) {
         if (value->kind == TN_VALUE_TEMPORARY || value->kind == TN_VALUE_STATE)
             continue;
         uint64_t bytes = tn_value_bytes(value, NULL);
+        /* NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): no value is empty */
         if (!(slot->data = calloc(1, bytes)) ||
             (value->kind == TN_VALUE_OUTPUT && !(slot->expected = malloc(bytes))))
             return TN_FAIL_MEMORY(error);

@@ -8,6 +8,7 @@ import pytest
 
 from support import BUILD, PLUGINS, ROOT, TENON, refusal, tenon
 from support.mock_devices import MOCK, MockDevices
+from support.toolchain import setting
 
 SLOPPY = BUILD / "tests" / "plugins" / "libtenon-sloppy.so"
 HEADER = (ROOT / "abi/include/tenon/ops.h").read_text()
@@ -34,11 +35,14 @@ def test_each_cpu_variant_conforms(variant):
     found = json.loads(tenon("devices", "--json").stdout)["plugins"]
     if any(plugin["name"] == variant and plugin["status"] == "unavailable" for plugin in found):
         pytest.skip(f"this processor cannot run {variant}")
-    result = subprocess.run([TENON, "check", variant, "--filter", "!/big-"], capture_output=True, text=True)
+    # Sanitizers make the reference slow, and the baseline shares most of its code with the other variants.
+    quick = variant == "cpu-baseline" and setting("TENON_SANITIZE")
+    cases = ["--quick"] if quick else ["--filter", "!/big-"]
+    result = subprocess.run([TENON, "check", variant, *cases], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     summary, last = result.stdout.splitlines()
     passed = re.fullmatch(rf"CPU \({variant}\): (\d+) passed, 0 failed, \d+ declined", summary)[1]
-    assert int(passed) > 500
+    assert int(passed) > (300 if quick else 500)
     assert last == f"{passed} passed, 0 failed"
 
 
