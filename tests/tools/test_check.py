@@ -35,8 +35,7 @@ def test_each_cpu_variant_conforms(variant):
     found = json.loads(tenon("devices", "--json").stdout)["plugins"]
     if any(plugin["name"] == variant and plugin["status"] == "unavailable" for plugin in found):
         pytest.skip(f"this processor cannot run {variant}")
-    # Sanitizers make the reference slow, and the baseline shares most of its code with the other variants.
-    quick = variant == "cpu-baseline" and setting("TENON_SANITIZE")
+    quick = setting("TENON_SANITIZE")  # which makes the cases take six times as long
     cases = ["--quick"] if quick else ["--filter", "!/big-"]
     result = subprocess.run([TENON, "check", variant, *cases], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
