@@ -101,25 +101,25 @@ static uint32_t find_job(const tn_gpu_lowering *lowering, const tn_node *node, c
     return found;
 }
 
-/* One launch turns the queries, turns and stores the keys, and stores the values. */
-uint32_t tn__lower_store(tn_gpu_lowering *lowering, uint32_t index) {
+uint32_t tn_gpu_match_store(const tn_gpu_lowering *lowering, uint32_t index, uint32_t item_length,
+                            store_arguments *arguments, tn_gpu_ref places[TN_GPU_PLACES]) {
     const tn_graph *graph = lowering->graph;
-    store_arguments arguments = {.rows = tn_gpu_count(tn_input_value(graph, tn_graph_node(graph, index), 0))};
-    tn_gpu_ref all_refs[TN_GPU_PLACES] = {0};
+    *arguments = (store_arguments){.rows = tn_gpu_count(tn_input_value(graph, tn_graph_node(graph, index), 0))};
+    memset(places, 0, TN_GPU_PLACES * sizeof *places);
     uint32_t job_count = 0, next = index;
     for (; tn__node_if(graph, next, TN_OP_ROPE) || tn__node_if(graph, next, TN_OP_SCATTER_ROWS); next++) {
         const tn_node *node = tn_graph_node(graph, next);
         const tn_value *x = tn_input_value(graph, node, 0), *result = tn_result_value(graph, node, 0);
-        uint32_t found = find_job(lowering, node, all_refs, job_count);
-        if (found == STORE_JOBS || x->symbol != arguments.rows.symbol || x->dims[0] != arguments.rows.bound)
+        uint32_t found = find_job(lowering, node, places, job_count);
+        if (found == STORE_JOBS || x->symbol != arguments->rows.symbol || x->dims[0] != arguments->rows.bound)
             break;
-        store_job *job = &arguments.jobs[found];
-        tn_gpu_ref *refs = all_refs + found * STORE_PLACES;
+        store_job *job = &arguments->jobs[found];
+        tn_gpu_ref *refs = places + found * STORE_PLACES;
         if (found == job_count) {
             job_count++;
             job->width = x->dims[1];
             refs[STORE_X] = tn_gpu_input(lowering, node, 0);
-            arguments.items_each += tn_gpu_divide_up(job->width, GPU_THREADS);
+            arguments->items_each += tn_gpu_divide_up(job->width, item_length);
         }
         job->type = result->type;
         job->state_rows = tn_value_rows(result, NULL);
@@ -133,7 +133,15 @@ uint32_t tn__lower_store(tn_gpu_lowering *lowering, uint32_t index) {
             job->scale = (float)tn_node_real(graph, node, TN_ATTRIBUTE_SCALE, 1);
         }
     }
-    uint64_t item_count = (uint64_t)arguments.rows.bound * arguments.items_each;
-    memcpy(TN__EMIT(lowering, "tables", "store", item_count, arguments)->refs, all_refs, sizeof all_refs);
     return next - index;
+}
+
+/* One launch turns the queries, turns and stores the keys, and stores the values. */
+uint32_t tn__lower_store(tn_gpu_lowering *lowering, uint32_t index) {
+    store_arguments arguments;
+    tn_gpu_ref places[TN_GPU_PLACES];
+    uint32_t node_count = tn_gpu_match_store(lowering, index, GPU_THREADS, &arguments, places);
+    uint64_t item_count = (uint64_t)arguments.rows.bound * arguments.items_each;
+    memcpy(TN__EMIT(lowering, "tables", "store", item_count, arguments)->refs, places, sizeof places);
+    return node_count;
 }

@@ -63,17 +63,19 @@ static uint64_t row_count_of(const tn_value *value) {
 }
 
 static uint64_t packed_bytes(const tn_session *session, const tn_value *value, uint64_t row_count) {
-    return tn_gpu_divide_up(row_count, TN_GPU_STRIP_ROWS) *
-           session->traits.tuning->strip_bytes(&session->traits, value);
+    return tn_gpu_divide_up(row_count, TN_GPU_STRIP_ROWS) * session->traits.tuning->strip_bytes(value);
 }
 
 static bool can_pack(const tn_session *session, const tn_value *value, const tn_use *uses, uint32_t use_count) {
+    bool is_multiplied = false;
     for (uint32_t i = 0; i < use_count; i++) {
         tn_op op = tn_graph_node(uses[i].graph, uses[i].node)->op;
-        if ((op != TN_OP_MATMUL && op != TN_OP_ROUTED_MATMUL) || uses[i].operand != 1)
+        if ((op == TN_OP_MATMUL || op == TN_OP_ROUTED_MATMUL) && uses[i].operand == 1)
+            is_multiplied = true;
+        else if (op != TN_OP_GATHER_ROWS || value->rank != 2)
             return false;
     }
-    return use_count && session->traits.tuning && tn_value_bytes(value, NULL) <= session->largest_buffer &&
+    return is_multiplied && session->traits.tuning && tn_value_bytes(value, NULL) <= session->largest_buffer &&
            TN_GPU_STRIP_ROWS * tn_type_bytes(value->type, depth_of(value)) <= TN__MOST_STAGED;
 }
 
@@ -155,8 +157,9 @@ static tn_status fill_packed(tn_session *session, const tn_value *value, const t
     for (uint64_t row = 0, count; row < row_count; row += count) {
         count = tn__least(row_count - row, most_rows);
         TN_TRY(load(session, value, source, row * row_bytes, count * row_bytes, session->unpacked, error));
-        tn_gpu_dispatch dispatch = {.places = {[TN_GPU_REPACK_FROM] = {session->unpacked, 0},
-                                               [TN_GPU_REPACK_TO] = {*to, packed_bytes(session, value, row)}}};
+        tn_gpu_dispatch dispatch = {
+            .places = {
+                [REPACK_FROM] = {session->unpacked, 0}, [REPACK_TO] = {*to, packed_bytes(session, value, row)}}};
         session->traits.tuning->repack(value, (uint32_t)count, &dispatch);
         TN_TRY(tn__dispatch(session, &dispatch, error));
     }

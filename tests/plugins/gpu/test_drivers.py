@@ -103,7 +103,9 @@ def test_kernels_overlap_on_hopper_unless_that_is_turned_off(machine, reply, swi
     if "90" not in architectures("cuda"):
         pytest.skip("the plugin is not built for compute capability 9.0")
     outcome = machine.tenon(*reply(), devices=["90"], env={"TENON_CUDA_OVERLAP": switch})
+    # The kernels that pack weights are launched alone, before any graph.
     launches = outcome.details("cuLaunchKernelEx")
+    launches = launches[launches.index("captured") :]
     firsts = outcome.counts["cuStreamBeginCapture_v2"]
     assert launches.count("captured") == (firsts if overlaps else len(launches))
     assert "direct" not in launches

@@ -35,9 +35,36 @@ def test_an_encoder_gives_the_embeddings_of_the_cpu(gpu, tmp_path, layers):
         ("llama", "Q4_0", 128),
         *[pytest.param("llama", kind, 64, marks=slow) for kind in ["F16", "BF16", *BLOCKS]],
         *[pytest.param(family, "Q4_K", 128, marks=slow) for family in ["gpt2", "gemma2", "mamba2", "lfm2"]],
+        *[pytest.param(family, "Q4_K", 128, marks=slow) for family in ["mixtral", "qwen3moe"]],
     ],
 )
 def test_wide_weights_and_a_16_bit_cache_give_the_logits_of_the_reference(gpu, tmp_path, family, kind, head_size):
     path = wide(family, head_size).write_gguf(tmp_path / "model.gguf", kind)
     found, expected = (replay(path, calls(280), keys="f16", **side) for side in [gpu, {"plugin": "reference"}])
     assert distance(found, expected) < TOLERANCES["blocks" if kind in BLOCKS else kind.lower()]
+
+
+@pytest.mark.parametrize("keys", [pytest.param(keys, marks=slow) for keys in ["q8_0", "q5_1"]])
+def test_a_cache_of_blocks_gives_the_logits_of_the_reference(gpu, tmp_path, keys):
+    """With one layer and F32 weights both sides round the same numbers into the cache, and so agree closely."""
+    path = wide("llama", 128, num_hidden_layers=1).write_gguf(tmp_path / "model.gguf")
+    found, expected = (
+        replay(path, calls(280), keys=keys, values="q8_0", **side) for side in [gpu, {"plugin": "reference"}]
+    )
+    assert distance(found, expected) < TOLERANCES["f16"]
+
+
+@pytest.mark.parametrize(
+    "family", ["llama", *[pytest.param(each, marks=slow) for each in ["gemma3", "qwen3moe", "granitehybrid"]]]
+)
+def test_deterministic_logits_do_not_depend_on_the_size_of_the_steps(gpu, tmp_path, monkeypatch, family):
+    monkeypatch.setenv("DUMP_DETERMINISTIC", "1")
+    path = wide(family, 128).write_gguf(tmp_path / "model.gguf", "Q4_0")
+    tokens = random_tokens(300)
+    whole = replay(path, [(0, tokens, 100)], keys="f16", **gpu)
+    ends = [0, 137, 200, 201, 202, 207, 230, 299, 300]
+    parts = [
+        (start, tokens[start:end], (start >= 200) * (end - start))
+        for start, end in zip(ends, ends[1:], strict=False)
+    ]
+    assert (replay(path, parts, keys="f16", **gpu) == whole).all()

@@ -3,7 +3,8 @@
  *     dump-logits MODEL OUTPUT PLUGIN_FOLDER DEVICE KEY_TYPE VALUE_TYPE STEP_TOKENS THREADS [GPU_LAYERS] < SCRIPT
  *
  * The script is 32-bit integers. Each call in it is: the tokens to keep of those held, the count of new tokens, how
- * many of the last of them give logits, and the new tokens. */
+ * many of the last of them give logits, and the new tokens. If DUMP_DETERMINISTIC is set, so is
+ * the context's option. */
 #include <stdlib.h>
 #include <tenon/tenon.h>
 
@@ -40,6 +41,7 @@ static tn_status open_context(parts *all, char **arguments, tn_context_info *inf
                                   .step_outputs = 128,
                                   .thread_count = (uint32_t)strtoul(arguments[THREADS], NULL, 10),
                                   .devices = arguments[DEVICE],
+                                  .flags = getenv("DUMP_DETERMINISTIC") ? TN_CONTEXT_DETERMINISTIC : 0,
                                   .gpu_layers = arguments[GPU_LAYERS],
                                   .key_type = arguments[KEY_TYPE],
                                   .value_type = arguments[VALUE_TYPE]};

@@ -28,7 +28,7 @@ enum { GPU_NO_ACTIVATION, GPU_SILU, GPU_GELU_TANH, GPU_GELU_ERF };
 enum { GPU_SHARE_CHOSEN, GPU_SHARE_ALL, GPU_SHARE_SCORES };
 
 /* Place 0 of every kernel: the run's symbols, then counters that are zero between kernels. */
-enum { GPU_CONTROL = 0, GPU_MOST_SYMBOLS = 64, GPU_COUNTERS = 16384 };
+enum { GPU_CONTROL = 0, GPU_MOST_SYMBOLS = 64, GPU_COUNTERS = 1 << 17 };
 
 enum { GPU_THREADS = 128 };
 
@@ -88,7 +88,7 @@ enum {
     PRODUCT_BIAS /* ? */,
     PRODUCT_RESULT
 };
-enum { PRODUCT_PLACES = 3, PRODUCT_MOST = 4 };
+enum { PRODUCT_PLACES = 3, PRODUCT_MOST = 3 };
 enum { MATVEC_ROWS = 4, MATVEC_TOKENS = 4, MATMUL_THREADS = 256, MATMUL_ROWS = 128, MATMUL_TOKENS = 64 };
 typedef struct product_shape {
     unsigned type, rows, result_width;
@@ -158,6 +158,9 @@ typedef struct scan_arguments {
     gpu_count tokens, sequences;
     unsigned width, head_count, group_count, state_size, slot_count, lanes, rate_each;
 } scan_arguments;
+
+/* Of a tuning's kernel that packs weights. */
+enum { REPACK_FROM = 1, REPACK_TO };
 
 /* limits.cl: `read_memory` reads `amount` runs of 16 bytes, and each thread of `spin` does `amount` * SPIN_EACH
  * fma. */

@@ -104,6 +104,11 @@ void tn_gpu_place_products(const tn_gpu_lowering *lowering, const tn_gpu_product
 tn_gpu_ref tn_gpu_sort_choices(tn_gpu_lowering *lowering, const tn_gpu_products *match, uint32_t tile_length,
                                uint32_t *tile_count);
 
+/* How many ROPE and SCATTER_ROWS nodes from `index` on one launch can do, with its arguments, in items of
+ * `item_length` elements, and its places. */
+uint32_t tn_gpu_match_store(const tn_gpu_lowering *lowering, uint32_t index, uint32_t item_length,
+                            store_arguments *arguments, tn_gpu_ref places[TN_GPU_PLACES]);
+
 /* The arguments of an ATTENTION node, with one split, and its places but for ATTEND_PARTS. */
 attention_arguments tn_gpu_describe_attention(const tn_gpu_lowering *lowering, const tn_node *node);
 void tn_gpu_place_attention(const tn_gpu_lowering *lowering, const tn_node *node, tn_gpu_launch *launch);
@@ -112,15 +117,15 @@ void tn_gpu_place_attention(const tn_gpu_lowering *lowering, const tn_node *node
 #define TN_GPU_PACKED 1
 /* Packed weights are made of strips of this many rows, one after another. */
 #define TN_GPU_STRIP_ROWS 16
-enum { TN_GPU_REPACK_FROM = 1, TN_GPU_REPACK_TO };
 
 typedef struct tn_gpu_tuning {
-    /* The size of a packed strip of a weight that only products use, or 0 to leave it dense. */
-    uint64_t (*strip_bytes)(const tn_gpu_traits *traits, const tn_value *weight);
+    /* The size of a packed strip of a weight that products use, and besides them only GATHER_ROWS; or 0 to leave it
+     * dense. */
+    uint64_t (*strip_bytes)(const tn_value *weight);
     /* Fills in all but the places of a dispatch that packs so many dense rows. */
     void (*repack)(const tn_value *weight, uint32_t row_count, tn_gpu_dispatch *dispatch);
     /* Emits the launches for as many nodes from `index` on as it likes, and tells how many. It must take every
-     * product with a packed weight. */
+     * node with a packed weight. */
     uint32_t (*claim)(tn_gpu_lowering *lowering, uint32_t index);
     /* Fills in a dispatch that does nothing but multiply, and tells how many operations that is. */
     double (*spin)(const tn_gpu_traits *traits, tn_gpu_dispatch *dispatch);
