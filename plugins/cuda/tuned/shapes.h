@@ -32,7 +32,7 @@ ON_BOTH_SIDES unsigned unit_bytes(unsigned type) {
 }
 
 ON_BOTH_SIDES unsigned units_in_a_span(unsigned type) {
-#define UNITS_IF(number, quarters, bytes) type == (number) ? 4 / (quarters):
+#define UNITS_IF(number, quarters, bytes) type == (number) ? (4 / (quarters)):
     return PACKED_TYPES(UNITS_IF) 0;
 }
 
