@@ -21,6 +21,8 @@ from pathlib import Path
 BUNDLE = Path(__file__).resolve().parent
 TENON = str(BUNDLE / "tenon")
 STEPS = ["check", "parity", "sanitizer", "bench"]
+# Filters that share out the cases, for a tool that is too slow to take them all in one step.
+PARTS = ["/Q4_", "/Q5_", "/Q6_,/Q8_", "!/Q4_,!/Q5_,!/Q6_,!/Q8_"]
 CASE = re.compile(r"^.*: (passed|failed)$", re.MULTILINE)
 
 
@@ -75,7 +77,10 @@ def checks(options: argparse.Namespace) -> list[Job]:
         finding = r"^========= (?!COMPUTE-SANITIZER|ERROR SUMMARY: 0 |RACECHECK SUMMARY: 0 )\S"
         for tool in ["memcheck", "racecheck", "synccheck"]:
             command = [sanitizer, f"--tool={tool}", *flags, *check, "--quick"]
-            jobs.append(Job(tool, command, count_cases, {"TENON_CUDA_OVERLAP": "0"}, finding))
+            parts = PARTS if tool == "racecheck" and not options.filter else [""]
+            for number, part in enumerate(parts, 1):
+                name, chosen = (f"{tool}-{number}", ["--filter", part]) if part else (tool, [])
+                jobs.append(Job(name, command + chosen, count_cases, {"TENON_CUDA_OVERLAP": "0"}, finding))
     elif "sanitizer" in options.steps:
         print("The sanitizer step is skipped: it serves only CUDA devices.", file=sys.stderr)
     return jobs
