@@ -5,7 +5,7 @@
 
 #include "session.h"
 
-enum { POLL_NS = 20000, CONTROL_BYTES = 4 * (GPU_MOST_SYMBOLS + GPU_COUNTERS) };
+enum { POLL_NS = 20000 };
 
 static uint64_t now_ns(void) {
     struct timespec now;
@@ -40,9 +40,10 @@ static tn_status furnish(tn_session *session, tn_error *error) {
         return TN_FAIL_MEMORY(error);
     session->staging = staging;
     tn_gpu_memory *control;
-    TN_TRY(TN__DRIVER->allocate(queue, CONTROL_BYTES, &control, error));
+    uint64_t control_bytes = sizeof(uint32_t) * (GPU_MOST_SYMBOLS + (session->traits.tuning ? GPU_COUNTERS : 0));
+    TN_TRY(TN__DRIVER->allocate(queue, control_bytes, &control, error));
     session->control = control;
-    TN_TRY(TN__DRIVER->zero(queue, (tn_gpu_place){control, 0}, CONTROL_BYTES, error));
+    TN_TRY(TN__DRIVER->zero(queue, (tn_gpu_place){control, 0}, control_bytes, error));
     tn_gpu_fence *epoch;
     TN_TRY(TN__DRIVER->create_fence(queue, &epoch, error));
     session->epoch = epoch;

@@ -27,7 +27,7 @@ enum { GPU_NO_ACTIVATION, GPU_SILU, GPU_GELU_TANH, GPU_GELU_ERF };
 /* Those of ops.h. */
 enum { GPU_SHARE_CHOSEN, GPU_SHARE_ALL, GPU_SHARE_SCORES };
 
-/* Place 0 of every kernel: the run's symbols, then counters that are zero between kernels. */
+/* Place 0 of every kernel: the run's symbols, then, for a tuning, counters that are zero between kernels. */
 enum { GPU_CONTROL = 0, GPU_MOST_SYMBOLS = 64, GPU_COUNTERS = 1 << 17 };
 
 enum { GPU_THREADS = 128 };
