@@ -69,7 +69,7 @@ def gguf_keys(document, pre=None):
         types[entry["id"]] = CONTROL if entry["special"] else USER_DEFINED
     keys = {"tokens": tokens, "token_type": types}
     normalizer = document["normalizer"] or {}
-    if document["model"]["type"] == "WordPiece":
+    if document["model"].get("type") == "WordPiece":
         marked = [token[2:] if token.startswith("##") else "▁" + token for token in tokens]
         keys["tokens"] = [
             token if kind == CONTROL else mark for token, mark, kind in zip(tokens, marked, types, strict=True)
