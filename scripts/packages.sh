@@ -17,11 +17,14 @@ build libjansson-dev pkg-config jansson
 build libpcre2-dev pkg-config libpcre2-8
 build libutf8proc-dev pkg-config libutf8proc
 build libcurl4-openssl-dev pkg-config libcurl
+build libmicrohttpd-dev pkg-config libmicrohttpd
+build libedit-dev pkg-config libedit
 build libssl-dev pkg-config libcrypto
 build ca-certificates test -s /etc/ssl/certs/ca-certificates.crt || ! command -v apt-get
 test libcmocka-dev pkg-config cmocka
 test python3-pytest "$(test_python)" -c 'import pytest'
 test python3-numpy "$(test_python)" -c 'import numpy'
+test python3-jinja2 "$(test_python)" -c 'import jinja2'
 test g++ command -v c++
 test binutils command -v readelf
 test openssl command -v openssl

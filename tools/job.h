@@ -87,6 +87,7 @@ void close_job(job *self);
 
 tn_status bench_command(job *self, tn_error *error);
 tn_status check_command(job *self, tn_error *error);
+tn_status convert_command(job *self, tn_error *error);
 tn_status devices_command(job *self, tn_error *error);
 tn_status embed_command(job *self, tn_error *error);
 tn_status inspect_command(job *self, tn_error *error);
@@ -94,6 +95,8 @@ tn_status perplexity_command(job *self, tn_error *error);
 tn_status plan_command(job *self, tn_error *error);
 tn_status pull_command(job *self, tn_error *error);
 tn_status run_command(job *self, tn_error *error);
+tn_status serve_command(job *self, tn_error *error);
+tn_status template_command(job *self, tn_error *error);
 tn_status tokenize_command(job *self, tn_error *error);
 
 #endif

@@ -95,18 +95,29 @@ static tn_status store_switch(const option *entry, const char *text, options *pa
     return TN_FAIL(error, TN_ERROR_INVALID, "\"%s\" is neither 1 nor 0", text);
 }
 
-/* For an option that the command line leaves out. An empty variable counts as unset. */
-static tn_status store_default(const option *entry, options *parsed, tn_error *error) {
+/* An empty variable counts as unset. */
+static const char *read_variable(const char *name) {
+    const char *text = secure_getenv(name);
+    return text && *text ? text : NULL;
+}
+
+static tn_status store_variable(const option *entry, const char *name, options *parsed, tn_error *error) {
+    tn_status status = (entry->kind == FLAG ? store_switch : store)(entry, read_variable(name), parsed, error);
+    if (status != TN_OK)
+        tn_error_prefix(error, name);
+    return status;
+}
+
+/* For an option that the command line leaves out. */
+static tn_status store_default(unsigned command, const option *entry, options *parsed, tn_error *error) {
     for (const char *names = entry->names; *names && entry->commands & FROM_ENVIRONMENT;) {
         variable source = next_variable(&names);
-        const char *text = secure_getenv(source.name);
-        if (!text || !*text)
-            continue;
-        tn_status status = (entry->kind == FLAG ? store_switch : store)(entry, text, parsed, error);
-        if (status != TN_OK)
-            tn_error_prefix(error, source.name);
-        return status;
+        if (read_variable(source.name))
+            return store_variable(entry, source.name, parsed, error);
     }
+    for (const char *const(*pair)[2] = server_variables; command == SERVE && **pair; pair++)
+        if (has_name(entry, (*pair)[1], strlen((*pair)[1])) && read_variable(**pair))
+            return store_variable(entry, **pair, parsed, error);
     return entry->fallback ? store(entry, entry->fallback, parsed, error) : TN_OK;
 }
 
@@ -115,9 +126,11 @@ tn_status parse_options(unsigned command, int count, char **arguments, options *
     for (int i = 0; i < count; i++) {
         const char *word = arguments[i];
         if (word[0] != '-') {
-            if (parsed->operand || !(command & (PULL | INSPECT | CHECK)))
+            const char **operand =
+                parsed->operand && command == CONVERT ? &parsed->second_operand : &parsed->operand;
+            if (*operand || !(command & (PULL | INSPECT | CHECK | CONVERT)))
                 return TN_FAIL(error, TN_ERROR_INVALID, "\"%s\" belongs to no option", word);
-            parsed->operand = word;
+            *operand = word;
             continue;
         }
         size_t length = strcspn(word, "=");
@@ -135,7 +148,7 @@ tn_status parse_options(unsigned command, int count, char **arguments, options *
     }
     for (const option *entry = option_table; entry->names; entry++)
         if (entry->commands & command && !given[entry - option_table])
-            TN_TRY(store_default(entry, parsed, error));
+            TN_TRY(store_default(command, entry, parsed, error));
     return TN_OK;
 }
 

@@ -17,6 +17,9 @@ enum {
     PLAN = 1 << 7,
     CHECK = 1 << 8,
     EMBED = 1 << 9,
+    CONVERT = 1 << 10,
+    TEMPLATE = 1 << 11,
+    SERVE = 1 << 12,
     FROM_ENVIRONMENT = 1 << 30, /* of an option: TENON_ and any of its names, in capitals, gives its default */
 };
 
@@ -35,7 +38,7 @@ typedef struct integer_list {
 
 /* Text points into argv or the environment, and is NULL if it was not given. */
 typedef struct options {
-    const char *operand; /* the one argument that is no option */
+    const char *operand, *second_operand; /* the arguments that are no options */
     const char *model, *repository, *repository_file, *token;
     const char *prompt, *file;
     const char *devices, *key_type, *value_type;
@@ -44,6 +47,13 @@ typedef struct options {
     int64_t norm_order;
     const char *cpu_variant, *trace, *filter, *prompt_cache;
     text_list plugin_folders, plugins, disabled_plugins, stops, biases;
+    text_list adapters, scaled_adapters;
+    const char *system_prompt, *system_prompt_file, *template_file, *template_arguments;
+    const char *grammar, *grammar_file, *schema, *schema_file;
+    const char *host, *alias, *api_key_file, *slot_folder;
+    text_list api_keys, origins;
+    int64_t port, queue_length;
+    bool embeddings, no_page, no_conversation, pure;
     int64_t time_limit;
     const char *ignored_text;
     bool ignored_flag;
@@ -75,6 +85,9 @@ typedef struct option {
 
 /* Ends with NULL names. */
 extern const option option_table[];
+
+/* llama-server's variables, each with the option that it gives a default to. Ends with NULLs. */
+extern const char *const server_variables[][2];
 
 /* Fails with TN_ERROR_INVALID, the status of a wrong call. */
 tn_status parse_options(unsigned command, int count, char **arguments, options *parsed, tn_error *error);

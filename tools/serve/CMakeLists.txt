@@ -1,0 +1,1 @@
+target_sources(tenon-command PRIVATE serve.c)

@@ -1,0 +1,6 @@
+#include "../job.h"
+
+tn_status serve_command(job *self, tn_error *error) {
+    (void)self;
+    return TN_FAIL(error, TN_ERROR_UNSUPPORTED, "this build cannot serve");
+}
