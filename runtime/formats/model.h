@@ -32,6 +32,8 @@ struct tn_model {
     const tn__tensor **by_name; /* sorted */
     uint64_t tensor_capacity;
     json_t *omitted; /* name -> dtype, of the safetensors tensors that have no tn_type; may be NULL */
+    /* The tensors of a folder have the names and the layout of the graph's weights, not those of its files. */
+    bool plain_tensors;
 };
 
 /* NULL if there is no such tensor. */
