@@ -1,1 +1,1 @@
-tenon_runtime_part(sampling candidates.c sampler.c text_stream.c)
+tenon_runtime_part(sampling candidates.c logprobs.c sampler.c text_stream.c)

@@ -21,7 +21,7 @@ typedef struct character {
 struct tn_text_stream {
     stop_string *stops;
     uint32_t stop_count;
-    bool stopped;
+    const char *stopped; /* by this string */
     character partial;
     char *text; /* the result of the current call */
     size_t length;
@@ -121,11 +121,12 @@ static void append(tn_text_stream *stream, const char *bytes, size_t count) {
         for (uint32_t s = 0; s < stream->stop_count; s++) {
             stop_string *stop = &stream->stops[s];
             stop->matched = extend_match(stop, stop->matched, bytes[i]);
-            if (stop->matched == stop->length && stop->length > longest)
+            if (stop->matched == stop->length && stop->length > longest) {
                 longest = stop->length;
+                stream->stopped = stop->text;
+            }
         }
         stream->length -= longest;
-        stream->stopped = longest > 0;
     }
 }
 
@@ -209,4 +210,8 @@ tn_status tn_text_stream_push(tn_text_stream *stream, const char *bytes, size_t 
 
 bool tn_text_stream_stopped(const tn_text_stream *stream) {
     return stream && stream->stopped;
+}
+
+const char *tn_text_stream_stop(const tn_text_stream *stream) {
+    return stream ? stream->stopped : NULL;
 }

@@ -23,6 +23,7 @@ tn_status tn__added_insert(tn__added_set *set, tn__text spelling, tn_token token
     memcpy(copy, spelling.data, spelling.length);
     *entry = (added_token){copy, spelling.length, token, flags};
     set->entries.length += sizeof *entry;
+    set->has_control |= (flags & TN__ADDED_CONTROL) != 0;
     set->begins[copy[0]] = true;
     return TN_OK;
 }
@@ -89,6 +90,12 @@ static size_t skip_space_right(tn__text text, size_t at) {
     return at;
 }
 
+bool tn__spans_reach(tn__spans *spans, size_t start, size_t end) {
+    while (spans->count && (spans->items->end <= start || spans->items->end == spans->items->start))
+        *spans = (tn__spans){spans->items + 1, spans->count - 1};
+    return spans->count && spans->items->start < end;
+}
+
 /* As in `tokenizers`, the search goes on from the end of a spelling, even if that was left as text, and so it may
  * find a token inside the white space that the one before swallowed. */
 bool tn__added_next(const tn__added_set *set, tn__added_search *search) {
@@ -102,7 +109,8 @@ bool tn__added_next(const tn__added_set *set, tn__added_search *search) {
         }
         size_t start = at, end = at + entry->length;
         at = end;
-        if (((entry->flags & TN__ADDED_CONTROL) && !search->with_control) ||
+        if (((entry->flags & TN__ADDED_CONTROL) &&
+             (!search->with_control || tn__spans_reach(&search->plain, start, end))) ||
             ((entry->flags & TN__ADDED_SINGLE_WORD) && touches_word(text, start, end)))
             continue;
         if (entry->flags & TN__ADDED_STRIP_LEFT)
@@ -111,7 +119,10 @@ bool tn__added_next(const tn__added_set *set, tn__added_search *search) {
             end = skip_space_right(text, end > search->end ? end : search->end);
         if (start >= end)
             continue;
-        *search = (tn__added_search){text, search->with_control, at, entry->token, start, end};
+        *search = (tn__added_search){text,          search->with_control,
+                                     search->plain, at,
+                                     entry->token,  start,
+                                     end,           entry->flags & TN__ADDED_CONTROL};
         return true;
     }
     return false;

@@ -17,6 +17,7 @@ enum {
 typedef struct tn__added_set {
     tn__buffer entries;
     bool begins[256]; /* whether a spelling begins with the byte */
+    bool has_control;
 } tn__added_set;
 
 /* Copies the spelling. One that is empty is never found, nor one that is not UTF-8, which could cut a character. */
@@ -26,15 +27,25 @@ tn_status tn__added_insert(tn__added_set *set, tn__text spelling, tn_token token
 void tn__added_sort(tn__added_set *set);
 void tn__added_free(tn__added_set *set);
 
-/* Set `text` and `with_control`, and zero the rest. */
+typedef struct tn__spans {
+    const tn_span *items;
+    size_t count;
+} tn__spans;
+
+/* Drops the spans that are empty or end by `start`, and says whether the next one begins before `end`. */
+bool tn__spans_reach(tn__spans *spans, size_t start, size_t end);
+
+/* Set `text`, `with_control` and `plain`, and zero the rest. */
 typedef struct tn__added_search {
     tn__text text;
     bool with_control;
+    tn__spans plain; /* where control tokens are left as text all the same */
     size_t cursor;
     /* The latest find, with the white space that it swallows. */
     tn_token token;
     size_t start;
     size_t end;
+    bool is_control;
 } tn__added_search;
 
 /* Finds the next token: the leftmost spelling, and the longest there. */

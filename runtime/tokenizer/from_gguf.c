@@ -230,6 +230,7 @@ static tn_status read_special_tokens(loader *load) {
     for (size_t i = 0; i < TN__COUNT(ends); i++)
         if (ends[i] != TN_NO_TOKEN)
             tokenizer->vocabulary.traits[ends[i]] |= TN__TOKEN_END;
+    tokenizer->eos = ends[0];
     if (load->add_bos && tokenizer->bos != TN_NO_TOKEN)
         tokenizer->prefix = (tn__affix){{tokenizer->bos}, 1};
     if (load->add_eos && ends[0] != TN_NO_TOKEN)

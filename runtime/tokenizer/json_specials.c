@@ -134,12 +134,11 @@ tn_status tn__read_special_tokens(tn__folder *folder) {
     static const tn__section_kind kind = {"post-processor", "processors", post_processors,
                                           TN__COUNT(post_processors)};
     tn_tokenizer *tokenizer = folder->tokenizer;
-    tn_token eos = TN_NO_TOKEN;
     TN_TRY(tn__read_section(folder, &kind, tn__member(folder->files[TN__TOKENIZER_JSON], "post_processor")));
     TN_TRY(read_role(folder, "bos_token", "bos_token_id", 0, &tokenizer->bos));
-    TN_TRY(read_role(folder, "eos_token", "eos_token_id", TN__TOKEN_END, &eos));
+    TN_TRY(read_role(folder, "eos_token", "eos_token_id", TN__TOKEN_END, &tokenizer->eos));
     if (tokenizer->bos == TN_NO_TOKEN)
         tokenizer->bos = tn_tokenizer_added_bos(tokenizer);
     TN_TRY(read_addition(folder, "add_bos_token", tokenizer->bos, &tokenizer->prefix));
-    return read_addition(folder, "add_eos_token", eos, &tokenizer->suffix);
+    return read_addition(folder, "add_eos_token", tokenizer->eos, &tokenizer->suffix);
 }

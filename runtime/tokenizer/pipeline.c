@@ -17,6 +17,9 @@ typedef struct pass {
     const tn__bpe *bpe; /* NULL to collect the words themselves */
     const tn__wordpiece *wordpiece;
     bool with_control;
+    tn__spans plain; /* of the whole text, less those that are behind */
+    bool probing;    /* only to learn whether a control token is found */
+    bool found_control;
     bool all_utf8;
     size_t max_piece_length;
     tn__matcher *matcher;
@@ -35,14 +38,53 @@ static tn_status pass_on(pass *run, uint32_t index, piece whole, size_t start, s
     return feed(run, index + 1, (piece){tn__slice(whole.text, start, end), whole.is_first && start == 0});
 }
 
+static bool finds_control_after(const tn__pipeline *pipeline, uint32_t index) {
+    while (++index < pipeline->count)
+        if (pipeline->steps[index].kind == TN__STEP_ADDED && pipeline->steps[index].added->has_control)
+            return true;
+    return false;
+}
+
+/* Offsets are lost in the normalizers. So if control tokens are also found behind those, each plain span is tried
+ * alone, and one that spells such a token becomes a piece of its own. */
+static tn_status pass_on_guarded(pass *run, uint32_t index, piece whole, size_t start, size_t end) {
+    bool guards = index == 0 && run->with_control && run->plain.count && finds_control_after(run->pipeline, index);
+    for (size_t to = start; guards && to < end && tn__spans_reach(&run->plain, to, end);) {
+        size_t from = run->plain.items->start > to ? run->plain.items->start : to;
+        do
+            to = run->plain.items->end < end ? run->plain.items->end : end;
+        while (to < end && tn__spans_reach(&run->plain, to, to + 1));
+        run->probing = true;
+        run->found_control = false;
+        TN_TRY(pass_on(run, index, whole, from, to));
+        run->probing = false;
+        if (!run->found_control)
+            continue;
+        TN_TRY(pass_on(run, index, whole, start, from));
+        run->with_control = false;
+        TN_TRY(pass_on(run, index, whole, from, to));
+        run->with_control = true;
+        start = to;
+    }
+    return pass_on(run, index, whole, start, end);
+}
+
 static tn_status cut_added(pass *run, uint32_t index, piece input) {
+    const tn__added_set *set = run->pipeline->steps[index].added;
     tn__added_search search = {.text = input.text, .with_control = run->with_control};
+    if (run->probing) {
+        while (tn__added_next(set, &search))
+            run->found_control |= search.is_control;
+        return TN_OK;
+    }
+    if (index == 0)
+        search.plain = run->plain;
     size_t done = 0;
-    for (; tn__added_next(run->pipeline->steps[index].added, &search); done = search.end) {
-        TN_TRY(pass_on(run, index, input, done, search.start));
+    for (; tn__added_next(set, &search); done = search.end) {
+        TN_TRY(pass_on_guarded(run, index, input, done, search.start));
         tn__buffer_append(run->out, &search.token, sizeof search.token);
     }
-    return pass_on(run, index, input, done, input.text.length);
+    return pass_on_guarded(run, index, input, done, input.text.length);
 }
 
 /* A split sees its text as a series of spans, each a delimiter or not, and holds back the piece that the next span
@@ -206,11 +248,13 @@ static tn_status run_from(pass *run, uint32_t first, tn__text text) {
 }
 
 tn_status tn__pipeline_encode(const tn__pipeline *pipeline, const tn__bpe *bpe, const tn__wordpiece *wordpiece,
-                              tn__text text, bool with_control, tn__buffer *tokens, tn_error *error) {
+                              tn__text text, bool with_control, tn__spans plain, tn__buffer *tokens,
+                              tn_error *error) {
     pass run = {.pipeline = pipeline,
                 .bpe = bpe,
                 .wordpiece = wordpiece,
                 .with_control = with_control,
+                .plain = plain,
                 .out = tokens,
                 .error = error};
     return run_from(&run, 0, text);

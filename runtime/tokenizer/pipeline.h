@@ -78,7 +78,8 @@ tn_status tn__pipeline_add_bert_split(tn__pipeline *pipeline, tn_error *error);
 
 /* Appends the tokens of `text`, from `wordpiece` if that has a vocabulary. */
 tn_status tn__pipeline_encode(const tn__pipeline *pipeline, const tn__bpe *bpe, const tn__wordpiece *wordpiece,
-                              tn__text text, bool with_control, tn__buffer *tokens, tn_error *error);
+                              tn__text text, bool with_control, tn__spans plain, tn__buffer *tokens,
+                              tn_error *error);
 
 /* Appends what the steps from `first` on make of `text`. None of them may cut out added tokens. */
 tn_status tn__pipeline_rewrite(const tn__pipeline *pipeline, uint32_t first, tn__text text, tn__buffer *out,

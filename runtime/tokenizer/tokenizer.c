@@ -90,12 +90,12 @@ void tn_tokenizer_destroy(tn_tokenizer *tokenizer) {
     free(tokenizer);
 }
 
-static tn_status encode(const tn_tokenizer *tokenizer, tn__text text, uint32_t flags, tn__buffer *out,
-                        tn_error *error) {
+static tn_status encode(const tn_tokenizer *tokenizer, tn__text text, tn__spans plain, uint32_t flags,
+                        tn__buffer *out, tn_error *error) {
     if (flags & TN_TOKENIZE_ADD_SPECIAL)
         tn__buffer_append(out, tokenizer->prefix.tokens, tokenizer->prefix.count * sizeof(tn_token));
     TN_TRY(tn__pipeline_encode(&tokenizer->pipeline, &tokenizer->bpe, &tokenizer->wordpiece, text,
-                               flags & TN_TOKENIZE_PARSE_SPECIAL, out, error));
+                               flags & TN_TOKENIZE_PARSE_SPECIAL, plain, out, error));
     if (flags & TN_TOKENIZE_ADD_SPECIAL)
         tn__buffer_append(out, tokenizer->suffix.tokens, tokenizer->suffix.count * sizeof(tn_token));
     return out->failed ? TN_FAIL_MEMORY(error) : TN_OK;
@@ -103,14 +103,24 @@ static tn_status encode(const tn_tokenizer *tokenizer, tn__text text, uint32_t f
 
 tn_status tn_tokenize(const tn_tokenizer *tokenizer, const char *text, size_t length, uint32_t flags,
                       tn_token **tokens, size_t *count, tn_error *error) {
-    if (!tokenizer || (!text && length) || !tokens || !count)
+    return tn_tokenize_spans(tokenizer, text, length, NULL, 0, flags, tokens, count, error);
+}
+
+tn_status tn_tokenize_spans(const tn_tokenizer *tokenizer, const char *text, size_t length, const tn_span *plain,
+                            size_t plain_count, uint32_t flags, tn_token **tokens, size_t *count, tn_error *error) {
+    if (!tokenizer || (!text && length) || (!plain && plain_count) || !tokens || !count)
         return TN_FAIL(error, TN_ERROR_INVALID, "tn_tokenize needs a tokenizer, a text and places for the result");
     *tokens = NULL;
     *count = 0;
     if (flags & ~(uint32_t)KNOWN_FLAGS)
         return TN_FAIL(error, TN_ERROR_INVALID, "tn_tokenize has no flag 0x%x", flags & ~(uint32_t)KNOWN_FLAGS);
+    for (size_t i = 0; i < plain_count; i++)
+        if (plain[i].start < (i ? plain[i - 1].end : 0) || plain[i].end < plain[i].start || plain[i].end > length)
+            return TN_FAIL(error, TN_ERROR_INVALID, "span %zu, from %zu to %zu, is out of order or past the text",
+                           i, plain[i].start, plain[i].end);
     tn__buffer out = {0};
-    tn_status status = encode(tokenizer, (tn__text){text, length}, flags, &out, error);
+    tn_status status =
+        encode(tokenizer, (tn__text){text, length}, (tn__spans){plain, plain_count}, flags, &out, error);
     /* Merging needed a cell for every byte of a word. Even an empty result is not NULL. */
     tn_token *fitted = status == TN_OK ? realloc(out.data, out.length ? out.length : sizeof *fitted) : NULL;
     if (!fitted) {
@@ -132,6 +142,10 @@ tn_token tn_tokenizer_added_bos(const tn_tokenizer *tokenizer) {
 
 tn_token tn_tokenizer_bos(const tn_tokenizer *tokenizer) {
     return tokenizer->bos;
+}
+
+tn_token tn_tokenizer_eos(const tn_tokenizer *tokenizer) {
+    return tokenizer->eos;
 }
 
 static bool is_token(const tn_tokenizer *tokenizer, tn_token token) {

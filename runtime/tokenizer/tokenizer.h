@@ -22,7 +22,7 @@ struct tn_tokenizer {
     tn__wordpiece wordpiece;
     tn__affix prefix;
     tn__affix suffix;
-    tn_token bos;
+    tn_token bos, eos;
 };
 
 /* Each fills a zeroed tokenizer, which can be destroyed wherever it stops. Their messages name the file. */

@@ -2,7 +2,7 @@
 #ifndef TENON_SAMPLER_H
 #define TENON_SAMPLER_H
 
-#include <tenon/tokenizer.h>
+#include <tenon/grammar.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -10,8 +10,8 @@ extern "C" {
 
 typedef struct tn_sampler tn_sampler;
 
-/* Applied in this order: biases, penalties, top-k, top-p, min-p, temperature. Zero turns each off, so options that
- * are all zero pick the likeliest token. */
+/* Applied in this order: grammar, biases, penalties, top-k, top-p, min-p, temperature. Zero turns each off, so
+ * options that are all zero pick the likeliest token. */
 typedef struct tn_sampler_options {
     uint32_t size;
     uint32_t top_k;
@@ -26,6 +26,8 @@ typedef struct tn_sampler_options {
     uint32_t bias_count;
     const tn_token *bias_tokens; /* both arrays are copied */
     const float *bias_values;    /* added to the logits; -INFINITY bans a token */
+    /* It must outlive the sampler, which then serves one reply: each pick moves on in the grammar. */
+    const tn_grammar *grammar;
 } tn_sampler_options;
 
 TN_EXPORT tn_status tn_sampler_create(const tn_sampler_options *options, uint32_t vocabulary_size,
@@ -43,8 +45,14 @@ TN_EXPORT uint32_t tn_sampler_best_needed(const tn_sampler *sampler);
 TN_EXPORT tn_status tn_sampler_pick_best(tn_sampler *sampler, const tn_token *tokens, const float *logits,
                                          uint32_t count, tn_token *token, tn_error *error);
 
-/* Counts a token, of the prompt or of the reply, as seen. Ids outside the vocabulary are ignored. */
+/* Counts a token, of the prompt or of the reply, as seen by the penalties. Ids outside the vocabulary are ignored.
+ */
 TN_EXPORT void tn_sampler_accept(tn_sampler *sampler, tn_token token);
+
+/* The natural logarithms of the model's own probabilities, before any setting: that of `token`, unless `logprob` is
+ * NULL, and those of the `best_count` likeliest tokens, best first. That is at most `vocabulary_size`, or 0. */
+TN_EXPORT void tn_logprobs(const float *logits, uint32_t vocabulary_size, tn_token token, float *logprob,
+                           uint32_t best_count, tn_token *best_tokens, float *best_logprobs);
 
 /* Turns the bytes of a reply into valid UTF-8 that ends before the first stop string. It holds back part of a
  * character and what may become a stop string, and replaces stray bytes with U+FFFD. */
@@ -61,6 +69,9 @@ TN_EXPORT tn_status tn_text_stream_push(tn_text_stream *stream, const char *byte
 
 /* Whether a stop string was met. From then on the stream gives no more text. */
 TN_EXPORT bool tn_text_stream_stopped(const tn_text_stream *stream);
+
+/* The stop string that was met, or NULL. It lives as long as the stream. */
+TN_EXPORT const char *tn_text_stream_stop(const tn_text_stream *stream);
 
 #ifdef __cplusplus
 }

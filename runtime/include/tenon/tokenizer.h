@@ -28,6 +28,18 @@ enum {
 TN_EXPORT tn_status tn_tokenize(const tn_tokenizer *tokenizer, const char *text, size_t length, uint32_t flags,
                                 tn_token **tokens, size_t *count, tn_error *error);
 
+/* The bytes of a text from `start` up to `end`. */
+typedef struct tn_span {
+    size_t start, end;
+} tn_span;
+
+/* The same, for a prompt that holds users' text in the `plain` spans, which are in order and do not overlap. No
+ * control token takes a byte from them. Words run across their edges, so where they spell no control token the ids
+ * are those of tn_tokenize(). */
+TN_EXPORT tn_status tn_tokenize_spans(const tn_tokenizer *tokenizer, const char *text, size_t length,
+                                      const tn_span *plain, size_t plain_count, uint32_t flags, tn_token **tokens,
+                                      size_t *count, tn_error *error);
+
 TN_EXPORT uint32_t tn_tokenizer_size(const tn_tokenizer *tokenizer);
 
 /* The token that TN_TOKENIZE_ADD_SPECIAL puts first, or TN_NO_TOKEN. */
@@ -35,6 +47,9 @@ TN_EXPORT tn_token tn_tokenizer_added_bos(const tn_tokenizer *tokenizer);
 
 /* The token that begins a text whether or not it is added by default, or TN_NO_TOKEN. */
 TN_EXPORT tn_token tn_tokenizer_bos(const tn_tokenizer *tokenizer);
+
+/* The token that the model's files name as the end of a text, or TN_NO_TOKEN. */
+TN_EXPORT tn_token tn_tokenizer_eos(const tn_tokenizer *tokenizer);
 
 /* Whether the token ends generation: end of text, of turn or of message. */
 TN_EXPORT bool tn_token_is_end(const tn_tokenizer *tokenizer, tn_token token);

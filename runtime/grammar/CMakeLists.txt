@@ -1,0 +1,1 @@
+tenon_runtime_part(grammar grammar.c)
