@@ -139,6 +139,9 @@ tn_status parse_options(unsigned command, int count, char **arguments, options *
             return TN_FAIL(error, TN_ERROR_INVALID, "there is no option %.*s", (int)length, word);
         if (entry->kind == FLAG && word[length])
             return TN_FAIL(error, TN_ERROR_INVALID, "%.*s takes no value", (int)length, word);
+        if (entry->kind != FLAG && *entry->value_name == '[' && !word[length] &&
+            (i + 1 == count || arguments[i + 1][0] == '-'))
+            continue;
         if (entry->kind != FLAG && !word[length] && ++i == count)
             return TN_FAIL(error, TN_ERROR_INVALID, "%s needs a value: %s", word, entry->value_name);
         given[entry - option_table] = true;

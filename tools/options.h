@@ -50,10 +50,11 @@ typedef struct options {
     text_list adapters, scaled_adapters;
     const char *system_prompt, *system_prompt_file, *template_file, *template_arguments;
     const char *grammar, *grammar_file, *schema, *schema_file;
-    const char *host, *alias, *api_key_file, *slot_folder;
-    text_list api_keys, origins;
-    int64_t port, queue_length;
-    bool embeddings, no_page, no_conversation, pure;
+    const char *host, *alias, *api_key_file, *slot_folder, *reasoning_format;
+    text_list api_keys, origins, hosts;
+    int64_t port, queue_length, body_limit, drain_limit;
+    double ping_interval;
+    bool embeddings, no_page, no_slots, no_prefill, no_conversation, pure;
     int64_t time_limit;
     const char *ignored_text;
     bool ignored_flag;
@@ -73,8 +74,8 @@ typedef struct options {
 typedef enum option_kind { FLAG, TEXT, INTEGER, REAL, TEXTS, INTEGERS } option_kind;
 
 typedef struct option {
-    const char *names; /* separated by ", " */
-    const char *value_name;
+    const char *names;      /* separated by ", " */
+    const char *value_name; /* in brackets if the value may be left out */
     unsigned commands;
     option_kind kind;
     size_t offset;        /* in `options` */

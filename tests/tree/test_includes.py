@@ -12,7 +12,7 @@ RULES = {
     "abi": ([], []),
     "core": (["abi"], []),
     "scheduler": (["abi"], ["core"]),  # the two make one library
-    "runtime": (["abi", "core", "scheduler"], []),
+    "runtime": (["abi", "core", "scheduler", "plugins/sdk"], []),
     "tools": (["abi", "core", "scheduler", "runtime"], []),
     "plugins/sdk": (["abi"], []),
     "plugins/cpu": (["abi", "plugins/sdk"], []),
