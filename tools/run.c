@@ -1,10 +1,10 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "history.h"
+#include "sampling.h"
 
 typedef struct reply {
     tn_sampler *sampler;
@@ -50,34 +50,14 @@ static tn_status collect_biases(const job *self, reply *out, tn_error *error) {
     return TN_OK;
 }
 
-static uint64_t choose_seed(const options *given) {
-    if (given->seed >= 0)
-        return (uint64_t)given->seed;
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return (uint32_t)((uint64_t)now.tv_sec * 1000000007u + (uint64_t)now.tv_nsec + ((uint64_t)getpid() << 12));
-}
-
 static tn_status prepare_reply(const job *self, uint64_t seed, reply *out, tn_error *error) {
     const options *given = &self->options;
     TN_TRY(collect_biases(self, out, error));
-    /* To the sampler a top-p of 0 is off, and to llama.cpp's users it keeps one token. */
-    tn_sampler_options sampling = {.size = sizeof sampling,
-                                   .seed = seed,
-                                   .temperature = (float)fmax(given->temperature, 0),
-                                   .top_k = given->top_p == 0  ? 1
-                                            : given->top_k > 0 ? (uint32_t)given->top_k
-                                                               : 0,
-                                   .top_p = (float)given->top_p,
-                                   .min_p = (float)given->min_p,
-                                   .repeat_penalty = (float)given->repeat_penalty,
-                                   .frequency_penalty = (float)given->frequency_penalty,
-                                   .presence_penalty = (float)given->presence_penalty,
-                                   .penalty_window = given->penalty_window < 0 ? self->info.context_length
-                                                                               : (uint32_t)given->penalty_window,
-                                   .bias_count = out->bias_count,
-                                   .bias_tokens = out->bias_tokens,
-                                   .bias_values = out->bias_values};
+    tn_sampler_options sampling = sampling_from_flags(self);
+    sampling.seed = seed;
+    sampling.bias_count = out->bias_count;
+    sampling.bias_tokens = out->bias_tokens;
+    sampling.bias_values = out->bias_values;
     TN_TRY(tn_sampler_create(&sampling, self->info.vocabulary_size, &out->sampler, error));
     /* The stop strings are argv's, which may be written to. */
     for (uint32_t i = 0; given->escape && i < given->stops.count; i++)
@@ -209,17 +189,6 @@ static tn_status answer(job *self, reply *out, tn_error *error) {
         tn_error_append(&summary, "; ", part);
     say(TN_LOG_INFO, "%s", summary.message);
     return TN_OK;
-}
-
-/* Each token that is penalised may take the place of one more among the best. */
-static tn_context_options context_for_sampling(const job *self) {
-    const options *given = &self->options;
-    tn_context_options wanted = usual_context(self);
-    int64_t window = given->penalty_window;
-    if (given->repeat_penalty > 1 || given->frequency_penalty > 0 || given->presence_penalty > 0)
-        wanted.best_count =
-            window < 0 || window > MOST_BEST - BEST_COUNT ? MOST_BEST : BEST_COUNT + (uint32_t)window;
-    return wanted;
 }
 
 tn_status run_command(job *self, tn_error *error) {
