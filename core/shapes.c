@@ -67,6 +67,14 @@ static tn_attribute attribute(const tn__proposal *node, tn_attribute_key key) {
     return (tn_attribute){0};
 }
 
+static int64_t integer(const tn__proposal *node, tn_attribute_key key) {
+    return attribute(node, key).value.integer;
+}
+
+static bool is_absent_or_vector(const tn_value *value, uint64_t length) {
+    return !value || (is_vector(value) && value->dims[0] == length);
+}
+
 static tn_status make(tn__proposal *node, tn_type type, const tn_value *rows, uint64_t width, tn_error *error) {
     tn_value *result = &node->results[node->result_count++];
     *result = (tn_value){.type = type, .rank = 2, .symbol = rows->symbol, .dims = {rows->dims[0], width}};
@@ -93,7 +101,7 @@ static tn_status check_matmul(tn__proposal *node, tn_error *error) {
     REQUIRE(weight->kind == TN_VALUE_WEIGHT && weight->rank == 2 && holds_reals(weight),
             "the second input must be a weight [M, K]");
     REQUIRE(weight->dims[1] == x->dims[1], "the rows of the input and of the weight must be equally wide");
-    REQUIRE(!bias || (is_vector(bias) && bias->dims[0] == weight->dims[0]), "the bias must be F32[M]");
+    REQUIRE(is_absent_or_vector(bias, weight->dims[0]), "the bias must be F32[M]");
     return make(node, TN_TYPE_F32, x, weight->dims[0], error);
 }
 
@@ -106,26 +114,30 @@ static tn_status check_elementwise(tn__proposal *node, tn_error *error) {
 
 static tn_status check_norm(tn__proposal *node, tn_error *error) {
     const tn_value *x = node->inputs[0], *weight = node->inputs[1], *bias = node->inputs[2];
-    double epsilon = attribute(node, TN_ATTRIBUTE_EPSILON).value.real;
     REQUIRE(is_vector(weight) && x->dims[1] % weight->dims[0] == 0,
             "the weight must be F32[G], and G divide a row");
-    REQUIRE(!bias || (is_vector(bias) && bias->dims[0] == weight->dims[0]), "the bias must be F32[G]");
-    REQUIRE(isfinite(epsilon) && epsilon >= 0, "EPSILON must be finite and not negative");
+    REQUIRE(is_absent_or_vector(bias, weight->dims[0]), "the bias must be F32[G]");
     return make(node, TN_TYPE_F32, x, x->dims[1], error);
 }
 
 static tn_status check_activate(tn__proposal *node, tn_error *error) {
     const tn_value *x = node->inputs[0], *factor = node->inputs[1];
-    int64_t activation = attribute(node, TN_ATTRIBUTE_ACTIVATION).value.integer;
+    int64_t activation = integer(node, TN_ATTRIBUTE_ACTIVATION);
     REQUIRE(!factor || same_matrix(x, factor), "the factor must have the shape of the input");
-    REQUIRE(activation >= 0 && activation <= TN_ACTIVATION_GELU_ERF, "ACTIVATION is unknown");
+    double limit = attribute(node, TN_ATTRIBUTE_LIMIT).value.real;
+    REQUIRE(activation >= 0 && activation <= TN_ACTIVATION_CLAMPED_SWISH, "ACTIVATION is unknown");
+    if (activation == TN_ACTIVATION_CLAMPED_SWISH)
+        REQUIRE(factor && isfinite(limit) && limit > 0, "this ACTIVATION needs a factor and a LIMIT above 0");
+    else
+        REQUIRE(!integer(node, TN_ATTRIBUTE_LIMIT) && !integer(node, TN_ATTRIBUTE_SCALE),
+                "this ACTIVATION takes no LIMIT or SCALE");
     return make(node, TN_TYPE_F32, x, x->dims[1], error);
 }
 
 static tn_status check_rope(tn__proposal *node, tn_error *error) {
     const tn_value *x = node->inputs[0], *frequencies = node->inputs[2];
-    int64_t head_size = attribute(node, TN_ATTRIBUTE_HEAD_SIZE).value.integer;
-    int64_t pairing = attribute(node, TN_ATTRIBUTE_PAIRING).value.integer;
+    int64_t head_size = integer(node, TN_ATTRIBUTE_HEAD_SIZE);
+    int64_t pairing = integer(node, TN_ATTRIBUTE_PAIRING);
     REQUIRE(is_id_per_row(node->inputs[1], x), "there must be one I32 position for each row");
     REQUIRE(head_size > 0 && x->dims[1] % (uint64_t)head_size == 0, "HEAD_SIZE must divide a row");
     REQUIRE(is_vector(frequencies) && 2 * frequencies->dims[0] <= (uint64_t)head_size,
@@ -146,15 +158,35 @@ static tn_status check_attention(tn__proposal *node, tn_error *error) {
     REQUIRE(is_table(node->inputs[3], 3), "the sequences must be I32[S, 3]");
     REQUIRE(is(node->inputs[4], TN_TYPE_I32, 1), "the pages must be I32[P]");
     REQUIRE(is_table(node->inputs[5], 2) && same_rows(node->inputs[5], q), "the spans must be I32[N, 2]");
-    return make(node, TN_TYPE_F32, q, q->dims[1] / keys->dims[3] * values->dims[3], error);
+    uint64_t head_count = q->dims[1] / keys->dims[3], value_size = (uint64_t)integer(node, TN_ATTRIBUTE_HEAD_SIZE);
+    REQUIRE(is_absent_or_vector(node->inputs[6], head_count), "the sinks must be F32[H]");
+    REQUIRE(!value_size || (keys == values && value_size <= keys->dims[3]),
+            "HEAD_SIZE is for keys that are the values too, and at most their size");
+    return make(node, TN_TYPE_F32, q, head_count * (value_size ? value_size : values->dims[3]), error);
+}
+
+static tn_status check_groups(const tn__proposal *node, int64_t width, tn_error *error) {
+    int64_t groups = integer(node, TN_ATTRIBUTE_GROUPS), kept = integer(node, TN_ATTRIBUTE_KEPT_GROUPS);
+    int64_t merit = integer(node, TN_ATTRIBUTE_GROUP_MERIT);
+    if (!groups && !kept && !merit)
+        return TN_OK;
+    REQUIRE(groups >= 1 && width % groups == 0, "GROUPS must divide the experts");
+    REQUIRE(kept >= 1 && kept <= groups && integer(node, TN_ATTRIBUTE_COUNT) <= kept * (width / groups),
+            "KEPT_GROUPS must be at most GROUPS, and hold at least COUNT experts");
+    REQUIRE(merit == TN_GROUP_MERIT_BEST || merit == TN_GROUP_MERIT_BEST_TWO, "GROUP_MERIT is unknown");
+    REQUIRE(merit == TN_GROUP_MERIT_BEST || width / groups >= 2, "this GROUP_MERIT needs two experts in a group");
+    return TN_OK;
 }
 
 static tn_status check_route(tn__proposal *node, tn_error *error) {
     const tn_value *scores = node->inputs[0];
-    int64_t count = attribute(node, TN_ATTRIBUTE_COUNT).value.integer;
-    int64_t sharing = attribute(node, TN_ATTRIBUTE_SHARING).value.integer;
+    int64_t count = integer(node, TN_ATTRIBUTE_COUNT);
+    int64_t sharing = integer(node, TN_ATTRIBUTE_SHARING);
     REQUIRE(count >= 1 && (uint64_t)count <= scores->dims[1], "COUNT must be 1 to the number of experts");
-    REQUIRE(sharing >= 0 && sharing <= TN_SHARING_SCORES, "SHARING is unknown");
+    REQUIRE(sharing >= 0 && sharing <= TN_SHARING_PROPORTIONAL, "SHARING is unknown");
+    REQUIRE(is_absent_or_vector(node->inputs[1], scores->dims[1]), "the bias must be F32[E]");
+    REQUIRE(is_absent_or_vector(node->inputs[2], scores->dims[1]), "the factors must be F32[E]");
+    TN_TRY(check_groups(node, (int64_t)scores->dims[1], error));
     TN_TRY(make(node, TN_TYPE_I32, scores, (uint64_t)count, error));
     return make(node, TN_TYPE_F32, scores, (uint64_t)count, error);
 }
@@ -163,10 +195,15 @@ static tn_status check_routed_matmul(tn__proposal *node, tn_error *error) {
     const tn_value *x = node->inputs[0], *weights = node->inputs[1], *experts = node->inputs[2];
     REQUIRE(weights->kind == TN_VALUE_WEIGHT && weights->rank == 3 && holds_reals(weights),
             "the second input must be a weight [E, M, K]");
-    REQUIRE(is(experts, TN_TYPE_I32, 2) && same_rows(experts, x), "the experts must be I32[N, C]");
-    REQUIRE(x->dims[1] == weights->dims[2] || x->dims[1] == experts->dims[1] * weights->dims[2],
+    REQUIRE(!experts || (is(experts, TN_TYPE_I32, 2) && same_rows(experts, x)), "the experts must be I32[N, C]");
+    uint64_t choice_count = experts ? experts->dims[1] : weights->dims[0];
+    REQUIRE(x->dims[1] == weights->dims[2] || x->dims[1] == choice_count * weights->dims[2],
             "the input must be [N, K] or [N, C * K]");
-    return make(node, TN_TYPE_F32, x, experts->dims[1] * weights->dims[1], error);
+    const tn_value *bias = node->inputs[3];
+    REQUIRE(!bias || (is_matrix(bias) && !bias->symbol &&
+                      memcmp(bias->dims, weights->dims, 2 * sizeof *bias->dims) == 0),
+            "the bias must be F32[E, M]");
+    return make(node, TN_TYPE_F32, x, choice_count * weights->dims[1], error);
 }
 
 static tn_status check_conv(tn__proposal *node, tn_error *error) {
@@ -175,7 +212,7 @@ static tn_status check_conv(tn__proposal *node, tn_error *error) {
     REQUIRE(is_table(node->inputs[2], 4), "the sequences must be I32[S, 4]");
     REQUIRE(is(state, TN_TYPE_F32, 3) && state->dims[1] + 1 == weight->dims[1] && state->dims[2] == x->dims[1],
             "the state must be F32[slots, T - 1, W]");
-    REQUIRE(!bias || (is_vector(bias) && bias->dims[0] == x->dims[1]), "the bias must be F32[W]");
+    REQUIRE(is_absent_or_vector(bias, x->dims[1]), "the bias must be F32[W]");
     return make(node, TN_TYPE_F32, x, x->dims[1], error);
 }
 
@@ -195,6 +232,51 @@ static tn_status check_scan(tn__proposal *node, tn_error *error) {
     REQUIRE(is_vector(skip) && skip->dims[0] == head_count, "the skip must be F32[H]");
     REQUIRE(is_table(node->inputs[6], 4), "the sequences must be I32[S, 4]");
     return make(node, TN_TYPE_F32, x, x->dims[1], error);
+}
+
+static tn_status check_delta(tn__proposal *node, tn_error *error) {
+    const tn_value *v = node->inputs[0], *steps = node->inputs[1], *k = node->inputs[3], *state = node->state;
+    int64_t grouping = integer(node, TN_ATTRIBUTE_GROUPING);
+    REQUIRE(is_matrix(steps) && same_rows(steps, v) && v->dims[1] % steps->dims[1] == 0 &&
+                same_matrix(steps, node->inputs[5]),
+            "the steps and the strengths must be F32[N, H], and H divide a row");
+    uint64_t head_count = steps->dims[1];
+    REQUIRE(is(state, TN_TYPE_F32, 3) && state->dims[1] % head_count == 0 &&
+                state->dims[2] * head_count == v->dims[1],
+            "the state must be F32[slots, H * D, E]");
+    uint64_t key_size = state->dims[1] / head_count;
+    REQUIRE(is_absent_or_vector(node->inputs[2], head_count), "the rates must be F32[H]");
+    REQUIRE(is_matrix(k) && same_rows(k, v) && same_matrix(k, node->inputs[4]) && k->dims[1] % key_size == 0 &&
+                head_count % (k->dims[1] / key_size) == 0,
+            "k and q must be F32[N, G * D], and G divide H");
+    REQUIRE(is_table(node->inputs[6], 4), "the sequences must be I32[S, 4]");
+    REQUIRE(grouping == TN_GROUPING_RUNS || grouping == TN_GROUPING_CYCLE, "GROUPING is unknown");
+    return make(node, TN_TYPE_F32, v, v->dims[1], error);
+}
+
+/* 0 unless HEAD_SIZE divides the rows of the first input. */
+static uint64_t count_heads(const tn__proposal *node) {
+    uint64_t width = node->inputs[0]->dims[1], head_size = (uint64_t)integer(node, TN_ATTRIBUTE_HEAD_SIZE);
+    return !head_size ? 1 : width % head_size ? 0 : width / head_size;
+}
+
+static tn_status check_slice(tn__proposal *node, tn_error *error) {
+    const tn_value *x = node->inputs[0];
+    int64_t start = integer(node, TN_ATTRIBUTE_START), count = integer(node, TN_ATTRIBUTE_COUNT);
+    uint64_t head_count = count_heads(node);
+    REQUIRE(head_count, "HEAD_SIZE must divide a row");
+    REQUIRE(start >= 0 && count >= 1 && count <= (int64_t)(x->dims[1] / head_count) - start,
+            "the COUNT elements from START on must lie within a head");
+    return make(node, TN_TYPE_F32, x, head_count * (uint64_t)count, error);
+}
+
+static tn_status check_join(tn__proposal *node, tn_error *error) {
+    const tn_value *a = node->inputs[0], *b = node->inputs[1];
+    uint64_t head_count = count_heads(node);
+    REQUIRE(head_count, "HEAD_SIZE must divide a row");
+    REQUIRE(is_matrix(b) && same_rows(a, b) && b->dims[1] % head_count == 0,
+            "the second input must be F32[N, H * B]");
+    return make(node, TN_TYPE_F32, a, a->dims[1] + b->dims[1], error);
 }
 
 static tn_status check_combine(tn__proposal *node, tn_error *error) {
@@ -236,17 +318,23 @@ static const struct rule {
     [TN_OP_MUL] = {check_elementwise, 2, 2, 0, false},
     [TN_OP_RMS_NORM] = {check_norm, 2, 3, WITH(EPSILON), false},
     [TN_OP_LAYER_NORM] = {check_norm, 2, 3, WITH(EPSILON), false},
-    [TN_OP_ACTIVATE] = {check_activate, 1, 2, WITH(ACTIVATION), false},
+    [TN_OP_ACTIVATE] = {check_activate, 1, 2, WITH(ACTIVATION) | WITH(LIMIT) | WITH(SCALE), false},
     [TN_OP_ROPE] = {check_rope, 3, 3, WITH(HEAD_SIZE) | WITH(PAIRING) | WITH(SCALE), false},
-    [TN_OP_ATTENTION] = {check_attention, 6, 6, WITH(SCALE) | WITH(CAP), false},
-    [TN_OP_ROUTE] = {check_route, 1, 1, WITH(COUNT) | WITH(SHARING), false},
-    [TN_OP_ROUTED_MATMUL] = {check_routed_matmul, 3, 3, 0, false},
+    [TN_OP_ATTENTION] = {check_attention, 6, 7, WITH(SCALE) | WITH(CAP) | WITH(HEAD_SIZE), false},
+    [TN_OP_ROUTE] = {check_route, 1, 3,
+                     WITH(COUNT) | WITH(SHARING) | WITH(SCALE) | WITH(GROUPS) | WITH(KEPT_GROUPS) |
+                         WITH(GROUP_MERIT),
+                     false},
+    [TN_OP_ROUTED_MATMUL] = {check_routed_matmul, 2, 4, 0, false},
     [TN_OP_CAUSAL_CONV] = {check_conv, 3, 4, 0, true},
     [TN_OP_SELECTIVE_SCAN] = {check_scan, 7, 7, 0, true},
     [TN_OP_COMBINE] = {check_combine, 2, 2, 0, false},
     [TN_OP_SCALE] = {check_scale, 1, 1, WITH(SCALE) | WITH(CAP), false},
     [TN_OP_READ_ROWS] = {check_read, 2, 2, 0, false},
     [TN_OP_WRITE_ROWS] = {check_write, 2, 2, 0, true},
+    [TN_OP_SLICE] = {check_slice, 1, 1, WITH(HEAD_SIZE) | WITH(START) | WITH(COUNT), false},
+    [TN_OP_JOIN] = {check_join, 2, 2, WITH(HEAD_SIZE), false},
+    [TN_OP_DELTA_SCAN] = {check_delta, 7, 7, WITH(EPSILON) | WITH(GROUPING), true},
 };
 
 tn_status tn__check_node(tn__proposal *node, tn_error *error) {
@@ -267,6 +355,8 @@ tn_status tn__check_node(tn__proposal *node, tn_error *error) {
     REQUIRE(isfinite(attribute(node, TN_ATTRIBUTE_SCALE).value.real), "SCALE must be finite");
     double cap = attribute(node, TN_ATTRIBUTE_CAP).value.real;
     REQUIRE(isfinite(cap) && !signbit(cap), "CAP must be finite and not negative");
+    double epsilon = attribute(node, TN_ATTRIBUTE_EPSILON).value.real;
+    REQUIRE(isfinite(epsilon) && epsilon >= 0, "EPSILON must be finite and not negative");
     if (rule->writes_state)
         REQUIRE(node->state && node->state->kind == TN_VALUE_STATE, "it needs a state to write");
     else

@@ -5,4 +5,4 @@ if(NOT TARGET Tenon::sdk)
     include(TenonBuild)
 endif()
 
-tenon_add_plugin(reference ops.c plugin.c)
+tenon_add_plugin(reference experts.c ops.c plugin.c recurrent.c)

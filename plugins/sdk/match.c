@@ -80,21 +80,29 @@ tn_status tn_decline_undefined(const tn_graph *graph, uint32_t index, tn_error *
         {TN_OP_MUL, 2, {0}},
         {TN_OP_RMS_NORM, 3, {TN_ATTRIBUTE_EPSILON}},
         {TN_OP_LAYER_NORM, 3, {TN_ATTRIBUTE_EPSILON}},
-        {TN_OP_ACTIVATE, 2, {TN_ATTRIBUTE_ACTIVATION}},
+        {TN_OP_ACTIVATE, 2, {TN_ATTRIBUTE_ACTIVATION, TN_ATTRIBUTE_LIMIT, TN_ATTRIBUTE_SCALE}},
         {TN_OP_ROPE, 3, {TN_ATTRIBUTE_HEAD_SIZE, TN_ATTRIBUTE_PAIRING, TN_ATTRIBUTE_SCALE}},
-        {TN_OP_ATTENTION, 6, {TN_ATTRIBUTE_SCALE, TN_ATTRIBUTE_CAP}},
-        {TN_OP_ROUTE, 1, {TN_ATTRIBUTE_COUNT, TN_ATTRIBUTE_SHARING}},
-        {TN_OP_ROUTED_MATMUL, 3, {0}},
+        {TN_OP_ATTENTION, 7, {TN_ATTRIBUTE_SCALE, TN_ATTRIBUTE_CAP, TN_ATTRIBUTE_HEAD_SIZE}},
+        {TN_OP_ROUTE,
+         3,
+         {TN_ATTRIBUTE_COUNT, TN_ATTRIBUTE_SHARING, TN_ATTRIBUTE_SCALE, TN_ATTRIBUTE_GROUPS,
+          TN_ATTRIBUTE_KEPT_GROUPS, TN_ATTRIBUTE_GROUP_MERIT}},
+        {TN_OP_ROUTED_MATMUL, 4, {0}},
         {TN_OP_CAUSAL_CONV, 4, {0}},
         {TN_OP_SELECTIVE_SCAN, 7, {0}},
         {TN_OP_COMBINE, 2, {0}},
         {TN_OP_SCALE, 1, {TN_ATTRIBUTE_SCALE, TN_ATTRIBUTE_CAP}},
         {TN_OP_READ_ROWS, 2, {0}},
         {TN_OP_WRITE_ROWS, 2, {0}},
+        {TN_OP_SLICE, 1, {TN_ATTRIBUTE_HEAD_SIZE, TN_ATTRIBUTE_START, TN_ATTRIBUTE_COUNT}},
+        {TN_OP_JOIN, 2, {TN_ATTRIBUTE_HEAD_SIZE}},
+        {TN_OP_DELTA_SCAN, 7, {TN_ATTRIBUTE_EPSILON, TN_ATTRIBUTE_GROUPING}},
     };
     TN_TRY(tn_decline_unknown(graph, index, known, sizeof known / sizeof *known, reason));
-    TN_TRY(tn_decline_past(graph, index, TN_ATTRIBUTE_ACTIVATION, TN_ACTIVATION_GELU_ERF, reason));
-    TN_TRY(tn_decline_past(graph, index, TN_ATTRIBUTE_SHARING, TN_SHARING_SCORES, reason));
+    TN_TRY(tn_decline_past(graph, index, TN_ATTRIBUTE_ACTIVATION, TN_ACTIVATION_CLAMPED_SWISH, reason));
+    TN_TRY(tn_decline_past(graph, index, TN_ATTRIBUTE_SHARING, TN_SHARING_PROPORTIONAL, reason));
+    TN_TRY(tn_decline_past(graph, index, TN_ATTRIBUTE_GROUP_MERIT, TN_GROUP_MERIT_BEST_TWO, reason));
+    TN_TRY(tn_decline_past(graph, index, TN_ATTRIBUTE_GROUPING, TN_GROUPING_CYCLE, reason));
     TN_TRY(tn_decline_past(graph, index, TN_ATTRIBUTE_PAIRING, TN_PAIRING_HALVES, reason));
     return tn_decline_uncoded(graph, index, reason);
 }

@@ -25,22 +25,27 @@
     /* x[N, W], weight[G], bias[G]? -> [N, W]. Each group of G elements is normalised alone. EPSILON. */           \
     X(RMS_NORM, 6)                                                                                                 \
     X(LAYER_NORM, 7)                                                                                               \
-    /* x[N, W], factor[N, W]? -> f(x) * factor. ACTIVATION. */                                                     \
+    /* x[N, W], factor[N, W]? -> f(x) * factor. ACTIVATION, and for one of them LIMIT and SCALE. */                \
     X(ACTIVATE, 8)                                                                                                 \
     /* x[N, H * HEAD_SIZE], positions I32[N], frequencies[P] -> the same shape. Pair i of the first 2P elements of \
      * each head turns by the F32 product position * frequencies[i], and is multiplied by SCALE. PAIRING. */       \
     X(ROPE, 9)                                                                                                     \
     /* q[N, H * D], keys any[pages, L, G, D], values any[pages, L, G, E], sequences I32[S, 3], pages I32[P],       \
-     * spans I32[N, 2] -> [N, H * E]. Scores are multiplied by SCALE, by default 1 / sqrt(D), then held under CAP. \
+     * spans I32[N, 2], sinks[H]? -> [N, H * E]. Scores are multiplied by SCALE, by default 1 / sqrt(D), then held \
+     * under CAP. A head's sink is one more score, taken as it is, whose value is zero. The keys may be the values \
+     * too, and then HEAD_SIZE may say that a value is only the first E elements of its key.                       \
      * A sequence is (first token, token count, index of its first page in `pages`), and the sequences tile the    \
      * tokens in order. Entry e of a sequence is row e % L of its page e / L. A token's span is (first, end): it   \
      * attends to the entries first <= e < end, at least one. Query head h reads cache head h / (H / G). */        \
     X(ATTENTION, 10)                                                                                               \
-    /* scores[N, E] -> experts I32[N, COUNT], shares[N, COUNT]: the best scores in falling order, the lower index  \
-     * first among equals. SHARING. */                                                                             \
+    /* scores[N, E], bias[E]?, factors[E]? -> experts I32[N, COUNT], shares[N, COUNT]: those of most merit in      \
+     * falling order, the lower index first among equals. A merit is the F32 sum of score and bias. With GROUPS,   \
+     * the experts form that many equal runs, and only the KEPT_GROUPS best by GROUP_MERIT are chosen from. Shares \
+     * come from the scores alone, by SHARING, and are multiplied by SCALE and by their expert's factor. */        \
     X(ROUTE, 11)                                                                                                   \
-    /* x[N, K] or x[N, C * K], weights any[E, M, K], experts I32[N, C] -> [N, C * M]: one product for each chosen  \
-     * expert, of the token's one row or of its C rows. An expert outside the weights gives zeros. */              \
+    /* x[N, K] or x[N, C * K], weights any[E, M, K], experts I32[N, C]?, bias[E, M]? -> [N, C * M]: one product    \
+     * for each chosen expert, of the token's one row or of its C rows. An expert outside the weights gives zeros. \
+     * Without `experts`, every token chooses all E in order, which gives each head a matrix of its own. */        \
     X(ROUTED_MATMUL, 12)                                                                                           \
     /* x[N, W], weight[W, T], sequences I32[S, 4], bias[W]? -> [N, W], state[slots, T - 1, W]. Each channel is     \
      * convolved with its last T inputs, the oldest first. A sequence is (first token, token count, source slot,   \
@@ -62,18 +67,38 @@
      * layout. An id outside the state gives a row of zero bytes. */                                               \
     X(READ_ROWS, 17)                                                                                               \
     /* x[N, W] of the state's type, ids I32[N] -> state any[R, W], bit for bit. Ids are as in SCATTER_ROWS. */     \
-    X(WRITE_ROWS, 18)
+    X(WRITE_ROWS, 18)                                                                                              \
+    /* x[N, H * HEAD_SIZE] -> [N, H * COUNT]: of each head, COUNT elements from START on. Without HEAD_SIZE, a row \
+     * is one head. */                                                                                             \
+    X(SLICE, 19)                                                                                                   \
+    /* a[N, H * HEAD_SIZE], b[N, H * B] -> [N, H * (HEAD_SIZE + B)]: each head of a, then that of b. Without       \
+     * HEAD_SIZE, a row is one head. */                                                                            \
+    X(JOIN, 20)                                                                                                    \
+    /* v[N, H * E], steps[N, H], rates[H], k[N, G * D], q[N, G * D], strengths[N, H], sequences I32[S, 4]          \
+     * -> [N, H * E], state[slots, H * D, E]. The gated delta rule, with sequences as in CAUSAL_CONV. Head h reads \
+     * the k and q of one group, by GROUPING, each divided by sqrt(its sum of squares + EPSILON). Token by token,  \
+     * with the head's state as a matrix M[D, E] and a = exp(rates[h] * log(1 + exp(steps[h]))):                   \
+     *   u = (v - a * k M) / (1 + exp(-strengths[h]))                                                              \
+     *   M[d, e] = a * M[d, e] + k[d] * u[e], rounded to F32                                                       \
+     *   result = q M / sqrt(D) */                                                                                 \
+    X(DELTA_SCAN, 21)
 
 /* Zero is every attribute's default, and an attribute at its default is left out of the graph. */
 #define TN_ATTRIBUTES(X)                                                                                           \
-    X(EPSILON, 1)    /* real */                                                                                    \
-    X(SCALE, 2)      /* real; left out, it is 1 unless the op says otherwise */                                    \
-    X(ACTIVATION, 3) /* TN_ACTIVATION_* */                                                                         \
-    X(HEAD_SIZE, 4)  /* integer */                                                                                 \
-    X(PAIRING, 5)    /* TN_PAIRING_* */                                                                            \
-    X(COUNT, 6)      /* integer */                                                                                 \
-    X(CAP, 7)        /* real: x becomes CAP * tanh(x / CAP); left out, x stays as it is */                         \
-    X(SHARING, 8)    /* TN_SHARING_* */
+    X(EPSILON, 1)      /* real */                                                                                  \
+    X(SCALE, 2)        /* real; left out, it is 1 unless the op says otherwise */                                  \
+    X(ACTIVATION, 3)   /* TN_ACTIVATION_* */                                                                       \
+    X(HEAD_SIZE, 4)    /* integer */                                                                               \
+    X(PAIRING, 5)      /* TN_PAIRING_* */                                                                          \
+    X(COUNT, 6)        /* integer */                                                                               \
+    X(CAP, 7)          /* real: x becomes CAP * tanh(x / CAP); left out, x stays as it is */                       \
+    X(SHARING, 8)      /* TN_SHARING_* */                                                                          \
+    X(LIMIT, 9)        /* real */                                                                                  \
+    X(START, 10)       /* integer */                                                                               \
+    X(GROUPS, 11)      /* integer */                                                                               \
+    X(KEPT_GROUPS, 12) /* integer */                                                                               \
+    X(GROUP_MERIT, 13) /* TN_GROUP_MERIT_* */                                                                      \
+    X(GROUPING, 14)    /* TN_GROUPING_* */
 
 typedef uint32_t tn_op;
 typedef uint32_t tn_attribute_key;
@@ -89,15 +114,31 @@ enum {
 };
 
 enum {
-    TN_ACTIVATION_SILU = 0,      /* x / (1 + exp(-x)) */
-    TN_ACTIVATION_GELU_TANH = 1, /* x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3))) */
-    TN_ACTIVATION_GELU_ERF = 2,  /* x / 2 * (1 + erf(x / sqrt(2))) */
+    TN_ACTIVATION_SILU = 0,         /* x / (1 + exp(-x)) */
+    TN_ACTIVATION_GELU_TANH = 1,    /* x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3))) */
+    TN_ACTIVATION_GELU_ERF = 2,     /* x / 2 * (1 + erf(x / sqrt(2))) */
+    TN_ACTIVATION_RELU_SQUARED = 3, /* max(x, 0)^2 */
+    TN_ACTIVATION_SIGMOID = 4,      /* 1 / (1 + exp(-x)) */
+    /* g / (1 + exp(-SCALE * g)) with g = min(x, LIMIT). It needs a factor, which is held between -LIMIT and LIMIT
+     * and then has 1 added. */
+    TN_ACTIVATION_CLAMPED_SWISH = 5,
 };
 
 enum {
-    TN_SHARING_CHOSEN = 0, /* the softmax over the chosen scores */
-    TN_SHARING_ALL = 1,    /* the softmax over all the scores */
-    TN_SHARING_SCORES = 2, /* the scores as they are, which ranks logits */
+    TN_SHARING_CHOSEN = 0,       /* the softmax over the chosen scores */
+    TN_SHARING_ALL = 1,          /* the softmax over all the scores */
+    TN_SHARING_SCORES = 2,       /* the scores as they are, which ranks logits */
+    TN_SHARING_PROPORTIONAL = 3, /* each score over (the sum of the chosen scores + 1e-20) */
+};
+
+enum {
+    TN_GROUP_MERIT_BEST = 0,     /* that of its best expert */
+    TN_GROUP_MERIT_BEST_TWO = 1, /* the F32 sum of those of its best two */
+};
+
+enum {
+    TN_GROUPING_RUNS = 0,  /* head h is of group h / (H / G) */
+    TN_GROUPING_CYCLE = 1, /* head h is of group h % G */
 };
 
 enum {

@@ -2,7 +2,8 @@
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/broken)
 set(reference ${PROJECT_SOURCE_DIR}/plugins/reference)
 
-add_library(puppet-reference OBJECT ${reference}/ops.c ${reference}/plugin.c)
+add_library(puppet-reference OBJECT ${reference}/experts.c ${reference}/ops.c ${reference}/plugin.c
+    ${reference}/recurrent.c)
 target_compile_definitions(puppet-reference PRIVATE tn_plugin_entry=reference_entry)
 target_link_libraries(puppet-reference PUBLIC Tenon::sdk m)
 

@@ -1,6 +1,7 @@
 # The reference plugin under another entry name, for its ops and its `supports`.
 set(reference ${PROJECT_SOURCE_DIR}/plugins/reference)
-add_library(mock-reference STATIC ${reference}/ops.c ${reference}/plugin.c)
+add_library(mock-reference STATIC ${reference}/experts.c ${reference}/ops.c ${reference}/plugin.c
+    ${reference}/recurrent.c)
 target_compile_definitions(mock-reference PRIVATE tn_plugin_entry=tn__reference_entry)
 target_include_directories(mock-reference INTERFACE ${PROJECT_SOURCE_DIR})
 target_link_libraries(mock-reference PUBLIC Tenon::sdk m)
