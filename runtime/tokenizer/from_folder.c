@@ -140,7 +140,8 @@ static tn_status insert_added_token(const tn__folder *folder, const draft *token
     if (!token->is_normalized)
         return tn__added_insert(&tokenizer->added, token->spelling, id, token->added_flags, folder->error);
     tn__buffer normalized = {0};
-    tn_status status = tn__pipeline_rewrite(&tokenizer->pipeline, 1, token->spelling, &normalized, folder->error);
+    tn_status status =
+        tn__pipeline_rewrite(&tokenizer->pipeline, 1, token->spelling, "", &normalized, folder->error);
     if (status == TN_OK)
         status = tn__added_insert(&tokenizer->normalized_added, tn__buffer_text(&normalized), id,
                                   token->added_flags, folder->error);

@@ -1,4 +1,5 @@
 /* Reads a tokenizer from the tokenizer.ggml keys of a GGUF. */
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -6,7 +7,6 @@
 #include "tokenizer/unicode.h"
 
 #define KEY(name) "tokenizer.ggml." name
-#define SPACE_MARK "\u2581"
 
 enum { TYPE_UNDEFINED, TYPE_NORMAL, TYPE_UNKNOWN, TYPE_CONTROL, TYPE_USER_DEFINED, TYPE_UNUSED, TYPE_BYTE };
 
@@ -27,6 +27,9 @@ typedef struct loader {
     /* What holds if the file does not say. */
     tn_token eos;
     bool add_bos, add_eos;
+    /* What GGUFs lose of their tokenizer.json. */
+    bool is_phi3;   /* most added tokens swallow the spaces after them */
+    bool is_gemma4; /* control tokens such as <|tool_call> are written as user-defined */
 } loader;
 
 /* These leave `*value` as it is if the key is absent. */
@@ -90,6 +93,12 @@ static void release_strings(const loader *load, const tn__gguf_entry *entry, con
     tn__file_release(file, (uint64_t)(entry->items - file->data), (uint64_t)(cursor - entry->items));
 }
 
+static uint32_t added_flags(const loader *load, tn__text spelling, uint8_t traits) {
+    bool strips = load->is_phi3 && !tn__text_is(spelling, "<unk>") && !tn__text_is(spelling, "<s>") &&
+                  !tn__text_is(spelling, "<|endoftext|>");
+    return (traits & TN__TOKEN_CONTROL ? TN__ADDED_CONTROL : 0) | (strips ? TN__ADDED_STRIP_RIGHT : 0);
+}
+
 static tn_status read_vocabulary(const loader *load, tn__alphabet alphabet) {
     tn_tokenizer *tokenizer = load->tokenizer;
     const tn__gguf_entry *spellings = NULL, *types = NULL;
@@ -105,11 +114,13 @@ static tn_status read_vocabulary(const loader *load, tn__alphabet alphabet) {
             return TN_FAIL(load->error, TN_ERROR_FORMAT, KEY("token_type") " is not an array of integers");
         if ((uint64_t)type >= TN__COUNT(traits_of_type))
             return TN_FAIL(load->error, TN_ERROR_FORMAT, "token %d has the unknown type %" PRId64, token, type);
+        if (load->is_gemma4 && type == TYPE_USER_DEFINED && memchr(spelling.data, '|', spelling.length))
+            type = TYPE_CONTROL;
         uint8_t traits = traits_of_type[type];
         TN_TRY(tn__vocabulary_append(&tokenizer->vocabulary, spelling, traits, load->error));
         if (traits & TN__TOKEN_LITERAL)
-            TN_TRY(tn__added_insert(&tokenizer->added, spelling, token,
-                                    traits & TN__TOKEN_CONTROL ? TN__ADDED_CONTROL : 0, load->error));
+            TN_TRY(tn__added_insert(&tokenizer->added, spelling, token, added_flags(load, spelling, traits),
+                                    load->error));
     }
     release_strings(load, spellings, cursor);
     tn__step cut_added = {.kind = TN__STEP_ADDED, .added = &tokenizer->added};
@@ -134,20 +145,33 @@ static tn_status read_scores(const loader *load) {
     return status;
 }
 
+static bool names_phi3(tn__text name) {
+    char squeezed[128];
+    size_t length = 0;
+    for (size_t i = 0; i < name.length && length + 1 < sizeof squeezed; i++)
+        if (isalnum((uint8_t)name.data[i]))
+            squeezed[length++] = (char)(name.data[i] | 0x20);
+    squeezed[length] = '\0';
+    return strstr(squeezed, "phi3");
+}
+
 static tn_status read_sentencepiece(loader *load) {
     tn_tokenizer *tokenizer = load->tokenizer;
+    tn__text name = {0};
+    TN_TRY(read_string(load, "general.name", &name));
+    load->is_phi3 = names_phi3(name);
     tokenizer->bpe.unknown = 0;
     tokenizer->bpe.fuse_unknown = true;
     tokenizer->bos = 1;
     load->eos = 2;
     load->add_bos = true;
     bool add_space = true;
-    TN_TRY(read_vocabulary(load, (tn__alphabet){.byte_tokens = true, .space_mark = SPACE_MARK}));
+    TN_TRY(read_vocabulary(load, (tn__alphabet){.byte_tokens = true, .space_mark = TN__SPACE_MARK}));
     TN_TRY(read_scores(load));
     TN_TRY(read_token(load, KEY("unknown_token_id"), &tokenizer->bpe.unknown));
     TN_TRY(read_flag(load, KEY("add_space_prefix"), &add_space));
 
-    tn__step_source source = {.text = tn__text_of(SPACE_MARK)};
+    tn__step_source source = {.text = tn__text_of(TN__SPACE_MARK)};
     if (add_space)
         TN_TRY(tn__pipeline_add(&tokenizer->pipeline, (tn__step){.kind = TN__STEP_PREPEND}, source, load->error));
     source.literal = tn__text_of(" ");
@@ -176,25 +200,33 @@ static tn_status read_merges(const loader *load) {
     return TN_OK;
 }
 
-static tn_status read_byte_level(loader *load) {
+static tn_status read_listed(loader *load, tn__text pre_name) {
     tn_tokenizer *tokenizer = load->tokenizer;
     const tn__pre_tokenizer *pre = NULL;
-    tn__text name = {0};
     bool composes = false;
-    TN_TRY(read_string(load, KEY("pre"), &name));
-    TN_TRY(tn__find_pre_tokenizer(name.length ? name : tn__text_of("default"), &pre, load->error));
+    TN_TRY(tn__find_pre_tokenizer(pre_name, &pre, load->error));
     tokenizer->bpe.unknown = tokenizer->bos = load->eos = TN_NO_TOKEN;
     tokenizer->bpe.whole_words = pre->flags & TN__WHOLE_WORDS;
-    load->add_bos = pre->flags & TN__ADDS_BOS;
-    TN_TRY(read_vocabulary(load, (tn__alphabet){.byte_level = true}));
+    load->add_bos |= (pre->flags & TN__ADDS_BOS) != 0;
+    tn__alphabet marked = {.byte_tokens = true, .space_mark = TN__SPACE_MARK}, bytes = {.byte_level = true};
+    TN_TRY(read_vocabulary(load, pre->flags & TN__MARKS_SPACES ? marked : bytes));
     TN_TRY(read_merges(load));
     TN_TRY(read_flag(load, KEY("normalizer.nfc"), &composes));
     tn__step compose = {.kind = TN__STEP_NORMALIZE, .form = TN__FORM_COMPOSED};
     if (composes)
         TN_TRY(tn__pipeline_add_plain(&tokenizer->pipeline, compose, load->error));
-    for (size_t i = 0; i < TN__MAX_PATTERNS && pre->patterns[i]; i++)
-        TN_TRY(tn__pipeline_add_split(&tokenizer->pipeline, pre->patterns[i], TN__SPLIT_ISOLATED, load->error));
-    return tn__pipeline_add_plain(&tokenizer->pipeline, (tn__step){.kind = TN__STEP_SPELL_BYTES}, load->error);
+    return tn__add_pre_tokenizer(&tokenizer->pipeline, pre, load->error);
+}
+
+static tn_status read_byte_level(loader *load) {
+    tn__text name = {0};
+    TN_TRY(read_string(load, KEY("pre"), &name));
+    return read_listed(load, name.length ? name : tn__text_of("default"));
+}
+
+static tn_status read_gemma4(loader *load) {
+    load->is_gemma4 = load->add_bos = true;
+    return read_listed(load, tn__text_of("gemma4"));
 }
 
 static tn_status read_wordpiece(loader *load) {
@@ -204,7 +236,7 @@ static tn_status read_wordpiece(loader *load) {
     tokenizer->bos = 101;
     load->eos = 102;
     load->add_bos = load->add_eos = true;
-    TN_TRY(read_vocabulary(load, (tn__alphabet){.space_mark = SPACE_MARK}));
+    TN_TRY(read_vocabulary(load, (tn__alphabet){.space_mark = TN__SPACE_MARK}));
     TN_TRY(read_token(load, KEY("unknown_token_id"), &unknown));
     TN_TRY(read_token(load, KEY("cls_token_id"), &tokenizer->bos));
     TN_TRY(read_token(load, KEY("seperator_token_id"), &load->eos)); /* as the format spells it */
@@ -243,6 +275,7 @@ static const struct {
     tn_status (*read)(loader *load);
 } models[] = {
     {"bert", read_wordpiece},
+    {"gemma4", read_gemma4},
     {"gpt2", read_byte_level},
     {"llama", read_sentencepiece},
 };

@@ -16,6 +16,7 @@ typedef struct pass {
     const tn__pipeline *pipeline;
     const tn__bpe *bpe; /* NULL to collect the words themselves */
     const tn__wordpiece *wordpiece;
+    const char *after_word;
     bool with_control;
     tn__spans plain; /* of the whole text, less those that are behind */
     bool probing;    /* only to learn whether a control token is found */
@@ -209,12 +210,14 @@ static tn_status rewrite(pass *run, uint32_t index, piece input) {
 }
 
 static tn_status take_word(pass *run, tn__text word) {
-    if (!run->bpe)
+    if (!run->bpe) {
         tn__buffer_append_text(run->out, word);
-    else if (run->wordpiece->vocabulary)
+        tn__buffer_append_string(run->out, run->after_word);
+    } else if (run->wordpiece->vocabulary) {
         tn__wordpiece_encode(run->wordpiece, word, run->out);
-    else if (!tn__bpe_encode(run->bpe, word, &run->scratch, run->out))
+    } else if (!tn__bpe_encode(run->bpe, word, &run->scratch, run->out)) {
         return TN_FAIL_MEMORY(run->error);
+    }
     return TN_OK;
 }
 
@@ -260,8 +263,8 @@ tn_status tn__pipeline_encode(const tn__pipeline *pipeline, const tn__bpe *bpe, 
     return run_from(&run, 0, text);
 }
 
-tn_status tn__pipeline_rewrite(const tn__pipeline *pipeline, uint32_t first, tn__text text, tn__buffer *out,
-                               tn_error *error) {
-    pass run = {.pipeline = pipeline, .out = out, .error = error};
+tn_status tn__pipeline_rewrite(const tn__pipeline *pipeline, uint32_t first, tn__text text, const char *after,
+                               tn__buffer *out, tn_error *error) {
+    pass run = {.pipeline = pipeline, .after_word = after, .out = out, .error = error};
     return run_from(&run, first, text);
 }

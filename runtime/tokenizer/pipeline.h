@@ -81,8 +81,9 @@ tn_status tn__pipeline_encode(const tn__pipeline *pipeline, const tn__bpe *bpe, 
                               tn__text text, bool with_control, tn__spans plain, tn__buffer *tokens,
                               tn_error *error);
 
-/* Appends what the steps from `first` on make of `text`. None of them may cut out added tokens. */
-tn_status tn__pipeline_rewrite(const tn__pipeline *pipeline, uint32_t first, tn__text text, tn__buffer *out,
-                               tn_error *error);
+/* Appends what the steps from `first` on make of `text`, with `after` behind each word. None of them may cut out
+ * added tokens. */
+tn_status tn__pipeline_rewrite(const tn__pipeline *pipeline, uint32_t first, tn__text text, const char *after,
+                               tn__buffer *out, tn_error *error);
 
 #endif

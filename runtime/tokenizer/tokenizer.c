@@ -7,25 +7,10 @@
 
 /* Files often name only one of the tokens with which their model stops. */
 static const char *const end_spellings[] = {
-    "</s>",
-    "<eos>",
-    "[EOS]",
-    "<|endoftext|>",
-    "<|end_of_text|>",
-    "<｜end▁of▁sentence｜>",
-    "<|im_end|>",
-    "<|end|>",
-    "<|eot_id|>",
-    "<|eom_id|>",
-    "<|eot|>",
-    "<|EOT|>",
-    "<EOT>",
-    "[EOT]",
-    "<turn|>",
-    "<end_of_turn>",
-    "<end_of_utterance>",
-    "<|return|>",
-    "<|call|>",
+    "</s>",       "<eos>",    "[EOS]",      "<|endoftext|>",    "<|end_of_text|>", "<｜end▁of▁sentence｜>",
+    "<|im_end|>", "<|end|>",  "<|eot_id|>", "<|eom_id|>",       "<|eot|>",         "<|EOT|>",
+    "<EOT>",      "[EOT]",    "<turn|>",    "<|tool_response>", "<end_of_turn>",   "<end_of_utterance>",
+    "<|return|>", "<|call|>",
 };
 
 static void mark_known_ends(tn__vocabulary *vocabulary) {

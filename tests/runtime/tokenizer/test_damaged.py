@@ -16,8 +16,8 @@ SOUND_KEYS = {"model": "gpt2", "pre": "gpt-2", "tokens": ["a", "b", "ab"], "merg
 GGUF_DAMAGE = [
     ({"model": None}, "it has no tokenizer"),
     ({"model": 3}, "tokenizer.ggml.model is not a string"),
-    ({"model": "rwkv"}, 'unknown tokenizer model "rwkv"; the known ones are bert, gpt2, llama'),
-    ({"pre": "new\nline"}, 'unknown pre-tokenizer "new?line"; the known ones are dbrx, default, deepseek'),
+    ({"model": "rwkv"}, 'unknown tokenizer model "rwkv"; the known ones are bert, gemma4, gpt2, llama'),
+    ({"pre": "new\nline"}, 'unknown pre-tokenizer "new?line"; open the model'),
     ({"tokens": None}, "tokenizer.ggml.tokens is missing"),
     ({"tokens": [1, 2]}, "tokenizer.ggml.tokens is not an array of strings"),
     ({"tokens": Typed("string", [])}, "the vocabulary is empty"),
