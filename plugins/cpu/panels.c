@@ -34,6 +34,7 @@ typedef struct factor {
 static factor describe(const tn__task *task, const tn__batch *batch, const tn_node *node, size_t place) {
     const tn_value *weight = tn__operand(task->graph, node, 1);
     const uint8_t *weights = task->addresses[tn_node_operand(task->graph, node, 1)];
+    const float *bias = tn__input(task, node, node->op == TN_OP_MATMUL ? 2 : 3);
     size_t depth = tn__matrix_depth(weight), bytes = results_bytes(task->graph, task->step);
     return (factor){.kernel = tn__kernel_for(weight),
                     .product = {.type = weight->type,
@@ -43,7 +44,7 @@ static factor describe(const tn__task *task, const tn__batch *batch, const tn_no
                                 .results = (float *)(task->work + place * bytes),
                                 .work = task->work + 2 * bytes},
                     .weights = weights + batch->expert * tn__matrix_bytes(weight, weight->layout),
-                    .bias = node->op == TN_OP_MATMUL ? tn__input(task, node, 2) : NULL,
+                    .bias = bias ? bias + batch->expert * tn__matrix_height(weight) : NULL,
                     .row_count = tn__matrix_height(weight),
                     .row_bytes = tn_type_bytes(weight->type, depth)};
 }
