@@ -30,6 +30,10 @@ static tn_status describe(tn_driver *driver, uint32_t device, tn_device_info *in
         .size = sizeof full, .device_class = TN_DEVICE_CPU, .name = "CPU", .thread_count = topology->thread_count};
     snprintf(full.description, sizeof full.description, "%s, %u core%s", topology->model, topology->core_count,
              topology->core_count == 1 ? "" : "s");
+    size_t length = strlen(full.description);
+    if (topology->fast_core_count && topology->fast_core_count < topology->core_count)
+        snprintf(full.description + length, sizeof full.description - length, " (%u fast)",
+                 topology->fast_core_count);
     /* What a core of the last ten years gets through, and a pair of memory channels can feed. */
     full.bytes_per_second = topology->thread_count < 5 ? 12e9 * topology->thread_count : 60e9;
     full.operations_per_second = (tn__packed_matmul(TN_TYPE_Q4_0) ? 150e9 : 20e9) * topology->thread_count;

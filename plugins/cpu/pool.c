@@ -1,5 +1,6 @@
 #include "pool.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdalign.h>
@@ -17,10 +18,11 @@ typedef struct worker {
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the counters get cache lines of their own */
 struct tn__pool {
-    const tn__topology *topology;
+    tn__seating seating;
+    hwloc_cpuset_t callers_seat, callers_own; /* NULL if the caller may run anywhere */
     uint32_t thread_count;
     uint32_t started; /* threads, the caller included */
-    bool spins, pins;
+    bool spins;
     tn__job job; /* NULL tells the workers to end */
     void *argument;
     worker *workers;
@@ -30,7 +32,9 @@ struct tn__pool {
     alignas(128) atomic_uint barriers_passed;
     alignas(128) atomic_uint arrived;
     atomic_uint sleepers;
-    alignas(128) atomic_uint_fast64_t taken;
+    struct {
+        alignas(128) atomic_uint_fast64_t count;
+    } taken[1 + TN__MAX_TEAMS]; /* by all, and then of each team's items */
 };
 
 double tn__seconds(void) {
@@ -90,26 +94,44 @@ void tn__pool_barrier(tn__pool *pool) {
         return;
     }
     atomic_store_explicit(&pool->arrived, 0, memory_order_relaxed);
-    atomic_store_explicit(&pool->taken, 0, memory_order_relaxed);
+    for (uint32_t i = 0; i <= pool->seating.team_count; i++)
+        atomic_store_explicit(&pool->taken[i].count, 0, memory_order_relaxed);
     advance(pool, &pool->barriers_passed);
 }
 
-bool tn__pool_take(tn__pool *pool, uint64_t total, uint64_t most, uint64_t *first, uint64_t *end) {
-    uint64_t taken = atomic_load_explicit(&pool->taken, memory_order_relaxed);
+static bool take(atomic_uint_fast64_t *count, uint32_t thread_count, uint64_t total, uint64_t most, uint64_t *first,
+                 uint64_t *end) {
+    uint64_t taken = atomic_load_explicit(count, memory_order_relaxed);
     if (taken >= total)
         return false;
-    uint64_t share = (total - taken) / (2 * pool->thread_count) + 1;
+    uint64_t share = (total - taken) / (2 * thread_count) + 1;
     share = share < most ? share : most;
-    *first = atomic_fetch_add_explicit(&pool->taken, share, memory_order_relaxed);
+    *first = atomic_fetch_add_explicit(count, share, memory_order_relaxed);
     *end = *first + share < total ? *first + share : total;
     return *first < total;
+}
+
+bool tn__pool_take(tn__pool *pool, uint64_t total, uint64_t most, uint64_t *first, uint64_t *end) {
+    return take(&pool->taken[0].count, pool->thread_count, total, most, first, end);
+}
+
+bool tn__pool_take_of(tn__pool *pool, uint32_t team, uint64_t total, uint64_t most, uint64_t *first,
+                      uint64_t *end) {
+    const uint32_t *threads = &pool->seating.first_threads[team];
+    return take(&pool->taken[1 + team].count, threads[1] - threads[0], total, most, first, end);
+}
+
+const tn__seating *tn__pool_seating(const tn__pool *pool) {
+    return &pool->seating;
 }
 
 static void *work(void *argument) {
     const worker *self = argument;
     tn__pool *pool = self->pool;
-    if (pool->pins)
-        tn__topology_pin(pool->topology, self->index);
+    hwloc_cpuset_t seat = hwloc_bitmap_alloc();
+    if (seat && tn__find_seat(&pool->seating, self->index, seat))
+        hwloc_set_cpubind(pool->seating.topology->machine, seat, HWLOC_CPUBIND_THREAD);
+    hwloc_bitmap_free(seat);
     for (unsigned seen = 0;; seen++) {
         await_change(pool, &pool->jobs_begun, seen);
         if (!pool->job)
@@ -120,11 +142,27 @@ static void *work(void *argument) {
 }
 
 void tn__pool_run(tn__pool *pool, tn__job job, void *argument) {
+    hwloc_topology_t machine = pool->seating.topology->machine;
+    bool moved = pool->callers_seat && hwloc_get_cpubind(machine, pool->callers_own, HWLOC_CPUBIND_THREAD) == 0 &&
+                 hwloc_set_cpubind(machine, pool->callers_seat, HWLOC_CPUBIND_THREAD) == 0;
     pool->job = job;
     pool->argument = argument;
     advance(pool, &pool->jobs_begun);
     job(argument, 0);
     tn__pool_barrier(pool);
+    if (moved)
+        hwloc_set_cpubind(machine, pool->callers_own, HWLOC_CPUBIND_THREAD);
+}
+
+/* The caller's thread is not ours to pin, and finds the first core free. But where it could end up on another node
+ * or a slow core, it is held to its seat while a job lasts. */
+static bool seat_caller(tn__pool *pool) {
+    const tn__seating *seating = &pool->seating;
+    if (seating->team_count == 1 && hwloc_bitmap_isequal(seating->usable, seating->nodes[0]))
+        return true;
+    pool->callers_seat = hwloc_bitmap_alloc();
+    pool->callers_own = hwloc_bitmap_alloc();
+    return pool->callers_seat && pool->callers_own && tn__find_seat(seating, 0, pool->callers_seat);
 }
 
 /* The workers block every signal, which leaves signals to the program's own threads. */
@@ -153,17 +191,14 @@ tn_status tn__pool_create(const tn__topology *topology, uint32_t thread_count, t
         free(workers);
         return TN_FAIL_MEMORY(error);
     }
-    /* A pool that takes only some of the cores is not pinned: two processes would pick the same ones. The caller's
-     * thread is not ours to pin, and finds the first core free. */
-    *made = (tn__pool){.topology = topology,
+    *made = (tn__pool){.seating = tn__seat_threads(topology, thread_count),
                        .thread_count = thread_count,
                        .started = 1,
                        .spins = thread_count <= topology->processor_count,
-                       .pins = thread_count == topology->core_count,
                        .workers = workers,
                        .lock = PTHREAD_MUTEX_INITIALIZER,
                        .changed = PTHREAD_COND_INITIALIZER};
-    int failure = start_workers(made);
+    int failure = seat_caller(made) ? start_workers(made) : ENOMEM;
     if (failure) {
         tn__pool_destroy(made);
         return TN_FAIL(error, TN_ERROR_HOST_MEMORY, "cannot start %u threads: %s", thread_count, strerror(failure));
@@ -181,6 +216,8 @@ void tn__pool_destroy(tn__pool *pool) {
         pthread_join(pool->workers[i].thread, NULL);
     pthread_cond_destroy(&pool->changed);
     pthread_mutex_destroy(&pool->lock);
+    hwloc_bitmap_free(pool->callers_seat);
+    hwloc_bitmap_free(pool->callers_own);
     free(pool->workers);
     free(pool);
 }

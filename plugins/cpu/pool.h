@@ -1,4 +1,4 @@
-/* A team of threads that all run the same job. The caller is thread 0. */
+/* Threads that all run the same job. The caller is thread 0. */
 #ifndef TENON_CPU_POOL_H
 #define TENON_CPU_POOL_H
 
@@ -24,6 +24,11 @@ void tn__pool_barrier(tn__pool *pool);
 /* Inside a job: claims the next items of `total`, at most `most` of them; false when none are left. Claims begin
  * long, so that memory is read in streams, and shrink, so that the threads end together. */
 bool tn__pool_take(tn__pool *pool, uint64_t total, uint64_t most, uint64_t *first, uint64_t *end);
+
+/* The same, of the items that belong to one team. Those of other teams may help. */
+bool tn__pool_take_of(tn__pool *pool, uint32_t team, uint64_t total, uint64_t most, uint64_t *first, uint64_t *end);
+
+const tn__seating *tn__pool_seating(const tn__pool *pool);
 
 double tn__seconds(void);
 

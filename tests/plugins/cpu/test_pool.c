@@ -143,18 +143,37 @@ static void workers_leave_signals_to_the_caller(void **state) {
     with_each_pool(check_signals);
 }
 
-static void the_caller_is_never_pinned(void **state) {
-    (void)state;
+static void note_mask(void *argument, uint32_t thread) {
+    sched_getaffinity(0, sizeof(cpu_set_t), (cpu_set_t *)argument + thread);
+}
+
+/* The machine is made up, but its first two processors are real. */
+static void with_two_threads(const char *machine, cpu_set_t masks[2]) {
     cpu_set_t before, after;
-    tn__topology two_cores = topology;
-    two_cores.core_count = 2;
-    team all = {.size = 2};
     assert_int_equal(sched_getaffinity(0, sizeof before, &before), 0);
-    assert_int_equal(tn__pool_create(&two_cores, all.size, &all.pool, NULL), TN_OK);
-    tn__pool_run(all.pool, introduce, &all);
+    if (!CPU_ISSET(0, &before) || !CPU_ISSET(1, &before))
+        skip();
+    tn__topology invented;
+    tn__pool *pool;
+    setenv("HWLOC_SYNTHETIC", machine, 1);
+    setenv("HWLOC_THISSYSTEM", "1", 1);
+    assert_int_equal(tn__topology_load(&invented, NULL), TN_OK);
+    assert_int_equal(tn__pool_create(&invented, 2, &pool, NULL), TN_OK);
+    tn__pool_run(pool, note_mask, masks);
     assert_int_equal(sched_getaffinity(0, sizeof after, &after), 0);
     assert_true(CPU_EQUAL(&before, &after));
-    tn__pool_destroy(all.pool);
+    assert_true(CPU_COUNT(&masks[1]) == 1 && CPU_ISSET(1, &masks[1]));
+    tn__pool_destroy(pool);
+    tn__topology_release(&invented);
+}
+
+static void the_caller_is_held_to_its_node_only_while_a_job_lasts(void **state) {
+    (void)state;
+    cpu_set_t masks[2] = {0};
+    with_two_threads("package:1 core:2 pu:1", masks);
+    assert_true(CPU_COUNT(&masks[0]) > 1);
+    with_two_threads("package:2 [numa] core:1 pu:1", masks);
+    assert_true(CPU_COUNT(&masks[0]) == 1 && CPU_ISSET(0, &masks[0]));
 }
 
 static void a_refused_thread_is_an_error_and_the_others_end(void **state) {
@@ -175,7 +194,7 @@ int main(void) {
         cmocka_unit_test(a_barrier_shows_every_write_to_every_thread),
         cmocka_unit_test(each_item_is_claimed_once_between_barriers),
         cmocka_unit_test(workers_leave_signals_to_the_caller),
-        cmocka_unit_test(the_caller_is_never_pinned),
+        cmocka_unit_test(the_caller_is_held_to_its_node_only_while_a_job_lasts),
         cmocka_unit_test(a_refused_thread_is_an_error_and_the_others_end),
     };
     if (tn__topology_load(&topology, NULL) != TN_OK)

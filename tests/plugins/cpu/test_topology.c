@@ -160,6 +160,103 @@ static void without_cores_each_processor_is_one(void **state) {
     assert_synthetic("package:2 pu:3", 6, 6);
 }
 
+typedef struct core_kind {
+    const char *processors, *measure, *value;
+} core_kind;
+
+/* `kinds` ends with a NULL list of processors. */
+static tn__topology invent(const char *description, const core_kind *kinds) {
+    hwloc_topology_t machine;
+    hwloc_cpuset_t processors = hwloc_bitmap_alloc();
+    assert_int_equal(hwloc_topology_init(&machine), 0);
+    assert_int_equal(hwloc_topology_set_synthetic(machine, description), 0);
+    assert_int_equal(hwloc_topology_load(machine), 0);
+    for (; kinds && kinds->processors; kinds++) {
+        struct hwloc_info_s info = {(char *)kinds->measure, (char *)kinds->value};
+        hwloc_bitmap_list_sscanf(processors, kinds->processors);
+        assert_int_equal(hwloc_cpukinds_register(machine, processors, -1, 1, &info, 0), 0);
+    }
+    hwloc_bitmap_free(processors);
+    tn__topology topology;
+    assert_int_equal(tn__topology_adopt(&topology, machine, NULL), TN_OK);
+    return topology;
+}
+
+/* `expected` has each thread's processors, with spaces between threads and a bar between teams. */
+static void assert_seats(const tn__topology *topology, uint32_t thread_count, const char *expected) {
+    char found[256] = "", *end = found;
+    hwloc_cpuset_t seat = hwloc_bitmap_alloc();
+    tn__seating seating = tn__seat_threads(topology, thread_count);
+    for (uint32_t thread = 0; thread < thread_count; thread++) {
+        if (thread)
+            *end++ = tn__team_of(&seating, thread) == tn__team_of(&seating, thread - 1) ? ' ' : '|';
+        assert_true(tn__find_seat(&seating, thread, seat));
+        end += hwloc_bitmap_list_snprintf(end, 16, seat);
+    }
+    assert_string_equal(found, expected);
+    hwloc_bitmap_free(seat);
+}
+
+static void threads_have_cores_of_their_own_only_if_they_take_all(void **state) {
+    (void)state;
+    tn__topology topology = invent("package:1 core:3 pu:2", NULL);
+    assert_seats(&topology, 3, "0-1 2-3 4-5");
+    assert_seats(&topology, 2, "0-5 0-5");
+    assert_seats(&topology, 4, "0-5 0-5 0-5 0-5");
+    tn__topology_release(&topology);
+}
+
+static void each_node_has_a_team_in_proportion_to_its_cores(void **state) {
+    (void)state;
+    tn__topology topology = invent("package:2 [numa] core:3 pu:1", NULL);
+    assert_seats(&topology, 6, "0 1 2|3 4 5");
+    assert_seats(&topology, 3, "0-2|3-5 3-5");
+    assert_seats(&topology, 1, "0-5");
+    tn__seating seating = tn__seat_threads(&topology, 3);
+    assert_int_equal(tn__team_start(&seating, 0, 300), 0);
+    assert_int_equal(tn__team_start(&seating, 1, 300), 100);
+    assert_int_equal(tn__team_start(&seating, 2, 300), 300);
+    tn__topology_release(&topology);
+}
+
+static void a_second_kind_of_memory_makes_no_team_and_too_many_nodes_make_one(void **state) {
+    (void)state;
+    tn__topology topology = invent("package:2 [numa] [numa] core:2 pu:1", NULL);
+    assert_seats(&topology, 4, "0 1|2 3");
+    tn__topology_release(&topology);
+    topology = invent("package:40 [numa] core:1 pu:1", NULL);
+    assert_int_equal(tn__seat_threads(&topology, 40).team_count, 1);
+    tn__topology_release(&topology);
+}
+
+static void efficiency_cores_are_used_only_when_the_fast_ones_are_too_few(void **state) {
+    (void)state;
+    static const core_kind machines[][3] = {
+        {{"0-2", "CoreType", "IntelAtom"}, {"3-4", "CoreType", "IntelCore"}},
+        {{"0-2", "LinuxCapacity", "414"}, {"3-4", "LinuxCapacity", "1024"}},
+        {{"0-2", "FrequencyMaxMHz", "3300"}, {"3-4", "FrequencyMaxMHz", "5100"}},
+    };
+    for (size_t i = 0; i < sizeof machines / sizeof *machines; i++) {
+        tn__topology topology = invent("package:1 core:5 pu:1", machines[i]);
+        assert_int_equal(topology.fast_core_count, 2);
+        assert_in_range(topology.thread_count, 1, 2);
+        assert_seats(&topology, 1, "3-4");
+        assert_seats(&topology, 2, "3 4");
+        assert_seats(&topology, 3, "0-4 0-4 0-4");
+        assert_seats(&topology, 5, "0 1 2 3 4");
+        tn__topology_release(&topology);
+    }
+}
+
+static void cores_that_boost_a_little_less_are_fast_too(void **state) {
+    (void)state;
+    tn__topology topology =
+        invent("package:1 core:4 pu:1",
+               (core_kind[]){{"0-2", "FrequencyMaxMHz", "4600"}, {"3", "FrequencyMaxMHz", "4800"}, {0}});
+    assert_int_equal(topology.fast_core_count, 4);
+    tn__topology_release(&topology);
+}
+
 static cpu_set_t current_mask(void) {
     cpu_set_t mask;
     assert_int_equal(sched_getaffinity(0, sizeof mask, &mask), 0);
@@ -182,19 +279,20 @@ static void the_affinity_mask_bounds_the_threads_and_their_places(void **state) 
     assert_int_equal(topology.processor_count, 1);
     assert_int_equal(topology.thread_count, 1);
 
-    tn__topology_pin(&topology, 0);
-    cpu_set_t pinned = current_mask();
-    sched_setaffinity(0, sizeof before, &before);
-    assert_true(CPU_EQUAL(&pinned, &one));
+    hwloc_cpuset_t seat = hwloc_bitmap_alloc();
+    tn__seating seating = tn__seat_threads(&topology, 1);
+    assert_true(tn__find_seat(&seating, 0, seat));
+    assert_int_equal(hwloc_bitmap_weight(seat), 1);
+    assert_true(hwloc_bitmap_isset(seat, (unsigned)last));
+    hwloc_bitmap_free(seat);
     tn__topology_release(&topology);
 }
 
-static void loading_and_pinning_past_the_last_core_leave_the_mask_alone(void **state) {
+static void loading_leaves_the_mask_alone(void **state) {
     (void)state;
     cpu_set_t before = current_mask();
     tn__topology topology;
     assert_int_equal(tn__topology_load(&topology, NULL), TN_OK);
-    tn__topology_pin(&topology, topology.core_count);
     cpu_set_t after = current_mask();
     assert_true(CPU_EQUAL(&before, &after));
     assert_int_equal(topology.processor_count, CPU_COUNT(&before));
@@ -217,8 +315,13 @@ int main(void) {
         in_fake_root(v1_memory_has_a_huge_number_for_no_limit),
         cmocka_unit_test(hardware_threads_of_one_core_count_once),
         cmocka_unit_test(without_cores_each_processor_is_one),
+        cmocka_unit_test(threads_have_cores_of_their_own_only_if_they_take_all),
+        cmocka_unit_test(each_node_has_a_team_in_proportion_to_its_cores),
+        cmocka_unit_test(a_second_kind_of_memory_makes_no_team_and_too_many_nodes_make_one),
+        cmocka_unit_test(efficiency_cores_are_used_only_when_the_fast_ones_are_too_few),
+        cmocka_unit_test(cores_that_boost_a_little_less_are_fast_too),
         cmocka_unit_test(the_affinity_mask_bounds_the_threads_and_their_places),
-        cmocka_unit_test(loading_and_pinning_past_the_last_core_leave_the_mask_alone),
+        cmocka_unit_test(loading_leaves_the_mask_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
