@@ -1,5 +1,5 @@
 /* Rounding rows to the types that a state may have. A block's scale comes from its extremes, with no search, so
- * that a device can do the same as it stores a token. blocks.c draws the layouts. */
+ * that a device can do the same as it stores a token. layouts/ describes the blocks. */
 #include <math.h>
 #include <stdbool.h>
 #include <tenon/half.h>

@@ -81,19 +81,21 @@ void tn__file_close(tn__file *file) {
         munmap((void *)file->data, file->mapped_bytes);
     if (file->descriptor >= 0)
         close(file->descriptor);
-    free(file->generator);
+    (file->free_generator ? file->free_generator : free)(file->generator);
     free(file->path);
     free(file);
 }
 
-static void read_generated(const tn__file *file, uint64_t offset, uint64_t count, uint8_t *to) {
+static tn_status read_generated(const tn__file *file, uint64_t offset, uint64_t count, uint8_t *to,
+                                tn_error *error) {
     uint64_t from_header = 0;
     if (offset < file->mapped_bytes) {
         from_header = count < file->mapped_bytes - offset ? count : file->mapped_bytes - offset;
         memcpy(to, file->data + offset, from_header);
     }
-    if (count > from_header)
-        file->generate(file, offset + from_header, count - from_header, to + from_header);
+    if (count == from_header)
+        return TN_OK;
+    return file->generate(file, offset + from_header, count - from_header, to + from_header, error);
 }
 
 static tn_status read_from_disk(const tn__file *file, uint64_t offset, uint64_t count, uint8_t *to,
@@ -122,9 +124,7 @@ tn_status tn__file_read(const tn__file *file, uint64_t offset, uint64_t count, v
                        count, offset, file->size);
     if (!file->generate)
         return read_from_disk(file, offset, count, to, error);
-    if (count)
-        read_generated(file, offset, count, to);
-    return TN_OK;
+    return count ? read_generated(file, offset, count, to, error) : TN_OK;
 }
 
 void tn__file_release(const tn__file *file, uint64_t offset, uint64_t count) {

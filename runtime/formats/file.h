@@ -12,8 +12,9 @@ struct tn__file {
     const uint8_t *data;   /* the first `mapped_bytes` bytes */
     uint64_t mapped_bytes; /* all of a file on disk; only the header of a generated one, which is from malloc() */
     /* Makes the bytes of a generated file past its header. NULL for a file on disk. */
-    void (*generate)(const tn__file *file, uint64_t offset, uint64_t count, void *to);
-    void *generator; /* what `generate` needs; freed with free() */
+    tn_status (*generate)(const tn__file *file, uint64_t offset, uint64_t count, void *to, tn_error *error);
+    void *generator;                         /* what `generate` needs */
+    void (*free_generator)(void *generator); /* NULL for free() */
 };
 
 /* Refuses all but regular files, and what a failed download leaves: an empty file, a Git LFS pointer, a web page.

@@ -164,7 +164,8 @@ static void generate_within(const tn__random_tensor *tensor, uint64_t begin, uin
     }
 }
 
-void tn__random_generate(const tn__file *file, uint64_t offset, uint64_t count, void *to) {
+tn_status tn__random_generate(const tn__file *file, uint64_t offset, uint64_t count, void *to, tn_error *error) {
+    (void)error;
     const tn__random_layout *layout = file->generator;
     uint64_t start = offset - file->mapped_bytes, end = start + count, done = start;
     for (uint32_t i = 0; i < layout->count && layout->tensors[i].offset < end; i++) {
@@ -178,4 +179,5 @@ void tn__random_generate(const tn__file *file, uint64_t offset, uint64_t count, 
         done = until;
     }
     memset((uint8_t *)to + (done - start), 0, end - done);
+    return TN_OK;
 }

@@ -20,6 +20,6 @@ typedef struct tn__random_layout {
 } tn__random_layout;
 
 /* The file's `generate`, for the plain float types, Q8_0, Q4_0 to Q5_1, Q4_K to Q6_K and MXFP4. */
-void tn__random_generate(const tn__file *file, uint64_t offset, uint64_t count, void *to);
+tn_status tn__random_generate(const tn__file *file, uint64_t offset, uint64_t count, void *to, tn_error *error);
 
 #endif

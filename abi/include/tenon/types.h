@@ -5,8 +5,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* X(name, permanent number, elements in a block, bytes in a block). Numbers below 256 are GGUF's own. */
-#define TN_TYPES(X)                                                                                                \
+/* X(name, permanent number, elements in a block, bytes in a block). Numbers below 256 are GGUF's own. The others
+ * never appear in a file: their blocks carry a scale that files keep in a tensor of its own. */
+#define TN_WEIGHT_TYPES(X)                                                                                         \
     X(F32, 0, 1, 4)                                                                                                \
     X(F16, 1, 1, 2)                                                                                                \
     X(Q4_0, 2, 32, 18)                                                                                             \
@@ -27,11 +28,6 @@
     X(IQ3_S, 21, 256, 110)                                                                                         \
     X(IQ2_S, 22, 256, 82)                                                                                          \
     X(IQ4_XS, 23, 256, 136)                                                                                        \
-    X(I8, 24, 1, 1)                                                                                                \
-    X(I16, 25, 1, 2)                                                                                               \
-    X(I32, 26, 1, 4)                                                                                               \
-    X(I64, 27, 1, 8)                                                                                               \
-    X(F64, 28, 1, 8)                                                                                               \
     X(IQ1_M, 29, 256, 56)                                                                                          \
     X(BF16, 30, 1, 2)                                                                                              \
     X(TQ1_0, 34, 256, 54)                                                                                          \
@@ -39,7 +35,18 @@
     X(MXFP4, 39, 32, 17)                                                                                           \
     X(NVFP4, 40, 64, 36)                                                                                           \
     X(Q1_0, 41, 128, 18)                                                                                           \
-    X(Q2_0, 42, 64, 18)
+    X(Q2_0, 42, 64, 18)                                                                                            \
+    X(F8_E4M3, 43, 1, 1)                                                                                           \
+    X(F8_SCALED, 256, 32, 36)                                                                                      \
+    X(NVFP4_SCALED, 257, 64, 40)
+
+#define TN_TYPES(X)                                                                                                \
+    TN_WEIGHT_TYPES(X)                                                                                             \
+    X(I8, 24, 1, 1)                                                                                                \
+    X(I16, 25, 1, 2)                                                                                               \
+    X(I32, 26, 1, 4)                                                                                               \
+    X(I64, 27, 1, 8)                                                                                               \
+    X(F64, 28, 1, 8)
 
 typedef uint32_t tn_type;
 enum {

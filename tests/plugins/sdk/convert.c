@@ -1,4 +1,4 @@
-/* sdk-convert decode|encode TYPE OUTPUT: converts standard input, to or from F32. */
+/* sdk-convert decode|decode-portably|encode TYPE OUTPUT: converts standard input, to or from F32. */
 #include <stdio.h>
 #include <string.h>
 #include <tenon/sdk/blocks.h>
@@ -10,14 +10,15 @@ int main(int count, char **arguments) {
     if (!output)
         return 2;
     tn_type type = 0;
-    while (type < 256 && (!tn_decoder(type) || strcmp(tn_type_describe(type).name, arguments[2]) != 0))
+    while (type < 512 && (!tn_decoder(type) || strcmp(tn_type_describe(type).name, arguments[2]) != 0))
         type++;
     size_t block = tn_type_describe(type).block_length, bytes = tn_type_describe(type).block_bytes, length;
     float floats[CHUNK];
-    uint8_t typed[sizeof floats];
-    if (strcmp(arguments[1], "decode") == 0)
+    uint8_t room[1 + sizeof floats], *typed = room + 1; /* it needs no alignment */
+    tn_decode_fn decode = strcmp(arguments[1], "decode") == 0 ? tn_decoder(type) : tn_portable_decoder(type);
+    if (strcmp(arguments[1], "encode") != 0)
         while ((length = fread(typed, bytes, CHUNK / block, stdin))) {
-            tn_decoder(type)(typed, floats, length * block);
+            decode(typed, floats, length * block);
             fwrite(floats, sizeof *floats, length * block, output);
         }
     else

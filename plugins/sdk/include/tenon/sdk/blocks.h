@@ -15,9 +15,12 @@ typedef void (*tn_encode_fn)(const float *from, void *to, size_t count);
 /* What the nibbles of IQ4_NL stand for, in rising order. */
 extern const int8_t tn_iq4_levels[16];
 
-/* NULL if the type has none. The types that a state may have are those with an encoder. */
+/* NULL if the type has none. All of TN_WEIGHT_TYPES have a decoder, and those that a state may have an encoder. */
 tn_decode_fn tn_decoder(tn_type type);
 tn_encode_fn tn_encoder(tn_type type);
+
+/* What tn_decoder() gives on a processor with no more than the baseline instructions. The results are the same. */
+tn_decode_fn tn_portable_decoder(tn_type type);
 
 #ifdef __cplusplus
 }
