@@ -103,7 +103,7 @@ static tn_status tokenize_texts(job *self, texts *all, tn_error *error) {
 }
 
 /* `order` is that of the norm which becomes 1; 0 scales the largest element to the range of 16 bits. */
-static bool normalise(float *row, size_t width, int64_t order) {
+bool normalise_row(float *row, size_t width, int64_t order) {
     double largest = 0, sum = 0;
     for (size_t i = 0; i < width; i++) {
         if (!isfinite(row[i]))
@@ -159,30 +159,33 @@ static tn_status compute(job *self, texts *all, tn_error *error) {
         return TN_FAIL_MEMORY(error);
     TN_TRY(tn_context_embed(self->context, self->tokens, all->lengths, all->count, all->pooling, all->rows, error));
     for (size_t i = 0; i < row_count; i++)
-        if (!normalise(all->rows + i * width, width, self->options.norm_order))
+        if (!normalise_row(all->rows + i * width, width, self->options.norm_order))
             return TN_FAIL(error, TN_ERROR_FORMAT,
                            "the model's embeddings are not finite; its weights may be damaged");
     return TN_OK;
 }
 
-static tn_status embed(job *self, texts *all, tn_error *error) {
+tn_status choose_pooling(const job *self, tn_pooling *pooling, tn_error *error) {
     static const char *const poolings[] = {[TN_POOLING_NONE] = "none",
                                            [TN_POOLING_MEAN] = "mean",
                                            [TN_POOLING_CLS] = "cls",
                                            [TN_POOLING_LAST] = "last",
                                            NULL};
+    return self->options.pooling ? choose("--pooling", self->options.pooling, poolings, pooling, error)
+                                 : tn_model_get_pooling(self->model, pooling, error);
+}
+
+static tn_status embed(job *self, texts *all, tn_error *error) {
     static const char *const formats[] = {[RAW] = "raw", [ARRAY] = "array", [JSON] = "json", NULL};
     const options *given = &self->options;
     uint32_t format = given->json ? JSON : RAW;
-    TN_TRY(choose("--pooling", given->pooling, poolings, &all->pooling, error));
     TN_TRY(choose("--embd-output-format", given->format, formats, &format, error));
     if (given->separator && !*given->separator)
         return TN_FAIL(error, WRONG_CALL, "--embd-separator is empty");
     TN_TRY(read_text(self, false, error));
     TN_TRY(count_texts(self, all, error));
     TN_TRY(open_model(self, 0, error));
-    if (!given->pooling)
-        TN_TRY(tn_model_get_pooling(self->model, &all->pooling, error));
+    TN_TRY(choose_pooling(self, &all->pooling, error));
     TN_TRY(compute(self, all, error));
     print_texts(all, self->info.width, format);
     return TN_OK;

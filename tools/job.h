@@ -78,6 +78,12 @@ size_t unescape(char *text, size_t length);
 /* Sets `tokenizer` and `tokens`, from `model` and `text`. */
 tn_status tokenize_text(job *self, uint32_t flags, tn_error *error);
 
+/* That of --pooling, or else the model's. */
+tn_status choose_pooling(const job *self, tn_pooling *pooling, tn_error *error);
+
+/* As --embd-normalize says. False if the row is not finite. */
+bool normalise_row(float *row, size_t width, int64_t order);
+
 /* Do nothing without --trace. */
 tn_status open_trace(job *self, tn_error *error);
 tn_status close_trace(job *self, tn_error *error);

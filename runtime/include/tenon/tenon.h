@@ -2,9 +2,11 @@
 #ifndef TENON_TENON_H
 #define TENON_TENON_H
 
+#include <tenon/chat.h>
 #include <tenon/context.h>
 #include <tenon/embedding.h>
 #include <tenon/engine.h>
+#include <tenon/grammar.h>
 #include <tenon/hub.h>
 #include <tenon/model.h>
 #include <tenon/sampler.h>
