@@ -2,6 +2,7 @@
 MODEL = HuggingFaceTB/SmolLM2-135M-Instruct
 PROMPT = Explain in three sentences why the sky is blue.
 CMAKE_FLAGS =
+SAMPLE =
 
 # The user's text reaches the shell through the environment, and make expands nothing in it.
 override MODEL := $(value MODEL)
@@ -13,7 +14,7 @@ MAKEOVERRIDES =
 NATIVE = -DTENON_GPU_NATIVE=ON $(CMAKE_FLAGS)
 SANITIZED = -DTENON_TESTS=ON -DTENON_WERROR=ON -DCMAKE_BUILD_TYPE=RelWithDebInfo -DTENON_GPU_KERNELS=OFF $(NATIVE)
 
-.PHONY: build setup run test lint test-sanitize test-oracle test-full bundle clean
+.PHONY: build setup run test lint test-clients test-sanitize test-threads test-oracle test-full bundle clean
 .NOTPARALLEL:
 
 build:
@@ -36,10 +37,18 @@ lint:
 	@scripts/build.sh --configure-only build -DTENON_TESTS=ON $(NATIVE)
 	@scripts/lint.sh build
 
+test-clients:
+	@scripts/packages.sh build test clients
+	@scripts/build.sh build -DTENON_TESTS=ON $(NATIVE)
+	@scripts/test.sh build clients
+
 test-sanitize:
 	@scripts/packages.sh build test
 	@scripts/build.sh build-asan $(SANITIZED) -DTENON_SANITIZE=address,undefined
-	@scripts/test.sh build-asan
+	@scripts/test.sh build-asan $(if $(SAMPLE),sample)
+
+test-threads:
+	@scripts/packages.sh build test
 	@scripts/build.sh build-tsan $(SANITIZED) -DTENON_SANITIZE=thread
 	@scripts/test.sh build-tsan threads
 
@@ -49,8 +58,10 @@ test-oracle:
 	@scripts/test.sh build oracle
 
 test-full:
-	@scripts/packages.sh build test lint portability gpu
-	@$(MAKE) --no-print-directory CMAKE_FLAGS='$(CMAKE_FLAGS)' test lint test-sanitize test-oracle
+	@scripts/packages.sh build test lint portability gpu clients
+	@$(MAKE) --no-print-directory CMAKE_FLAGS='$(CMAKE_FLAGS)' test lint test-clients test-sanitize test-threads \
+		test-oracle
+	@scripts/test.sh build slow
 	@scripts/test.sh build conformance
 
 bundle:

@@ -38,6 +38,8 @@ lint clang-format command -v "$(llvm_tool clang-format)"
 lint clang-tidy command -v "$(llvm_tool clang-tidy)"
 lint python3-venv "$(test_python)" -c 'import ensurepip'
 venv python3-venv "$(test_python)" -c 'import ensurepip'
+clients python3-venv "$(test_python)" -c 'import ensurepip'
+clients chromium command -v chromium
 portability clang command -v clang
 portability qemu-user command -v qemu-x86_64
 portability gcc-aarch64-linux-gnu command -v aarch64-linux-gnu-gcc

@@ -1,5 +1,5 @@
 #!/bin/sh
-# test.sh FOLDER [threads|oracle|conformance]: runs the default tests, or the named ones, on a finished build.
+# test.sh FOLDER [KIND]: runs the default tests, or those of another kind, on a finished build.
 set -eu
 . "$(dirname "$0")/common.sh"
 
@@ -22,10 +22,17 @@ for plugin in json.load(sys.stdin)["plugins"]:
 }
 
 launcher='' status=0
-case ${2:-default} in
-default)
+case ${2:-} in
+'' | sample)
     run_ctest || status=1
-    "$(test_python)" -m pytest -q -m 'not oracle' || status=1
+    "$(test_python)" -m pytest -q -m 'not (clients or oracle or slow)' ${2:+--sample 4} || status=1
+    ;;
+slow)
+    "$(test_python)" -m pytest -q -m 'slow and not (clients or oracle)' || status=1
+    ;;
+clients)
+    python=${ORACLE_PYTHON:-$(venv clients)/bin/python}
+    "$python" -m pytest -q -m 'clients and not oracle' || status=1
     ;;
 threads)
     # ThreadSanitizer before GCC 14 cannot start where the kernel randomises addresses over 32 bits.
@@ -34,7 +41,7 @@ threads)
     fi
     export TSAN_OPTIONS="${TSAN_OPTIONS:-halt_on_error=1}"
     run_ctest -L threads || status=1
-    $launcher "$(test_python)" -m pytest -q -m 'threads and not oracle' || status=1
+    $launcher "$(test_python)" -m pytest -q -m 'threads and not (clients or oracle)' || status=1
     ;;
 oracle)
     python=${ORACLE_PYTHON:-$(venv oracle)/bin/python}
@@ -49,7 +56,7 @@ conformance)
     done
     ;;
 *)
-    fail "no tests are called $2; there are threads, oracle and conformance"
+    fail "no tests are called $2; there are sample, slow, clients, threads, oracle and conformance"
     ;;
 esac
 exit $status
