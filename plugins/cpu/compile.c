@@ -13,8 +13,6 @@ tn_status tn__supports(tn_session *session, const tn_graph *graph, uint32_t inde
         return TN_FAIL(reason, TN_ERROR_UNSUPPORTED, "it attends only to the types that it can store");
     if (tn__operand(graph, node, 1)->dims[1] % tn__cache_block())
         return TN_FAIL(reason, TN_ERROR_UNSUPPORTED, "its pages hold a multiple of %zu entries", tn__cache_block());
-    if (tn_node_input(graph, node, 1) == tn_node_input(graph, node, 2))
-        return TN_FAIL(reason, TN_ERROR_UNSUPPORTED, "it keeps keys and values apart");
     return TN_OK;
 }
 
@@ -103,6 +101,7 @@ static const tn__step_kind *kind_of(tn_op op) {
     return op == TN_OP_ATTENTION        ? &tn__attention_step
            : op == TN_OP_CAUSAL_CONV    ? &tn__conv_step
            : op == TN_OP_SELECTIVE_SCAN ? &tn__scan_step
+           : op == TN_OP_DELTA_SCAN     ? &tn__delta_step
                                         : &tn__rows_step;
 }
 

@@ -33,7 +33,8 @@ static unsigned wish(const tn_value *value, const tn_use *use) {
     if ((op == TN_OP_MATMUL || op == TN_OP_ROUTED_MATMUL) && use->operand == 1 && tn__packed_matmul(value->type))
         return 1u << TN__PANELS;
     if (op == TN_OP_ATTENTION && (use->operand == 1 || use->operand == 2))
-        return 1u << (use->operand == 1 ? TN__KEYS : TN__VALUES);
+        return 1u << (tn__operand(use->graph, node, use->operand) == tn__operand(use->graph, node, 1) ? TN__KEYS
+                                                                                                      : TN__VALUES);
     return 1u << TN__DENSE;
 }
 
@@ -44,7 +45,7 @@ tn_status tn__lay_out(tn_session *session, const tn_value *value, const tn_use *
     for (uint32_t i = 0; i < use_count; i++)
         wishes |= wish(value, &uses[i]);
     if (wishes == (1u << TN__KEYS | 1u << TN__VALUES))
-        return TN_FAIL(error, TN_ERROR_UNSUPPORTED, "one state cannot serve as both keys and values");
+        return TN_FAIL(error, TN_ERROR_UNSUPPORTED, "a state cannot be one node's keys and another's values alone");
     /* Of panels and dense rows, the rows serve both. */
     *layout = wishes ? (uint64_t)__builtin_ctz(wishes) : TN__DENSE;
     *bytes = stored_bytes(value, *layout);

@@ -66,10 +66,14 @@ extern const tn__step_kind tn__products_step;
 /* Routed products with the same input and choices, and an optional ACTIVATE. */
 extern const tn__step_kind tn__experts_step;
 /* One node each. */
-extern const tn__step_kind tn__attention_step, tn__conv_step, tn__scan_step;
+extern const tn__step_kind tn__attention_step, tn__conv_step, tn__scan_step, tn__delta_step;
 
 /* One row of an RMS_NORM or LAYER_NORM node. */
 void tn__norm_row(const tn__task *task, const tn_node *node, const float *x, float *to);
+
+/* Some elements of an ACTIVATE node. */
+void tn__activate_row(const tn__task *task, const tn_node *node, const float *x, const float *factor, float *to,
+                      size_t count);
 
 /* NULL if the node lacks that input. */
 static inline void *tn__input(const tn__task *task, const tn_node *node, uint32_t index) {

@@ -60,7 +60,7 @@ tn_status tn__run(tn_session *session, tn_instance *instance, const uint32_t *co
     const tn_node *checked = NULL;
     for (uint32_t i = 0; i < program->step_count; i++) {
         const tn_node *node = tn_graph_node(program->graph, program->steps[i].first_node);
-        if (node->op == TN_OP_CAUSAL_CONV || node->op == TN_OP_SELECTIVE_SCAN)
+        if (node->op == TN_OP_CAUSAL_CONV || node->op == TN_OP_SELECTIVE_SCAN || node->op == TN_OP_DELTA_SCAN)
             TN_TRY(tn_host_check_slots(program->graph, node, instance->addresses, counts, error));
         if (node->op != TN_OP_ATTENTION || (checked && same_tables(program->graph, node, checked)))
             continue;

@@ -9,13 +9,15 @@ enum { QUERIES_PER_ITEM = 64 };
 /* All but the addresses. */
 static tn__attention describe(const tn_graph *graph, const tn_node *node) {
     const tn_value *keys = tn__operand(graph, node, 1), *values = tn__operand(graph, node, 2);
+    size_t head_count = tn__operand(graph, node, 0)->dims[1] / keys->dims[3];
     return (tn__attention){
+        .values_are_keys = keys == values,
         .key_type = keys->type,
         .value_type = values->type,
         .page_length = keys->dims[1],
         .cache_head_count = keys->dims[2],
         .key_size = keys->dims[3],
-        .value_size = values->dims[3],
+        .value_size = tn_result_value(graph, node, 0)->dims[1] / head_count,
         .group = tn__operand(graph, node, 0)->dims[1] / tn_value_width(keys),
         .scale = (float)tn_node_real(graph, node, TN_ATTRIBUTE_SCALE, 1 / sqrt((double)keys->dims[3])),
         .cap = (float)tn_node_real(graph, node, TN_ATTRIBUTE_CAP, 0),
@@ -53,6 +55,7 @@ static void run(const tn__task *task) {
     attention.values = tn__input(task, node, 2);
     attention.pages = tn__input(task, node, 4);
     attention.spans = tn__input(task, node, 5);
+    attention.sinks = tn__input(task, node, 6);
     attention.results = tn__result(task, node, 0);
     const int32_t(*sequences)[3] = task->addresses[tn_node_operand(graph, node, 3)];
     size_t sequence_count = tn_value_rows(tn__operand(graph, node, 3), task->counts);

@@ -6,33 +6,40 @@
  * one more expert. */
 typedef struct sorting {
     size_t expert_count;
-    const int32_t *experts;
-    uint32_t *starts;  /* of each expert in `choices`, and the end of the last */
-    uint32_t *choices; /* indices of `experts` */
+    const int32_t *experts; /* NULL if each token chooses all */
+    uint32_t *starts;       /* of each expert in `choices`, and the end of the last */
+    uint32_t *choices;      /* indices of `experts` */
 } sorting;
 
-static const tn_value *experts_of(const tn_graph *graph, const tn__step *step) {
-    return tn__operand(graph, step->products[0], 2);
+static size_t choices_each(const tn_graph *graph, const tn__step *step) {
+    return tn_result_value(graph, step->products[0], 0)->dims[1] /
+           tn__matrix_height(tn__operand(graph, step->products[0], 1));
+}
+
+/* `counts` is NULL for the most that there can be. */
+static size_t count_choices(const tn_graph *graph, const tn__step *step, const uint32_t *counts) {
+    return tn_value_rows(tn_graph_value(graph, step->tokens), counts) * choices_each(graph, step);
 }
 
 static uint64_t work_bytes(const tn_graph *graph, const tn__step *step) {
-    return tn__panels_work_bytes(graph, step) + tn_value_bytes(experts_of(graph, step), NULL) +
-           (tn__operand(graph, step->products[0], 1)->dims[0] + 3) * sizeof(uint32_t);
+    return tn__panels_work_bytes(graph, step) +
+           (count_choices(graph, step, NULL) + tn__operand(graph, step->products[0], 1)->dims[0] + 3) *
+               sizeof(uint32_t);
 }
 
 static uint64_t shared_bytes(const tn_graph *graph, const tn__step *step) {
-    return experts_of(graph, step)->dims[0] * experts_of(graph, step)->dims[1] * tn__token_bytes(graph, step);
+    return count_choices(graph, step, NULL) * tn__token_bytes(graph, step);
 }
 
 static size_t expert_of(const sorting *sorted, size_t choice) {
-    uint32_t expert = (uint32_t)sorted->experts[choice];
+    size_t expert = sorted->experts ? (uint32_t)sorted->experts[choice] : choice % sorted->expert_count;
     return expert < sorted->expert_count ? expert : sorted->expert_count;
 }
 
 static sorting sort_choices(const tn__task *task, size_t choice_count) {
     const tn_node *node = task->step->products[0];
     sorting sorted = {.expert_count = tn__operand(task->graph, node, 1)->dims[0],
-                      .experts = task->addresses[tn_node_operand(task->graph, node, 2)],
+                      .experts = tn__input(task, node, 2),
                       .starts = (uint32_t *)(task->work + tn__panels_work_bytes(task->graph, task->step))};
     sorted.choices = sorted.starts + sorted.expert_count + 3;
     /* The counts begin two places late. Summing moves them one place forward, and filling another. */
@@ -65,7 +72,7 @@ static void prepare(const tn__task *task, const sorting *sorted, size_t place) {
     }
     bool row_each = tn_graph_value(graph, step->tokens)->dims[1] != depth;
     const float *x = task->addresses[step->tokens];
-    x += (row_each ? choice : choice / experts_of(graph, step)->dims[1]) * depth;
+    x += (row_each ? choice : choice / choices_each(graph, step)) * depth;
     const tn__token_form *form = tn__step_form(graph, step);
     size_t start = sorted->starts[expert], bytes = tn__token_bytes(graph, step);
     if (form)
@@ -80,8 +87,7 @@ static size_t items_of(const tn__task *task, const sorting *sorted, size_t exper
 }
 
 static void run(const tn__task *task) {
-    const tn_value *experts = experts_of(task->graph, task->step);
-    size_t choice_count = tn_value_rows(experts, task->counts) * experts->dims[1], item_count = 0;
+    size_t choice_count = count_choices(task->graph, task->step, task->counts), item_count = 0;
     sorting sorted = sort_choices(task, choice_count);
     for (uint64_t first, end; tn__pool_take(task->pool, choice_count, UINT64_MAX, &first, &end);)
         for (size_t place = first; place < end; place++)

@@ -67,5 +67,36 @@ static void run_scan(const tn__task *task) {
     }
 }
 
+static void run_delta(const tn__task *task) {
+    const tn_graph *graph = task->graph;
+    const tn_node *node = tn_graph_node(graph, task->step->first_node);
+    const tn_value *state = tn_result_value(graph, node, 1);
+    size_t head_count = tn__operand(graph, node, 1)->dims[1], key_size = state->dims[1] / head_count;
+    const tn__delta delta = {.v = tn__input(task, node, 0),
+                             .steps = tn__input(task, node, 1),
+                             .rates = tn__input(task, node, 2),
+                             .k = tn__input(task, node, 3),
+                             .q = tn__input(task, node, 4),
+                             .strengths = tn__input(task, node, 5),
+                             .results = tn__result(task, node, 0),
+                             .state = tn__result(task, node, 1),
+                             .head_count = head_count,
+                             .group_count = tn__operand(graph, node, 3)->dims[1] / key_size,
+                             .key_size = key_size,
+                             .value_size = state->dims[2],
+                             .cycles = tn_node_integer(graph, node, TN_ATTRIBUTE_GROUPING) == TN_GROUPING_CYCLE,
+                             .epsilon = (float)tn_node_real(graph, node, TN_ATTRIBUTE_EPSILON, 0)};
+    const tn__slotted *sequences = tn__input(task, node, 6);
+    size_t item_count = tn_value_rows(tn__operand(graph, node, 6), task->counts) * head_count;
+    for (uint64_t item, end; tn__pool_take(task->pool, item_count, 1, &item, &end);)
+        tn__delta_sequence(&delta, &sequences[item / head_count], item % head_count, task->work);
+}
+
+static uint64_t delta_work_bytes(const tn_graph *graph, const tn__step *step) {
+    const tn_node *node = tn_graph_node(graph, step->first_node);
+    return tn__delta_work_bytes(tn_result_value(graph, node, 1)->dims[1] / tn__operand(graph, node, 1)->dims[1]);
+}
+
+const tn__step_kind tn__delta_step = {.work_bytes = delta_work_bytes, .run = run_delta};
 const tn__step_kind tn__conv_step = {.work_bytes = conv_work_bytes, .run = run_conv};
 const tn__step_kind tn__scan_step = {.run = run_scan};

@@ -3,16 +3,31 @@
 
 #include "program.h"
 
+/* All but the addresses. */
+static tn__routing describe_routing(const tn_graph *graph, const tn_node *node) {
+    return (tn__routing){
+        .width = tn__operand(graph, node, 0)->dims[1],
+        .count = (size_t)tn_node_integer(graph, node, TN_ATTRIBUTE_COUNT),
+        .groups = (size_t)tn_node_integer(graph, node, TN_ATTRIBUTE_GROUPS),
+        .kept_groups = (size_t)tn_node_integer(graph, node, TN_ATTRIBUTE_KEPT_GROUPS),
+        .by_best_two = tn_node_integer(graph, node, TN_ATTRIBUTE_GROUP_MERIT) == TN_GROUP_MERIT_BEST_TWO,
+        .sharing = tn_node_integer(graph, node, TN_ATTRIBUTE_SHARING),
+        .scale = (float)tn_node_real(graph, node, TN_ATTRIBUTE_SCALE, 1),
+    };
+}
+
 static uint64_t work_bytes(const tn_graph *graph, const tn__step *step) {
     uint64_t most = 0;
     for (uint32_t i = 0; i < step->node_count; i++) {
         const tn_node *node = tn_graph_node(graph, step->first_node + i);
         tn_value_id table = tn__table(graph, node);
         bool moves = table != TN_NO_VALUE && tn_graph_value(graph, table)->layout != TN__DENSE;
-        uint64_t each = node->op == TN_OP_ROUTE           ? sizeof(uint64_t)
-                        : moves || node->op == TN_OP_ROPE ? sizeof(float)
-                                                          : 0;
-        uint64_t bytes = each * tn_value_width(tn_result_value(graph, node, 0));
+        uint64_t bytes =
+            moves || node->op == TN_OP_ROPE ? sizeof(float) * tn_value_width(tn_result_value(graph, node, 0)) : 0;
+        if (node->op == TN_OP_ROUTE) {
+            tn__routing routing = describe_routing(graph, node);
+            bytes = tn__route_work_bytes(&routing, tn_input_value(graph, node, 1) != NULL);
+        }
         most = bytes > most ? bytes : most;
     }
     return most;
@@ -24,6 +39,46 @@ void tn__norm_row(const tn__task *task, const tn_node *node, const float *x, flo
     for (size_t i = 0; i < width; i += group)
         tn__normalize(x + i, tn__input(task, node, 1), tn__input(task, node, 2), node->op == TN_OP_LAYER_NORM,
                       epsilon, to + i, group);
+}
+
+void tn__activate_row(const tn__task *task, const tn_node *node, const float *x, const float *factor, float *to,
+                      size_t count) {
+    int64_t activation = tn_node_integer(task->graph, node, TN_ATTRIBUTE_ACTIVATION);
+    if (activation == TN_ACTIVATION_CLAMPED_SWISH)
+        tn__clamped_swish(x, factor, (float)tn_node_real(task->graph, node, TN_ATTRIBUTE_LIMIT, 0),
+                          (float)tn_node_real(task->graph, node, TN_ATTRIBUTE_SCALE, 1), to, count);
+    else
+        tn__activate(activation, x, factor, to, count);
+}
+
+static void route_row(const tn__task *task, const tn_node *node, size_t row, const float *scores, int32_t *best) {
+    tn__routing routing = describe_routing(task->graph, node);
+    routing.bias = tn__input(task, node, 1);
+    routing.factors = tn__input(task, node, 2);
+    tn__route(&routing, scores, best, (float *)tn__result(task, node, 1) + row * routing.count, task->work);
+}
+
+/* Pieces of one element undo an interleaving, and are not worth a call each. */
+static void copy_pieces(const float *from, size_t from_stride, float *to, size_t to_stride, size_t length,
+                        size_t count) {
+    for (size_t i = 0; i < count; i++, from += from_stride, to += to_stride) {
+        if (length == 1)
+            *to = *from;
+        else
+            memcpy(to, from, length * sizeof *to);
+    }
+}
+
+/* SLICE, or with `other` JOIN. */
+static void splice_row(const tn_graph *graph, const tn_node *node, const float *x, const float *other, float *to) {
+    size_t width = tn__operand(graph, node, 0)->dims[1],
+           size = (size_t)tn_node_integer(graph, node, TN_ATTRIBUTE_HEAD_SIZE);
+    size = size ? size : width;
+    size_t head_count = width / size, new_size = tn_result_value(graph, node, 0)->dims[1] / head_count;
+    copy_pieces(x + tn_node_integer(graph, node, TN_ATTRIBUTE_START), size, to, new_size, other ? size : new_size,
+                head_count);
+    if (other)
+        copy_pieces(other, new_size - size, to + size, new_size, new_size - size, head_count);
 }
 
 static void rope_row(const tn__task *task, const tn_node *node, size_t row, const float *x, float *to,
@@ -77,7 +132,7 @@ static void compute_row(const tn__task *task, const tn_node *node, size_t row) {
         tn__multiply(x, other, to, width);
         break;
     case TN_OP_ACTIVATE:
-        tn__activate(tn_node_integer(graph, node, TN_ATTRIBUTE_ACTIVATION), x, other, to, width);
+        tn__activate_row(task, node, x, other, to, width);
         break;
     case TN_OP_ROPE:
         rope_row(task, node, row, x, to, width);
@@ -90,8 +145,11 @@ static void compute_row(const tn__task *task, const tn_node *node, size_t row) {
         tn__combine(x, other, input_width / width, to, width);
         break;
     case TN_OP_ROUTE:
-        tn__route(x, input_width, tn_node_integer(graph, node, TN_ATTRIBUTE_SHARING), to,
-                  (float *)tn__result(task, node, 1) + row * width, width, task->work);
+        route_row(task, node, row, x, to);
+        break;
+    case TN_OP_SLICE:
+    case TN_OP_JOIN:
+        splice_row(graph, node, x, other, to);
         break;
     default:
         tn__norm_row(task, node, x, to);

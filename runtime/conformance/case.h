@@ -24,13 +24,17 @@ typedef struct tn__case {
     uint32_t height; /* rows of a weight or table; taps of a convolution */
     uint32_t
         group; /* elements normalised together, 0 for a row; query heads to a cache head; heads to a scan's b */
-    uint32_t choice; /* ACTIVATION, PAIRING or SHARING */
+    uint32_t choice; /* ACTIVATION, PAIRING, SHARING or GROUPING */
     bool extra;      /* a bias, a factor, one row for b, a SCALE, a row for each expert, or rates[H, Z] */
     bool exposed;    /* the intermediates of a chain are outputs too */
     bool mixed;      /* the last of the products that share an input has another type */
+    bool biased;     /* with sinks, a bias for each expert, or a bias on the merits of experts */
+    bool latent;     /* the keys are the values too */
     float cap;
     uint32_t head_count, head_size, value_size, pair_count, page_length, state_size;
-    uint32_t expert_count, chosen_count;
+    uint32_t start;                      /* of a slice */
+    uint32_t expert_count, chosen_count; /* with none chosen, each token takes all in order */
+    uint32_t kept_groups;                /* of `group` experts each */
 
     uint32_t sequence_count; /* the most in a step; 0 stands for 1 */
     uint32_t past;           /* the position at which the first sequence begins; the others begin earlier */

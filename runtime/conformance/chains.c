@@ -76,6 +76,25 @@ void tn__chain_attention(tn__trial *trial) {
     add_residual(trial, x, inner(trial, linear(trial, mixed, heads * spec->value_size, spec->width), "change"));
 }
 
+void tn__chain_latent(tn__trial *trial) {
+    const tn__case *spec = &trial->spec;
+    uint32_t heads = spec->group, rank = spec->value_size, turned = spec->head_size - rank, plain = spec->width;
+    tn_value_id x = tokens(trial, spec->width), normed = first_norm(trial, x);
+    tn_value_id queries = linear(trial, normed, spec->width, heads * (plain + turned));
+    tn_value_id latent = linear(trial, normed, spec->width, rank),
+                keys = linear(trial, normed, spec->width, turned);
+    tn_value_id positions = integers(trial, TN__TOKENS, 0, TN__POSITIONS, 0), table = frequencies(trial),
+                tails[] = {slice(trial, queries, plain + turned, plain, turned), keys};
+    for (int i = 0; i < 2; i++)
+        tails[i] = tn_builder_add(trial->builder, TN_OP_ROPE, IDS(tails[i], positions, table), TN_NO_VALUE,
+                                  LIST(tn_attribute, INTEGER(HEAD_SIZE, turned)));
+    keys = join(trial, norm(trial, TN_OP_RMS_NORM, latent, rank), tails[1], 0);
+    keys = cache(trial, keys, integers(trial, TN__TOKENS, 0, TN__SLOTS, 0), spec->value_type, spec->head_size);
+    queries = routed(trial, slice(trial, queries, plain + turned, 0, plain), TN_NO_VALUE, plain, rank);
+    tn_value_id mixed = attend(trial, join(trial, queries, tails[0], rank), keys, keys);
+    output(trial, routed(trial, mixed, TN_NO_VALUE, rank, spec->height), "result");
+}
+
 void tn__chain_hidden(tn__trial *trial) {
     const tn__case *spec = &trial->spec;
     tn_value_id x = tokens(trial, spec->width), normed = first_norm(trial, x);
@@ -119,11 +138,9 @@ void tn__chain_experts(tn__trial *trial) {
                                      (tn__content){.role = TN__IDENTITY});
     tn_value_id experts = route(trial, ADD(TN_OP_MATMUL, normed, router), TN_SHARING_CHOSEN), halves[2];
     for (int i = 0; i < 2; i++)
-        halves[i] = ADD(TN_OP_ROUTED_MATMUL, normed,
-                        weight(trial, DIMS(spec->expert_count, spec->height, spec->width)), experts);
+        halves[i] = routed(trial, normed, experts, spec->width, spec->height);
     tn_value_id hidden = inner(trial, activate(trial, inner(trial, halves[0], "gate"), halves[1]), "hidden");
-    tn_value_id down = weight(trial, DIMS(spec->expert_count, spec->width, spec->height));
-    tn_value_id each = inner(trial, ADD(TN_OP_ROUTED_MATMUL, hidden, down, experts), "each expert's");
+    tn_value_id each = inner(trial, routed(trial, hidden, experts, spec->height, spec->width), "each expert's");
     add_residual(trial, x, ADD(TN_OP_COMBINE, each, next_result(experts)));
 }
 

@@ -16,6 +16,9 @@ void tn__chain_residual(tn__trial *trial);
  * the output are normalised too. */
 void tn__chain_attention(tn__trial *trial);
 
+/* DeepSeek's attention to a compressed cache, with a matrix for each head before and after it. */
+void tn__chain_latent(tn__trial *trial);
+
 /* Norm, a hidden layer of `height`, and residual. It is gated unless it has biases. */
 void tn__chain_hidden(tn__trial *trial);
 

@@ -78,8 +78,10 @@ static inline tn_value_id norm(tn__trial *trial, tn_op op, tn_value_id x, uint32
 }
 
 static inline tn_value_id activate(tn__trial *trial, tn_value_id x, tn_value_id factor) {
+    bool clamps = trial->spec.choice == TN_ACTIVATION_CLAMPED_SWISH;
     return tn_builder_add(trial->builder, TN_OP_ACTIVATE, IDS(x, factor), TN_NO_VALUE,
-                          LIST(tn_attribute, INTEGER(ACTIVATION, trial->spec.choice)));
+                          LIST(tn_attribute, INTEGER(ACTIVATION, trial->spec.choice),
+                               REAL(LIMIT, clamps ? 1.25 : 0), REAL(SCALE, clamps ? 1.702 : 0)));
 }
 
 static inline tn_value_id frequencies(tn__trial *trial) {
@@ -133,15 +135,40 @@ static inline tn_value_id attend(tn__trial *trial, tn_value_id queries, tn_value
     tn_value_id sequences = integers(trial, TN__SEQUENCES, 3, TN__PAGED_SEQUENCES, 0);
     tn_value_id pages = integers(trial, TN__FIXED, 0, TN__PAGES, page_count(trial));
     tn_value_id spans = integers(trial, TN__TOKENS, 2, TN__SPANS, 0);
-    double factor = trial->spec.extra ? 0.6 / sqrt(trial->spec.head_size) : 0;
-    return tn_builder_add(trial->builder, TN_OP_ATTENTION, IDS(queries, keys, values, sequences, pages, spans),
-                          TN_NO_VALUE, LIST(tn_attribute, REAL(SCALE, factor), REAL(CAP, trial->spec.cap)));
+    const tn__case *spec = &trial->spec;
+    tn_value_id sinks =
+        spec->biased ? constants(trial, TN__EVEN, 3, DIMS(spec->head_count * spec->group)) : TN_NO_VALUE;
+    double factor = spec->extra ? 0.6 / sqrt(spec->head_size) : 0;
+    uint32_t value_size = spec->latent && spec->value_size != spec->head_size ? spec->value_size : 0;
+    return tn_builder_add(
+        trial->builder, TN_OP_ATTENTION, IDS(queries, keys, values, sequences, pages, spans, sinks), TN_NO_VALUE,
+        LIST(tn_attribute, REAL(SCALE, factor), REAL(CAP, spec->cap), INTEGER(HEAD_SIZE, value_size)));
 }
 
 /* Gives the experts. Their shares have the next id. */
 static inline tn_value_id route(tn__trial *trial, tn_value_id scores, uint32_t sharing) {
     return tn_builder_add(trial->builder, TN_OP_ROUTE, IDS(scores), TN_NO_VALUE,
                           LIST(tn_attribute, INTEGER(COUNT, trial->spec.chosen_count), INTEGER(SHARING, sharing)));
+}
+
+static inline tn_value_id routed(tn__trial *trial, tn_value_id x, tn_value_id experts, uint32_t width,
+                                 uint32_t height) {
+    uint32_t count = trial->spec.expert_count;
+    tn_value_id weights = weight(trial, DIMS(count, height, width));
+    return ADD(TN_OP_ROUTED_MATMUL, x, weights, experts,
+               trial->spec.biased ? constants(trial, TN__EVEN, 1, DIMS(count, height)) : TN_NO_VALUE);
+}
+
+static inline tn_value_id slice(tn__trial *trial, tn_value_id x, uint32_t head_size, uint32_t start,
+                                uint32_t count) {
+    return tn_builder_add(
+        trial->builder, TN_OP_SLICE, IDS(x), TN_NO_VALUE,
+        LIST(tn_attribute, INTEGER(HEAD_SIZE, head_size), INTEGER(START, start), INTEGER(COUNT, count)));
+}
+
+static inline tn_value_id join(tn__trial *trial, tn_value_id a, tn_value_id b, uint32_t head_size) {
+    return tn_builder_add(trial->builder, TN_OP_JOIN, IDS(a, b), TN_NO_VALUE,
+                          LIST(tn_attribute, INTEGER(HEAD_SIZE, head_size)));
 }
 
 static inline tn_value_id next_result(tn_value_id id) {

@@ -78,8 +78,9 @@ TEMPLATE void score_tile(const chunk *entries, size_t first, size_t end, const f
     }
 }
 
-TEMPLATE void weigh_tile(const chunk *entries, size_t first, size_t end, const float *weights, size_t width,
+TEMPLATE void weigh_tile(const chunk *entries, size_t first, size_t end, const float *weights, size_t size,
                          float *partial, const tn_type type, const size_t count) {
+    const size_t width = padded(size);
     for (size_t column = 0; column < width; column += BLOCK) {
         vec sums[TILE][2] = {{{0}}};
         for (size_t entry = first; entry < end;) {
@@ -101,6 +102,41 @@ TEMPLATE void weigh_tile(const chunk *entries, size_t first, size_t end, const f
     }
 }
 
+/* The same for values in the layout of keys. A lane sums the entries that fall on it, and the lanes are added last.
+ */
+TEMPLATE void weigh_across_tile(const chunk *entries, size_t first, size_t end, const float *weights, size_t size,
+                                float *partial, const tn_type type, const size_t count) {
+    const size_t width = padded(size);
+    ivec lanes;
+    for (int i = 0; i < LANES; i++)
+        lanes[i] = i;
+    for (size_t column = 0; column < size; column += 2) {
+        const size_t other = least(column + 1, size - 1);
+        vec sums[2][TILE] = {{{0}}};
+        for (size_t entry = first / LANES * LANES; entry < end; entry += LANES) {
+            const uint8_t *keys = entries->keys[entry / BLOCK];
+            vec low = vec_load_as(type, keys, column * BLOCK + entry % BLOCK),
+                high = vec_load_as(type, keys, other * BLOCK + entry % BLOCK);
+            if (entry < first || entry + LANES > end) {
+                ivec inside = (lanes + (int32_t)entry >= (int32_t)first) & (lanes + (int32_t)entry < (int32_t)end);
+                low = (vec)((ivec)low & inside), high = (vec)((ivec)high & inside);
+            }
+            UNROLL for (size_t q = 0; q < count; q++) {
+                vec weight = vec_load(weights + q * CHUNK + entry);
+                sums[0][q] = vec_fma(low, weight, sums[0][q]);
+                sums[1][q] = vec_fma(high, weight, sums[1][q]);
+            }
+        }
+        vec lows = vec_sum_four(sums[0]), highs = vec_sum_four(sums[1]);
+        UNROLL for (size_t q = 0; q < count; q++) {
+            partial[q * width + column] = lows[q];
+            partial[q * width + other] = highs[q];
+        }
+    }
+    for (size_t q = 0; q < count; q++)
+        memset(partial + q * width + size, 0, (width - size) * sizeof *partial);
+}
+
 typedef void (*tile_fn)(const chunk *entries, size_t first, size_t end, const float *from, size_t size, float *to);
 
 #define DEFINE_TILE(name, type, count)                                                                             \
@@ -115,10 +151,12 @@ typedef void (*tile_fn)(const chunk *entries, size_t first, size_t end, const fl
 #define DEFINE_KERNELS(type)                                                                                       \
     DEFINE_TILES(score, type)                                                                                      \
     DEFINE_TILES(weigh, type)                                                                                      \
-    static const cache_kernels kernels_##type = {LIST_TILES(score, type), LIST_TILES(weigh, type)};
+    DEFINE_TILES(weigh_across, type)                                                                               \
+    static const cache_kernels kernels_##type = {LIST_TILES(score, type), LIST_TILES(weigh, type),                 \
+                                                 LIST_TILES(weigh_across, type)};
 
 typedef struct cache_kernels {
-    tile_fn score[TILE], weigh[TILE];
+    tile_fn score[TILE], weigh[TILE], weigh_across[TILE];
 } cache_kernels;
 
 DEFINE_KERNELS(F32)
@@ -187,14 +225,15 @@ static void attend_tile(const tn__attention *attention, const chunk *entries, qu
         if (firsts[q] < ends[q])
             soften(own, from, padded(end), firsts[q], ends[q], &highest[q], &total[q]);
     }
-    const tile_fn *weigh = kernels_for(attention->value_type)->weigh;
-    weigh[count - 1](entries, first, end, scores, width, partial);
+    const cache_kernels *kernels = kernels_for(attention->value_type);
+    const tile_fn *weigh = attention->values_are_keys ? kernels->weigh_across : kernels->weigh;
+    weigh[count - 1](entries, first, end, scores, attention->value_size, partial);
     for (size_t q = 0; q < count; q++, partial += width) {
         if (firsts[q] >= ends[q])
             continue;
         /* A weight of zero does not cancel a value that is not finite. */
         if (ends[q] - firsts[q] < end - first && has_nan(partial, width))
-            weigh[0](entries, firsts[q], ends[q], scores + q * CHUNK, width, partial);
+            weigh[0](entries, firsts[q], ends[q], scores + q * CHUNK, attention->value_size, partial);
         merge(&states[q], sums + q * width, highest[q], total[q], partial, width);
     }
 }
@@ -209,7 +248,8 @@ static void find_blocks(const tn__attention *attention, size_t cache_head, int32
         size_t slot = (page * attention->cache_head_count + cache_head) * page_length + entry % page_length;
         size_t block = (entry - entries->start) / BLOCK;
         entries->keys[block] = entries->keys[block + 1] = attention->keys + slot * key_bytes;
-        entries->values[block] = entries->values[block + 1] = attention->values + slot * value_bytes;
+        entries->values[block] = entries->values[block + 1] =
+            attention->values + slot * (attention->values_are_keys ? key_bytes : value_bytes);
     }
 }
 
@@ -236,7 +276,8 @@ void tn__attend(const tn__attention *attention, size_t cache_head, int32_t first
                head = (token * attention->cache_head_count + cache_head) * group + q % group;
         for (size_t i = 0; i < attention->key_size; i++)
             queries[q * stride + i] = attention->queries[head * attention->key_size + i] * attention->scale;
-        states[q] = (query){(size_t)attention->spans[token][0], (size_t)attention->spans[token][1], -INFINITY, 0};
+        states[q] = (query){(size_t)attention->spans[token][0], (size_t)attention->spans[token][1],
+                            attention->sinks ? attention->sinks[cache_head * group + q % group] : -INFINITY, 1};
         first = least(first, states[q].first);
         end = most(end, states[q].end);
     }
@@ -246,7 +287,8 @@ void tn__attend(const tn__attention *attention, size_t cache_head, int32_t first
         size_t from = most(first, entries.start) - entries.start, to = least(end - entries.start, CHUNK);
         find_blocks(attention, cache_head, first_page, entries.start + from, entries.start + to, &entries);
         widen(tn__widener(attention->key_type, true), entries.keys, from, to, stride, wide_keys);
-        widen(tn__widener(attention->value_type, false), entries.values, from, to, width, wide_values);
+        if (!attention->values_are_keys)
+            widen(tn__widener(attention->value_type, false), entries.values, from, to, width, wide_values);
         for (size_t q = 0; q < count; q += TILE)
             attend_tile(attention, &entries, states + q, queries + q * stride, sums + q * width,
                         least(TILE, count - q), scores);

@@ -49,6 +49,10 @@ TEMPLATE vec vec_exp(vec x) {
     return x;
 }
 
+TEMPLATE vec vec_sigmoid(vec x) {
+    return 1.0f / (vec_exp(-x) + 1.0f);
+}
+
 /* Near 0 by its series, where the difference would cancel. */
 TEMPLATE vec vec_tanh(vec x) {
     vec near = x * POLYNOMIAL(x * x, 62.0f / 2835, -17.0f / 315, 2.0f / 15, -1.0f / 3, 1);

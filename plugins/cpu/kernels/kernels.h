@@ -18,14 +18,23 @@ void tn__multiply(const float *x, const float *other, float *to, size_t count);
 void tn__normalize(const float *x, const float *weight, const float *bias, bool centred, float epsilon, float *to,
                    size_t count);
 void tn__activate(int64_t activation, const float *x, const float *factor, float *to, size_t count);
+void tn__clamped_swish(const float *x, const float *factor, float limit, float scale, float *to, size_t count);
 
 /* A `cap` of 0 is left out. */
 void tn__scale(const float *x, float scale, float cap, float *to, size_t count);
 void tn__combine(const float *rows, const float *shares, size_t row_count, float *to, size_t count);
 
-/* `work` has 8 bytes for each of the `count` best. */
-void tn__route(const float *scores, size_t width, int64_t sharing, int32_t *best, float *shares, size_t count,
-               void *work);
+typedef struct tn__routing {
+    size_t width, count;
+    size_t groups, kept_groups; /* 0 for none */
+    bool by_best_two;
+    int64_t sharing;
+    float scale;
+    const float *bias, *factors;
+} tn__routing;
+
+size_t tn__route_work_bytes(const tn__routing *routing, bool biased);
+void tn__route(const tn__routing *routing, const float *scores, int32_t *best, float *shares, void *work);
 
 /* To a type that has an encoder. */
 void tn__narrow(tn_type type, const float *x, void *to, size_t count);
@@ -48,9 +57,10 @@ typedef struct tn__attention {
     tn_type key_type, value_type;
     const uint8_t *keys, *values;
     size_t page_length, cache_head_count, key_size, value_size;
-    size_t group; /* query heads to a cache head */
+    size_t group;         /* query heads to a cache head */
+    bool values_are_keys; /* and so in their layout */
     float scale, cap;
-    const float *queries;
+    const float *queries, *sinks;
     const int32_t *pages;
     const int32_t (*spans)[2];
     float *results;
@@ -92,5 +102,16 @@ typedef struct tn__scan {
 
 /* The channels are of one group. */
 void tn__scan_sequence(const tn__scan *scan, const tn__slotted *sequence, size_t first, size_t count);
+
+typedef struct tn__delta {
+    const float *v, *steps, *rates, *k, *q, *strengths;
+    float *results, *state;
+    size_t head_count, group_count, key_size, value_size;
+    bool cycles; /* through the groups, head by head */
+    float epsilon;
+} tn__delta;
+
+size_t tn__delta_work_bytes(size_t key_size);
+void tn__delta_sequence(const tn__delta *delta, const tn__slotted *sequence, size_t head, void *work);
 
 #endif

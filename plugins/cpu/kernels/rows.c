@@ -45,6 +45,10 @@ void tn__normalize(const float *x, const float *weight, const float *bias, bool 
 TEMPLATE vec activated(int64_t activation, vec x) {
     if (activation == TN_ACTIVATION_GELU_ERF)
         return x * vec_normal_below(x);
+    if (activation == TN_ACTIVATION_RELU_SQUARED)
+        return vec_max(vec_all(0), x) * vec_max(vec_all(0), x);
+    if (activation == TN_ACTIVATION_SIGMOID)
+        return vec_sigmoid(x);
     vec gate = activation == TN_ACTIVATION_GELU_TANH ? x * POLYNOMIAL(x * x, 0.0713548163f, 1.59576912f) : x;
     return x / (vec_exp(-gate) + 1.0f);
 }
@@ -53,6 +57,14 @@ void tn__activate(int64_t activation, const float *x, const float *factor, float
     for (size_t i = 0; i < count; i += LANES) {
         vec value = activated(activation, vec_load_some(x + i, count - i));
         vec_store_some(to + i, factor ? value * vec_load_some(factor + i, count - i) : value, count - i);
+    }
+}
+
+void tn__clamped_swish(const float *x, const float *factor, float limit, float scale, float *to, size_t count) {
+    for (size_t i = 0; i < count; i += LANES) {
+        vec gate = vec_min(vec_all(limit), vec_load_some(x + i, count - i));
+        vec held = vec_max(vec_all(-limit), vec_min(vec_all(limit), vec_load_some(factor + i, count - i)));
+        vec_store_some(to + i, gate / (vec_exp(gate * -scale) + 1.0f) * (held + 1.0f), count - i);
     }
 }
 

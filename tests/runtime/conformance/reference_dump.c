@@ -30,7 +30,7 @@ static void print_graph(const char *label, const tn__trial *trial) {
         for (uint32_t i = 0; i < node->attribute_count; i++) {
             tn_attribute attribute = graph->attributes[node->first_attribute + i];
             bool real = attribute.key == TN_ATTRIBUTE_EPSILON || attribute.key == TN_ATTRIBUTE_SCALE ||
-                        attribute.key == TN_ATTRIBUTE_CAP;
+                        attribute.key == TN_ATTRIBUTE_CAP || attribute.key == TN_ATTRIBUTE_LIMIT;
             printf("%s\"%s\": %.17g", i ? ", " : "", tn_attribute_name(attribute.key),
                    real ? attribute.value.real : (double)attribute.value.integer);
         }

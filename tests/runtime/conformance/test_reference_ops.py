@@ -9,12 +9,13 @@ import pytest
 
 from support import PLUGINS, program, run
 
+NO_VALUE = 2**32 - 1
 FLOAT_TYPES = {"F32": 0, "F16": 1, "BF16": 30}
 BLOCK_TYPES = ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "MXFP4"]
 QUANTISED_TYPES = ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0"]
 TYPED_OPS = ["GATHER_ROWS", "SCATTER_ROWS", "MATMUL", "ATTENTION", "ROUTED_MATMUL", "READ_ROWS", "WRITE_ROWS"]
 PLAIN_OPS = ["ADD", "MUL", "RMS_NORM", "LAYER_NORM", "ACTIVATE", "ROPE", "ROUTE", "COMBINE", "SCALE"]
-PLAIN_OPS += ["CAUSAL_CONV", "SELECTIVE_SCAN"]
+PLAIN_OPS += ["CAUSAL_CONV", "SELECTIVE_SCAN", "SLICE", "JOIN", "DELTA_SCAN"]
 
 
 def decode(data, kind):
@@ -56,6 +57,10 @@ def softmax(x):
     return shares / shares.sum(-1, keepdims=True)
 
 
+def sigmoid(x):
+    return np.exp(-np.logaddexp(0, -x))
+
+
 def capped(x, cap):
     return cap * np.tanh(x / cap) if cap else x
 
@@ -85,7 +90,12 @@ def rms_norm(x, weight, bias=0, *, epsilon, centred=False):
     return (groups / np.sqrt((groups**2).mean(1, keepdims=True) + epsilon) * weight + bias).reshape(x.shape)
 
 
-def activate(x, factor=1, *, activation=0):
+def activate(x, factor=1, *, activation=0, limit=None, scale=1):
+    if activation == 5:
+        gate = np.minimum(x, limit)
+        return gate * sigmoid(scale * gate) * (np.clip(factor, -limit, limit) + 1)
+    if activation in (3, 4):
+        return (np.maximum(x, 0) ** 2 if activation == 3 else sigmoid(x)) * factor
     if activation == 0:
         return x / (1 + np.exp(-x)) * factor
     if activation == 2:
@@ -103,7 +113,8 @@ def rope(x, positions, frequencies, *, head_size, pairing=0, scale=1):
     return heads.reshape(x.shape)
 
 
-def attention(q, keys, values, sequences, pages, spans, *, scale=None, cap=0):
+def attention(q, keys, values, sequences, pages, spans, sinks=None, *, scale=None, cap=0, head_size=None):
+    values = values[..., :head_size]
     _, length, cache_heads, size = keys.shape
     result = np.full((len(q), q.shape[1] // size * values.shape[3]), np.nan)
     for first, count, first_page in sequences:
@@ -111,26 +122,34 @@ def attention(q, keys, values, sequences, pages, spans, *, scale=None, cap=0):
             entries = np.arange(*spans[token])
             places = pages[first_page + entries // length], entries % length
             scores = np.einsum("ghd,egd->ghe", q[token].reshape(cache_heads, -1, size), keys[places])
-            result[token] = np.einsum(
-                "ghe,egd->ghd", softmax(capped(scores * (scale or size**-0.5), cap)), values[places]
-            ).ravel()
+            scores = capped(scores * (scale or size**-0.5), cap)
+            if sinks is not None:
+                scores = np.concatenate([scores, sinks.reshape(cache_heads, -1, 1)], -1)
+            result[token] = np.einsum("ghe,egd->ghd", softmax(scores)[..., : len(entries)], values[places]).ravel()
     return result
 
 
-def route(scores, *, count, sharing=0):
-    experts = np.argsort(-scores, axis=1, kind="stable")[:, :count]
+def route(scores, bias=None, factors=None, *, count, sharing=0, scale=1, groups=1, kept_groups=1, group_merit=0):
+    merits = rounded(scores + (0 if bias is None else bias), "F32")
+    grouped = merits.reshape(len(merits), groups, merits.shape[1] // groups)
+    group_merits = rounded(np.sort(grouped)[..., -1 - group_merit :].sum(-1), "F32")
+    np.put_along_axis(grouped, np.argsort(-group_merits, kind="stable")[:, kept_groups:, None], -np.inf, 1)
+    experts = np.argsort(-merits, axis=1, kind="stable")[:, :count]
     chosen = np.take_along_axis(softmax(scores) if sharing == 1 else scores, experts, 1)
-    return experts, softmax(chosen) if sharing == 0 else chosen
+    shares = softmax(chosen) if sharing == 0 else chosen / chosen.sum(1, keepdims=True) if sharing == 3 else chosen
+    return experts, shares * scale * (1 if factors is None else factors[experts])
 
 
 def combine(x, shares):
     return np.einsum("ncw,nc->nw", x.reshape(*shares.shape, x.shape[1] // shares.shape[1]), shares)
 
 
-def routed_matmul(x, weights, experts):
-    _, height, depth = weights.shape
+def routed_matmul(x, weights, experts=None, bias=None):
+    count, height, depth = weights.shape
+    experts = np.tile(np.arange(count), (len(x), 1)) if experts is None else experts
     rows = x.reshape(len(x), x.shape[1] // depth, depth, 1)
-    return (pick(weights, experts) @ rows).reshape(len(x), experts.shape[1] * height)
+    products = (pick(weights, experts) @ rows)[..., 0] + (0 if bias is None else pick(bias, experts))
+    return products.reshape(len(x), experts.shape[1] * height)
 
 
 def causal_conv(x, weight, sequences, *rest):
@@ -161,7 +180,39 @@ def selective_scan(x, steps, rates, b, c, skip, sequences, states, _state_type):
     return result
 
 
+def delta_scan(v, steps, rates, k, q, strengths, sequences, states, _state_type, *, epsilon, grouping=0):
+    heads, size = steps.shape[1], states.shape[1] // steps.shape[1]
+    result, before = np.full_like(v, np.nan), states.copy()
+
+    def spread(row):
+        groups = row.reshape(-1, size)
+        groups = groups / np.sqrt((groups**2).sum(1, keepdims=True) + epsilon)
+        return np.tile(groups, (heads // len(groups), 1)) if grouping else groups.repeat(heads // len(groups), 0)
+
+    for first, count, source, destination in sequences:
+        state = before[source].reshape(heads, size, -1) * (source >= 0)
+        for token in range(first, first + count):
+            state = state * np.exp(rates * np.logaddexp(0, steps[token]))[:, None, None]
+            missing = v[token].reshape(heads, -1) - np.einsum("hd,hde->he", spread(k[token]), state)
+            state = rounded(state + np.einsum("hd,he,h->hde", spread(k[token]), missing, sigmoid(strengths[token])), "F32")
+            result[token] = np.einsum("hd,hde->he", spread(q[token]), state).ravel() / np.sqrt(size)
+        states[destination] = state.reshape(heads * size, -1)
+    return result
+
+
+def slice_heads(x, *, count, start=0, head_size=None):
+    return np.hstack([head[:, start : start + count] for head in np.hsplit(x, x.shape[1] // (head_size or x.shape[1]))])
+
+
+def join_heads(a, b, *, head_size=None):
+    heads = a.shape[1] // (head_size or a.shape[1])
+    return np.hstack([head for pair in zip(np.hsplit(a, heads), np.hsplit(b, heads), strict=True) for head in pair])
+
+
 OPS = {
+    "SLICE": slice_heads,
+    "JOIN": join_heads,
+    "DELTA_SCAN": delta_scan,
     "GATHER_ROWS": lambda table, ids: pick(as_rows(table), ids),
     "SCATTER_ROWS": scatter_rows,
     "MATMUL": lambda x, weight, bias=0: x @ weight.T + bias,
@@ -194,7 +245,7 @@ def read_values(stream, graph, kind):
 
 def evaluate(graph, arrays):
     for node in graph["nodes"]:
-        inputs = [arrays[index] for index in node["operands"][: node["input_count"]]]
+        inputs = [None if index == NO_VALUE else arrays[index] for index in node["operands"][: node["input_count"]]]
         results = node["operands"][node["input_count"] :]
         if graph["values"][results[-1]]["kind"] == "state":
             inputs += [arrays[results[-1]], graph["values"][results[-1]]["type"]]
