@@ -23,8 +23,8 @@ endif()
 function(tenon_cpu_variant name rank)
     cmake_parse_arguments(variant "" "" "FLAGS;KERNELS" ${ARGN})
     add_library(tenon-kernels-${name} OBJECT
-        kernels/attention.c kernels/cache.c kernels/limits.c kernels/matmul_plain.c kernels/recurrent.c
-        kernels/route.c kernels/rows.c ${variant_KERNELS})
+        kernels/attention.c kernels/cache.c kernels/delta.c kernels/limits.c kernels/matmul_plain.c
+        kernels/recurrent.c kernels/route.c kernels/rows.c ${variant_KERNELS})
     target_compile_options(tenon-kernels-${name} PRIVATE ${variant_FLAGS} ${kernel_optimisation} -fno-lto)
     target_link_libraries(tenon-kernels-${name} PRIVATE tenon-cpu-common)
 

@@ -90,7 +90,6 @@ static void run_product(const tn__task *task, const tn__batch *batch, const tn_n
     const tn_node *last = step->last, *partner = NULL;
     const float *residual = NULL;
     bool activates = last && last->op == TN_OP_ACTIVATE;
-    int64_t activation = activates ? tn_node_integer(graph, last, TN_ATTRIBUTE_ACTIVATION) : 0;
     bool comes_first = last && tn_node_input(graph, last, 0) == tn_node_result(graph, step->products[0], 0);
     if (last && !activates)
         residual = tn__input(task, last, comes_first ? 1 : 0);
@@ -106,8 +105,8 @@ static void run_product(const tn__task *task, const tn__batch *batch, const tn_n
     for (size_t row = first * TN__PANEL_ROWS; row < end * TN__PANEL_ROWS; row += TN__PANEL_ROWS) {
         float *results = multiply_panels(&leading, row, row_stride);
         if (activates)
-            tn__activate(activation, results, partner ? multiply_panels(&second, row, row_stride) : NULL, results,
-                         leading.product.panel_count * panel_results);
+            tn__activate_row(task, last, results, partner ? multiply_panels(&second, row, row_stride) : NULL,
+                             results, leading.product.panel_count * panel_results);
         for (size_t p = 0; p < leading.product.panel_count; p++)
             store_panel(&leading, batch->rows, results + p * panel_results, row + p * row_stride, residual, to);
     }

@@ -24,9 +24,10 @@
 #define F16_CACHES .type = TN_TYPE_F16, .value_type = TN_TYPE_F16, .page_length = 32
 
 /* clang-format off */
-#define DELIVERED(label, each, delivery, ...) {label, each, delivery, false, {__VA_ARGS__}}
+#define DELIVERED(label, each, delivery, ...) {label, each, delivery, false, false, {__VA_ARGS__}}
 #define ROW(label, each, ...) DELIVERED(label, each, TN__PACKED, __VA_ARGS__)
-#define LARGE(label, each, ...) {label, each, TN__PACKED, true, {__VA_ARGS__}}
+#define LARGE(label, each, ...) {label, each, TN__PACKED, true, false, {__VA_ARGS__}}
+#define QUICK(label, each, ...) {label, each, TN__PACKED, false, true, {__VA_ARGS__}}
 
 /* The bounds that the engine builds graphs for, by which a plugin may pick its kernels. */
 #define EACH_BOUND(KIND, label, each, ...) \
@@ -99,7 +100,7 @@
 
 #define ACTIVATION(label, name) \
     ROW(label, 0, .op = TN_OP_ACTIVATE, .choice = (name), .width = 256, ALL_COUNTS), \
-    ROW(label "-gated", 0, .op = TN_OP_ACTIVATE, .choice = (name), .width = 67, .extra = true, ALL_COUNTS), \
+    QUICK(label "-gated", 0, .op = TN_OP_ACTIVATE, .choice = (name), .width = 67, .extra = true, ALL_COUNTS), \
     ROW(label "-one-element", 0, .op = TN_OP_ACTIVATE, .choice = (name), .width = 1, ONE_TOKEN), \
     ROW(label "-large", 0, .op = TN_OP_ACTIVATE, .choice = (name), .width = 1031, .pattern = TN__WIDE, FEW_COUNTS)
 
@@ -198,14 +199,14 @@ const tn__row tn__checked_rows[] = {
         .sequence_count = 2, TN__STEPS(3, 70, 1)),
     ROW("stale-one-token", CACHES, .op = TN_OP_ATTENTION, HEADS(1, 4, 128), .page_length = 32, .past = 39,
         .stale = true, ONE_TOKEN),
-    ROW("sinks", CACHES, ATTENDING(2, 4, 64), .biased = true, .past = 20, .sequence_count = 2, FEW_COUNTS),
+    QUICK("sinks", CACHES, ATTENDING(2, 4, 64), .biased = true, .past = 20, .sequence_count = 2, FEW_COUNTS),
     ROW("sinks-one-token", 0, ATTENDING(2, 3, 64), IN_F16, .biased = true, .past = 700, .cap = 3, ONE_TOKEN),
     ROW("sinks-large-scores", 0, ATTENDING(1, 4, 64), IN_F16, .biased = true, .pattern = TN__EXTREME, FEW_COUNTS),
-    ROW("latent", TYPES, LATENT(5, 96, 64), .past = 250, .sequence_count = 2, FEW_COUNTS),
+    QUICK("latent", TYPES, LATENT(5, 96, 64), .past = 250, .sequence_count = 2, FEW_COUNTS),
     ROW("latent-stale", TYPES, LATENT(3, 64, 31), .past = 251, .stale = true, FEW_COUNTS),
     ROW("latent-whole", 0, ATTENDING(2, 2, 64), .latent = true, .type = TN_TYPE_F16, .past = 40, FEW_COUNTS),
     ROW("latent-of-576", 0, LATENT(128, 576, 512), .type = TN_TYPE_F16, .past = 20, TN__STEPS(3, 1)),
-    ROW("heads-of-512", 0, ATTENDING(1, 8, 512), IN_F16, .past = 40, FEW_COUNTS),
+    QUICK("heads-of-512", 0, ATTENDING(1, 8, 512), IN_F16, .past = 40, FEW_COUNTS),
     EACH_BOUND(LARGE, "sinks", 0, ATTENDING(2, 8, 64), IN_F16, .biased = true, .past = 300, .window = 128),
     EACH_BOUND(LARGE, "latent-of-576", 0, LATENT(16, 576, 512), .type = TN_TYPE_F16, .past = 300, .sequence_count = 2),
     EACH_BOUND(LARGE, "heads-of-512", 0, ATTENDING(1, 4, 512), IN_F16, .past = 300),
@@ -248,7 +249,7 @@ const tn__row tn__checked_rows[] = {
     ROW("bias-share-of-all", 0, .op = TN_OP_ROUTE, EXPERTS(67, 2), .biased = true, .choice = TN_SHARING_ALL, ONE_TOKEN),
     ROW("groups", 0, .op = TN_OP_ROUTE, EXPERTS(160, 6), .group = 20, .kept_groups = 3, .choice = TN_SHARING_ALL,
         .extra = true, FEW_COUNTS),
-    ROW("groups-by-two", 0, .op = TN_OP_ROUTE, EXPERTS(256, 8), .group = 32, .kept_groups = 4, .biased = true,
+    QUICK("groups-by-two", 0, .op = TN_OP_ROUTE, EXPERTS(256, 8), .group = 32, .kept_groups = 4, .biased = true,
         .choice = TN_SHARING_PROPORTIONAL, .pattern = TN__SHIFTED, .extra = true, FEW_COUNTS),
     ROW("groups-with-ties", 0, .op = TN_OP_ROUTE, EXPERTS(35, 10), .group = 5, .kept_groups = 2, .biased = true,
         .choice = TN_SHARING_SCORES, .pattern = TN__COARSE, FEW_COUNTS),
@@ -267,8 +268,8 @@ const tn__row tn__checked_rows[] = {
               FEW_COUNTS),
     DELIVERED("in-place", TYPES, TN__IN_PLACE, .op = TN_OP_ROUTED_MATMUL, EXPERTS(4, 2), .width = 96, .height = 19,
               FEW_COUNTS),
-    ROW("bias", TYPES, ROUTED(96, 19), EXPERTS(5, 2), .biased = true, TN__STEPS(40, 1, 3)),
-    ROW("per-head", TYPES, ROUTED(128, 37), EXPERTS(3, 0), .extra = true, TN__STEPS(40, 0, 1, 3)),
+    QUICK("bias", TYPES, ROUTED(96, 19), EXPERTS(5, 2), .biased = true, TN__STEPS(40, 1, 3)),
+    QUICK("per-head", TYPES, ROUTED(128, 37), EXPERTS(3, 0), .extra = true, TN__STEPS(40, 0, 1, 3)),
     ROW("all-in-order", 0, ROUTED(67, 16), EXPERTS(4, 0), .biased = true, ONE_TOKEN),
     EACH_BOUND(LARGE, "bias", TYPES, ROUTED(256, 128), EXPERTS(8, 2), .biased = true),
     EACH_BOUND(LARGE, "per-head", TYPES, ROUTED(512, 16), EXPERTS(16, 0), .extra = true),
@@ -320,7 +321,7 @@ const tn__row tn__checked_rows[] = {
 
     ROW("round", 0, .op = TN_OP_DELTA_SCAN, SCAN(2, 128, 128), TN__STEPS(5, 0, 37, 1, 2)),
     ROW("groups", 0, .op = TN_OP_DELTA_SCAN, SCAN(6, 32, 16), .group = 2, .sequence_count = 5, ALL_COUNTS),
-    ROW("groups-in-a-cycle", 0, .op = TN_OP_DELTA_SCAN, SCAN(6, 75, 11), .group = 3, .choice = TN_GROUPING_CYCLE,
+    QUICK("groups-in-a-cycle", 0, .op = TN_OP_DELTA_SCAN, SCAN(6, 75, 11), .group = 3, .choice = TN_GROUPING_CYCLE,
         .sequence_count = 2, ALL_COUNTS),
     ROW("one-element", 0, .op = TN_OP_DELTA_SCAN, SCAN(1, 1, 1), ONE_TOKEN),
     ROW("long-keys", 0, .op = TN_OP_DELTA_SCAN, SCAN(2, 20, 300), ONE_TOKEN),

@@ -12,6 +12,7 @@ typedef struct tn__row {
     unsigned each;
     tn__delivery delivery;
     bool large; /* and so never among the quick cases */
+    bool quick; /* always among them, in F16 if it takes each type: it alone shows an input or an attribute */
     tn__case spec;
 } tn__row;
 

@@ -26,6 +26,8 @@ static void count_work(const tn__trial *trial, const tn_node *node, tn_check_res
         result->operations = 2 * elements * spec->height;
     if (node->op == TN_OP_SELECTIVE_SCAN)
         result->operations = 5 * elements * spec->state_size;
+    if (node->op == TN_OP_DELTA_SCAN)
+        result->operations = 7 * elements * spec->state_size;
     if (node->op == TN_OP_ATTENTION)
         result->operations = 4 * elements * (trial->lengths[0] - (tokens - 1) / 2);
     for (uint32_t i = 0; i < tn_node_operand_count(node); i++) {

@@ -97,8 +97,8 @@ static tn_status list_row(tn_check *check, const tn__row *row, const char *filte
     uint64_t random = (uint64_t)(row - (check->suite == TN_CHECK_SPEED ? tn__timed_rows : tn__checked_rows));
     for (size_t i = 0; i < (row->each ? TYPE_COUNT : 1); i++) {
         entry item = {.row = row, .type = row->each ? all_types[i] : row->spec.type};
-        if (check->suite == TN_CHECK_QUICK && !is_first_of_op(row) &&
-            (row->large || tn__random_below(&random, 6) != 0))
+        bool is_needed = is_first_of_op(row) || (row->quick && (!row->each || item.type == TN_TYPE_F16));
+        if (check->suite == TN_CHECK_QUICK && !is_needed && (row->large || tn__random_below(&random, 6) != 0))
             continue;
         snprintf(item.name, sizeof item.name, "%s/%s%s%s", row->spec.op ? tn_op_name(row->spec.op) : "chain",
                  tn_type_describe(item.type).name, support ? "" : "/", support ? "" : row->label);

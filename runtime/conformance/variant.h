@@ -9,7 +9,7 @@ typedef struct tn__variant {
     tn_op op;
     tn_type type, value_type;
     uint32_t choice, extra, group, head_size, value_size, pair_count, page_length, state_size, capped, wide,
-        streamed;
+        streamed, biased, latent, in_order;
 } tn__variant;
 
 tn__variant tn__variant_of(const tn_graph *graph, const tn_node *node);
