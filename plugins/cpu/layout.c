@@ -73,13 +73,16 @@ static void pack_panels(void *argument, uint32_t thread) {
     uint8_t *rows = job->staging + thread * job->panels_per_read * job->panel_bytes;
     uint64_t matrix_bytes = tn__matrix_bytes(job->value, TN__DENSE);
     uint64_t panels_each = tn__matrix_bytes(job->value, TN__PANELS) / job->panel_bytes;
-    uint64_t panel_count = matrix_count(job->value) * panels_each;
-    for (uint64_t first, end; tn__pool_take(job->pool, panel_count, UINT64_MAX, &first, &end);) {
+    uint32_t team = tn__team_of(tn__pool_seating(job->pool), thread);
+    uint64_t start = tn__team_first_panel(job->pool, team, job->value);
+    uint64_t own = tn__team_first_panel(job->pool, team + 1, job->value) - start;
+    uint64_t total = matrix_count(job->value) * own;
+    for (uint64_t first, end; own && tn__pool_take_of(job->pool, team, total, UINT64_MAX, &first, &end);) {
         for (uint64_t count; first < end && atomic_load(&job->status) == TN_OK; first += count) {
-            count = least(least(end - first, job->panels_per_read), panels_each - first % panels_each);
-            uint64_t within = first % panels_each * job->panel_bytes, wanted = count * job->panel_bytes;
-            uint64_t offset = first / panels_each * matrix_bytes + within,
-                     present = least(wanted, matrix_bytes - within);
+            count = least(least(end - first, job->panels_per_read), own - first % own);
+            uint64_t within = (start + first % own) * job->panel_bytes, wanted = count * job->panel_bytes;
+            uint64_t offset = first / own * matrix_bytes + within, present = least(wanted, matrix_bytes - within);
+            uint8_t *to = job->panels + first / own * panels_each * job->panel_bytes + within;
             tn_error error = {""};
             int expected = TN_OK, status = job->source->read(job->source->user, offset, present, rows, &error);
             if (status != TN_OK) {
@@ -89,14 +92,13 @@ static void pack_panels(void *argument, uint32_t thread) {
             }
             memset(rows + present, 0, wanted - present);
             for (size_t at = 0; at < wanted; at += job->panel_bytes)
-                kernel->pack(rows + at, tn__matrix_depth(job->value), job->panels + first * job->panel_bytes + at);
+                kernel->pack(rows + at, tn__matrix_depth(job->value), to + at);
         }
     }
 }
 
 static tn_status fill_panels(tn_session *session, const tn_value *value, const tn_source *source, uint8_t *panels,
                              tn_error *error) {
-    TN_TRY(tn__session_start_pool(session, error));
     packing job = {.pool = session->pool, .value = value, .source = source, .panels = panels, .error = error};
     job.panel_bytes = tn_type_bytes(value->type, TN__PANEL_ROWS * tn__matrix_depth(value));
     /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a supported type has a size */
@@ -112,7 +114,11 @@ tn_status tn__pack(tn_session *session, const tn_value *value, const tn_source *
                    tn_error *error) {
     if (value->layout == TN__DENSE)
         return tn_host_pack(session, value, source, resident, error);
-    TN_TRY(tn_host_create_resident(stored_bytes(value, value->layout), source != NULL, resident, error));
+    TN_TRY(tn__session_start_pool(session, error));
+    /* A huge page lies on one node, so it must be small beside a team's part of a matrix. */
+    uint64_t bytes = stored_bytes(value, value->layout), team_count = tn__pool_seating(session->pool)->team_count;
+    bool huge_pages = source && (team_count == 1 || bytes / matrix_count(value) / team_count >= 16u << 20);
+    TN_TRY(tn_host_create_resident(bytes, huge_pages, resident, error));
     tn_status status = source ? fill_panels(session, value, source, (*resident)->data, error) : TN_OK;
     if (status != TN_OK)
         tn_host_destroy_resident(session, *resident);

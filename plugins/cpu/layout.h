@@ -33,6 +33,12 @@ static inline size_t tn__matrix_bytes(const tn_value *weight, uint64_t layout) {
     return tn_type_bytes(weight->type, rows * tn__matrix_depth(weight));
 }
 
+/* Each team has a run of the panels of every matrix, which its threads write first and so get on their node. */
+static inline size_t tn__team_first_panel(const tn__pool *pool, uint32_t team, const tn_value *weight) {
+    return tn__team_start(tn__pool_seating(pool), team,
+                          (tn__matrix_height(weight) + TN__PANEL_ROWS - 1) / TN__PANEL_ROWS);
+}
+
 /* Bit for bit, between a dense row and its place. Only a state can be written. */
 void tn__copy_row(const tn_value *table, uint8_t *data, size_t row, uint8_t *dense, bool writing);
 

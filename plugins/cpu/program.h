@@ -33,6 +33,7 @@ struct tn_program {
 typedef struct tn__task {
     tn__pool *pool;
     uint32_t thread_count;
+    uint32_t team; /* the thread's own, or the one that it is helping */
     const tn_graph *graph;
     const tn__step *step;
     const uint32_t *counts;

@@ -32,6 +32,7 @@ static void run_steps(void *argument, uint32_t thread) {
     const tn_lease *step_leases = program->leases + program->graph->value_count;
     tn__task task = {.pool = instance->session->pool,
                      .thread_count = instance->session->thread_count,
+                     .team = tn__team_of(tn__pool_seating(instance->session->pool), thread),
                      .graph = program->graph,
                      .counts = instance->counts,
                      .addresses = instance->addresses,

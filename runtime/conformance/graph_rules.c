@@ -73,7 +73,8 @@ static tn_status unknown_attribute(tn__rig *rig, tn_error *error) {
     for (size_t i = 0; i < 2; i++)
         TN_TRY(decline_attribute(rig, (tn_attribute){.key = unknown_numbers[i], .value.integer = 1},
                                  "an unknown attribute", error));
-    tn_attribute_key foreign = subject(rig)->op == TN_OP_ROUTE ? TN_ATTRIBUTE_PAIRING : TN_ATTRIBUTE_COUNT;
+    bool counts = subject(rig)->op == TN_OP_ROUTE || subject(rig)->op == TN_OP_SLICE;
+    tn_attribute_key foreign = counts ? TN_ATTRIBUTE_PAIRING : TN_ATTRIBUTE_COUNT;
     return decline_attribute(rig, (tn_attribute){.key = foreign, .value.integer = 1}, "an attribute of another op",
                              error);
 }
@@ -81,9 +82,10 @@ static tn_status unknown_attribute(tn__rig *rig, tn_error *error) {
 static tn_status unknown_choice(tn__rig *rig, tn_error *error) {
     static const int64_t choices[] = {1000, -1, INT64_C(1) << 32};
     tn_op op = subject(rig)->op;
-    tn_attribute_key key = op == TN_OP_ROPE    ? TN_ATTRIBUTE_PAIRING
-                           : op == TN_OP_ROUTE ? TN_ATTRIBUTE_SHARING
-                                               : TN_ATTRIBUTE_ACTIVATION;
+    tn_attribute_key key = op == TN_OP_ROPE         ? TN_ATTRIBUTE_PAIRING
+                           : op == TN_OP_ROUTE      ? TN_ATTRIBUTE_SHARING
+                           : op == TN_OP_DELTA_SCAN ? TN_ATTRIBUTE_GROUPING
+                                                    : TN_ATTRIBUTE_ACTIVATION;
     for (size_t i = 0; i < sizeof choices / sizeof *choices; i++) {
         tn_error text;
         tn_error_set(&text, "%s %" PRId64, tn_attribute_name(key), choices[i]);
@@ -162,7 +164,7 @@ const tn__rule tn__graph_rules[] = {
     {"unknown-op", .of_op = unknown_op},
     {"unknown-type", .of_op = unknown_type},
     {"unknown-attribute", .of_op = unknown_attribute},
-    {"unknown-choice", .of_op = unknown_choice, .ops = OP(ACTIVATE) | OP(ROPE) | OP(ROUTE)},
+    {"unknown-choice", .of_op = unknown_choice, .ops = OP(ACTIVATE) | OP(ROPE) | OP(ROUTE) | OP(DELTA_SCAN)},
     {"unknown-flag", .of_op = unknown_flag},
     {"new-field", .of_op = new_field},
     {"repeatable-plan", .of_op = repeatable_plan},

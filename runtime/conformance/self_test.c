@@ -7,7 +7,7 @@
 #include "conformance/variant.h"
 
 /* Raise it when the cases or tolerances change: verdicts noted under another revision are then ignored. */
-#define REVISION 2
+#define REVISION 3
 
 typedef enum outcome { RIGHT, WRONG, UNTESTED } outcome;
 
@@ -167,7 +167,7 @@ static tn_status judge_attention(const tn__self_test *test, tn_device *device, t
                                  tn_error *error) {
     TN_TRY(try_variant(test, device, of, result, error));
     tn_error difference = *error;
-    for (int values = 0; values < 2 && *result == WRONG; values++) {
+    for (int values = 0; values < (of.latent ? 1 : 2) && *result == WRONG; values++) {
         tn__variant writer = {.op = TN_OP_SCATTER_ROWS,
                               .type = values ? of.value_type : of.type,
                               .head_size = values ? of.value_size : of.head_size,
@@ -183,9 +183,9 @@ static tn_status judge_attention(const tn__self_test *test, tn_device *device, t
 
 static tn_error key_of(tn__variant of) {
     tn_error key;
-    tn_error_set(&key, "self-test-%d-%u-%u-%u-%u-%u-%u-%u-%u-%u-%u-%u-%u-%u-%u", REVISION, of.op, of.type,
+    tn_error_set(&key, "self-test-%d-%u-%u-%u-%u-%u-%u-%u-%u-%u-%u-%u-%u-%u-%u-%u-%u-%u", REVISION, of.op, of.type,
                  of.value_type, of.choice, of.extra, of.group, of.head_size, of.value_size, of.pair_count,
-                 of.page_length, of.state_size, of.capped, of.wide, of.streamed);
+                 of.page_length, of.state_size, of.capped, of.wide, of.streamed, of.biased, of.latent, of.in_order);
     return key;
 }
 

@@ -3,15 +3,16 @@
 import io
 import json
 import math
+import re
 
 import numpy as np
 import pytest
 
-from support import PLUGINS, program, run
+from support import PLUGINS, ROOT, program, run, weight_types
 
 NO_VALUE = 2**32 - 1
 FLOAT_TYPES = {"F32": 0, "F16": 1, "BF16": 30}
-BLOCK_TYPES = ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "MXFP4"]
+BLOCK_TYPES = list(weight_types.SIZES)
 QUANTISED_TYPES = ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0"]
 TYPED_OPS = ["GATHER_ROWS", "SCATTER_ROWS", "MATMUL", "ATTENTION", "ROUTED_MATMUL", "READ_ROWS", "WRITE_ROWS"]
 PLAIN_OPS = ["ADD", "MUL", "RMS_NORM", "LAYER_NORM", "ACTIVATE", "ROPE", "ROUTE", "COMBINE", "SCALE"]
@@ -24,9 +25,8 @@ def decode(data, kind):
     if kind == "BF16":
         return (np.frombuffer(data, "<u2").astype("<u4") << 16).view("<f4").astype(float)
     if kind in BLOCK_TYPES:
-        import gguf
-
-        return gguf.dequantize(np.frombuffer(data, np.uint8), gguf.GGMLQuantizationType[kind]).astype(float)
+        blocks = np.frombuffer(data, np.uint8).reshape(-1, weight_types.SIZES[kind][1])
+        return weight_types.decode(kind, blocks).astype(float).ravel()
     array = np.frombuffer(data, {"F32": "<f4", "F16": "<f2", "I32": "<i4"}[kind])
     return array.astype(int if kind == "I32" else float)
 
@@ -285,10 +285,9 @@ def test_ops_on_each_float_type_do_what_the_header_says(tmp_path, op, kind):
 @pytest.mark.oracle
 @pytest.mark.parametrize("kind", BLOCK_TYPES)
 @pytest.mark.parametrize("op", ["GATHER_ROWS", "MATMUL", "ROUTED_MATMUL"])
-def test_blocks_mean_what_the_gguf_package_says(tmp_path, op, kind):
-    import gguf
-
-    compare_with_numpy(tmp_path, op, int(gguf.GGMLQuantizationType[kind]))
+def test_blocks_mean_what_they_do_when_decoded_elsewhere(tmp_path, op, kind):
+    [number] = re.findall(rf"X\({kind}, (\d+)", (ROOT / "abi/include/tenon/types.h").read_text())
+    compare_with_numpy(tmp_path, op, number)
 
 
 @pytest.mark.oracle
