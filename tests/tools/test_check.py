@@ -51,9 +51,10 @@ def test_a_healthy_device_passes_the_quick_cases_which_cover_all_it_claims(tmp_p
     assert report["failed"] == 0
     assert devices.total("Mock0", "runs") > 0, "and the suite itself broke no rule of the ABI"
     assert {op for op, _ in pairs(cases(report, "passed"))} == set(OPS)
-    # The reference can read a cache of K blocks or MXFP4, but cannot write one.
+    # The reference can read a cache of any type, but writes only these.
+    writable = ["F32", "F16", "BF16", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "IQ4_NL"]
     claimed = pairs(cases(check(MOCK, "--matrix", env=devices.env), "passed"))
-    unwritable = {("ATTENTION", kind) for kind in ["Q4_K", "Q5_K", "Q6_K", "MXFP4"]}
+    unwritable = {("ATTENTION", kind) for _, kind in claimed if kind not in writable}
     assert claimed - pairs(cases(report, "passed")) <= unwritable
 
 
