@@ -74,12 +74,6 @@ def each_model(options: argparse.Namespace) -> Iterator[tuple[str, Path]]:
             yield kind, path
 
 
-def bench(command: Sequence[str], model: Path, options: argparse.Namespace, repetitions: int) -> Finished:
-    """`tenon bench` and llama-bench take the same flags."""
-    sizes = ["-p", options.prompt, "-n", options.generated, "-t", options.threads, "-r", repetitions]
-    return execute(*command, "-m", model, *sizes, "-o", "json")
-
-
 def print_table(heading: Sequence[str], rows: Sequence[Sequence[str]], text_columns: int) -> None:
     """In Markdown. The columns after the first `text_columns` hold numbers."""
     widths = [max(3, *map(len, column)) for column in zip(heading, *rows, strict=True)]

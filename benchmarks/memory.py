@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from common import bench, each_model, execute, make_parser, print_table
+from common import each_model, execute, make_parser, print_table
 
 MB = 1_000_000
 HEADING = ["type", "weights, MB", "cache, MB", "allowed, MB", "Tenon, MB", "of allowed", "llama.cpp, MB"]
@@ -41,7 +41,8 @@ def main() -> None:
         allowed = 1.1 * weights + cache + 100 * MB
         peer = ""
         if options.llama_bench:
-            peer = f"{bench([options.llama_bench, '-ngl', '0'], model, options, 1).peak_bytes / MB:.0f}"
+            flags = ["-p", options.prompt, "-n", options.generated, "-t", options.threads, "-r", 1, "-ngl", 0]
+            peer = f"{execute(options.llama_bench, '-m', model, *flags).peak_bytes / MB:.0f}"
         sizes = [f"{size / MB:.0f}" for size in (weights, cache, allowed, peak)]
         rows.append([kind, *sizes, f"{peak / allowed:.0%}", peer])
         if peak > allowed:

@@ -1,6 +1,7 @@
 """The benchmarks' arithmetic and tables. No test here looks at a measured speed."""
 
 import sys
+from xml.etree import ElementTree
 
 import pytest
 
@@ -31,18 +32,22 @@ def rows(result):
     return [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines[2:]]
 
 
-def test_compare_takes_turns_and_reports_medians_and_their_ratio(tmp_path):
-    for letter, rates in [("t", [30, 90, 20]), ("p", [10, 20, 40])]:
+def test_compare_takes_turns_and_reports_medians_and_the_ratio_to_the_best_peer(tmp_path):
+    for letter, rates in [("t", [30, 90, 20]), ("p", [10, 20, 40]), ("s", [50, 5, 5])]:
         (tmp_path / letter).write_text(STAND_IN.format(python=sys.executable, letter=letter, rates=rates))
         (tmp_path / letter).chmod(0o755)
     (tmp_path / "turns").touch()
     (tmp_path / "tiny-Q4_0.gguf").touch()
-    result = benchmark("compare.py", tmp_path / "t", tmp_path / "p", *TINY, "--models", tmp_path, "--rounds", 3)
-    assert (tmp_path / "turns").read_text() == "tppttp"
+    peers = [f"slow={tmp_path / 's'} -x", f"best={tmp_path / 'p'}"]
+    result = benchmark("compare.py", tmp_path / "t", *peers, *TINY, "--models", tmp_path, "--rounds", 3)
+    assert (tmp_path / "turns").read_text() == "tsppsttsp"
     assert rows(result) == [
-        ["Q4_0", "pp512", "120.0", "80.0", "1.50", "0.50 to 4.50", "30%", ""],
-        ["Q4_0", "tg128", "30.0", "20.0", "1.50", "0.50 to 4.50", "30%", ""],
+        ["Q4_0", "pp512", "120.0", "20.0", "80.0", "1.50", "0.50 to 4.50", "30%", ""],
+        ["Q4_0", "tg128", "30.0", "5.0", "20.0", "1.50", "0.50 to 4.50", "30%", ""],
     ]
+    chart = ElementTree.fromstring(benchmark("chart.py", stdin=result.stdout.encode()).stdout)
+    bars = [float(bar.get("width")) for bar in chart.iterfind(".//{*}g/{*}rect")]
+    assert [width / bars[0] for width in bars] == pytest.approx([1, 1 / 6, 2 / 3] * 2, abs=0.01)
 
 
 def test_batched_sets_tenons_rates_beside_the_peers(tmp_path):
