@@ -153,6 +153,9 @@ void tn__publish(tn__memory *memory, tn__sequence *sequence, uint32_t count, boo
  * for, which is more if it lacks a checkpoint there. */
 uint32_t tn__reuse(tn__memory *memory, tn__sequence *sequence, const tn_token *tokens, uint32_t count);
 
+/* Whether the cache has a page of these tokens to follow the sequence's first `index` pages, which are plain. */
+bool tn__is_cached(const tn__memory *memory, const tn__sequence *sequence, uint32_t index, const tn_token *tokens);
+
 /* append.c: adding entries, so that it can be undone. Between beginning and ending, a sequence is extended and its
  * steps are run any number of times; it keeps hold of all that it had. */
 

@@ -155,3 +155,7 @@ uint32_t tn__reuse(tn__memory *memory, tn__sequence *sequence, const tn_token *t
     sequence->reused_count += (usable - had) * TN__PAGE_LENGTH;
     return (found - had) * TN__PAGE_LENGTH;
 }
+
+bool tn__is_cached(const tn__memory *memory, const tn__sequence *sequence, uint32_t index, const tn_token *tokens) {
+    return look_up(memory, sequence, index, tokens) != TN__NO_UNIT;
+}

@@ -95,6 +95,8 @@ static void try_aliases(search *self, const tn__alias *alias, const char *name, 
 tn__location tn__locate(const tn_model *model, const tn__naming *naming, const char *name, uint32_t layer,
                         uint32_t expert, const char *suffix) {
     search self = {.model = model, .layer = layer, .expert = expert, .suffix = suffix};
+    if (model->plain_tensors)
+        naming = NULL;
     if (!naming || model->gguf)
         try_name(&self, "", name, suffix, TN__PLAIN);
     if (naming) {
