@@ -42,6 +42,7 @@ static tn_status choose_length(tn_context *context, uint32_t asked, tn_error *er
                         "the context of %u tokens is longer than the %u that the model was trained for", length,
                         trained);
     }
+    tn__choose_rope(&context->architecture, length);
     context->placer.subject.most_context = length;
     context->placer.subject.least_context = asked ? length : tn__least(length, LEAST_DEFAULT_CONTEXT);
     return TN_OK;
@@ -159,6 +160,9 @@ static tn_status prepare(tn_context *context, const tn_registry *registry, const
     TN_TRY(choose_length(context, options->context_length, error));
     TN_TRY(tn__context_fit(context, error));
 
+    if (tn__has_towers(model))
+        tn_registry_log(registry, TN_LOG_INFO,
+                        "%s: only its text model runs; its parts for images or sound are skipped", model->path);
     const char *example = NULL;
     uint64_t unused = tn__weights_count_unused(&context->weights, model, &example);
     if (unused)

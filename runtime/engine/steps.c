@@ -123,6 +123,8 @@ static void describe_token(tn_context *context, uint32_t sorted, uint32_t token,
     *item(step, TN__IN_TOKENS, token, 1) = batch->tokens[sorted];
     *item(step, TN__IN_POSITIONS, token, 1) = batch->positions[sorted];
     *item(step, TN__IN_EMBEDDING_IDS, token, 1) = batch->given.embeddings ? (int32_t)token : -1;
+    float scale = tn__query_scale(&context->architecture, batch->positions[sorted]);
+    memcpy(item(step, TN__IN_QUERY_SCALES, token, 1), &scale, sizeof scale);
     if (batch->given.embeddings)
         memcpy(steps->embeddings + token * width, batch->given.embeddings + place * width, width * sizeof(float));
     if (batch->output_rows[sorted] == TN__NO_OUTPUT)

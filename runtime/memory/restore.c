@@ -24,8 +24,8 @@ static tn_status refuse_damaged(tn_error *error) {
     return TN_FAIL(error, TN_ERROR_FORMAT, "the saved state is damaged; save it again");
 }
 
-static tn_status check_whole(const tn__origin *origin, const uint8_t *data, size_t bytes, tn__state_header *header,
-                             tn_error *error) {
+static tn_status check_whole(const tn__architecture *shape, const tn__origin *origin, const uint8_t *data,
+                             size_t bytes, tn__state_header *header, tn_error *error) {
     uint8_t digest[TN__DIGEST_BYTES];
     if (bytes < sizeof header->magic || memcmp(data, TN__STATE_MAGIC, sizeof header->magic) != 0)
         return TN_FAIL(error, TN_ERROR_FORMAT, "it is not a saved state: it does not begin with " TN__STATE_MAGIC);
@@ -42,7 +42,13 @@ static tn_status check_whole(const tn__origin *origin, const uint8_t *data, size
     TN_TRY(tn__digest(data, bytes - sizeof digest, digest, error));
     if (header->bytes != bytes || memcmp(digest, data + bytes - sizeof digest, sizeof digest) != 0)
         return refuse_damaged(error);
-    if (memcmp(header->origin.model, origin->model, sizeof origin->model) != 0)
+    bool is_long = shape->long_rope.is_long;
+    tn__origin own = tn__marked_origin(*origin, is_long), other = tn__marked_origin(*origin, !is_long);
+    if (shape->rope.scaling == TN__LONGROPE && memcmp(header->origin.model, other.model, sizeof other.model) == 0)
+        return TN_FAIL(error, TN_ERROR_FORMAT,
+                       "the saved state has LongRoPE's other factors: it needs a -c %s %.0f",
+                       is_long ? "of at most" : "above", shape->rope.original_context);
+    if (memcmp(header->origin.model, own.model, sizeof own.model) != 0)
         return TN_FAIL(error, TN_ERROR_FORMAT, "the saved state is of another model");
     if (header->origin.key_type == origin->key_type && header->origin.value_type == origin->value_type)
         return TN_OK;
@@ -189,7 +195,7 @@ static tn_status replace(tn__memory *memory, uint32_t id, const saved *all, uint
 tn_status tn__restore(tn__memory *memory, uint32_t id, const tn__origin *origin, const uint8_t *data, size_t bytes,
                       tn_error *error) {
     tn__state_header header;
-    TN_TRY(check_whole(origin, data, bytes, &header, error));
+    TN_TRY(check_whole(memory->architecture, origin, data, bytes, &header, error));
     uint32_t most = id == TN_ALL_SEQUENCES ? memory->sequence_count : 1;
     if (header.record_count == 0)
         return refuse_damaged(error);

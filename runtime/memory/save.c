@@ -121,8 +121,10 @@ uint64_t tn__state_bytes(const tn__memory *memory, uint32_t id) {
 tn_status tn__save(const tn__memory *memory, uint32_t id, const tn__origin *origin, uint8_t *data, size_t bytes,
                    tn_error *error) {
     uint32_t first = id == TN_ALL_SEQUENCES ? 0 : id, end = end_of(memory, id);
-    tn__state_header header = {
-        .version = TN__STATE_VERSION, .record_count = end - first, .bytes = bytes, .origin = *origin};
+    tn__state_header header = {.version = TN__STATE_VERSION,
+                               .record_count = end - first,
+                               .bytes = bytes,
+                               .origin = tn__marked_origin(*origin, memory->architecture->long_rope.is_long)};
     memcpy(header.magic, TN__STATE_MAGIC, sizeof header.magic);
     uint8_t *at = mempcpy(data, &header, sizeof header);
     for (uint32_t i = first; i < end; i++) {

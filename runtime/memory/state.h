@@ -13,6 +13,13 @@ typedef struct tn__origin {
     tn_type key_type, value_type;
 } tn__origin;
 
+/* Keys that LongRoPE turned for a long context are of no use in a short one, nor the reverse. A state tells which
+ * it has by the lowest bit of the model's digest, which is inverted for a long one. */
+static inline tn__origin tn__marked_origin(tn__origin origin, bool is_long) {
+    origin.model[0] ^= is_long;
+    return origin;
+}
+
 /* Neither of these has padding. */
 typedef struct tn__state_header {
     char magic[8];

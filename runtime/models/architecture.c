@@ -3,9 +3,13 @@
 
 #include <strings.h>
 
-static const tn__family *const families[] = {&tn__bert,           &tn__gemma2,  &tn__gemma3,  &tn__gpt2,
-                                             &tn__granite_hybrid, &tn__lfm2,    &tn__llama,   &tn__mamba,
-                                             &tn__mamba2,         &tn__mistral, &tn__mixtral, &tn__qwen3_moe};
+static const tn__family *const families[] = {
+    &tn__bert,        &tn__deepseek2, &tn__deepseek3,  &tn__gemma2,    &tn__gemma3,  &tn__gemma4,
+    &tn__glm4,        &tn__gpt2,      &tn__gpt_neox,   &tn__gpt_oss,   &tn__granite, &tn__granite_hybrid,
+    &tn__granite_moe, &tn__lfm2,      &tn__llama,      &tn__mamba,     &tn__mamba2,  &tn__mistral,
+    &tn__mistral3,    &tn__mixtral,   &tn__nemotron,   &tn__phi2,      &tn__phi3,    &tn__qwen2,
+    &tn__qwen3,       &tn__qwen35,    &tn__qwen35_moe, &tn__qwen3_moe, &tn__smollm3,
+};
 
 static tn_status find_family(const tn_model *model, const tn__family **family, tn_error *error) {
     tn_error known = {""};
@@ -33,6 +37,28 @@ static void read_vocabulary_size(tn__settings *settings, tn__architecture *self)
     self->vocabulary_size = tn__count(settings, NULL, "vocab_size", rows ? rows : 1, TN__MAX_VOCABULARY);
 }
 
+/* A GGUF counts the skipped layers among its blocks, and config.json does not. */
+static void read_layer_count(tn__settings *settings, tn__architecture *self) {
+    self->layer_count =
+        tn__count(settings, "block_count", "num_hidden_layers|n_layer", TN__REQUIRED, TN__MAX_LAYERS);
+    const char *gguf = "nextn_predict_layers", *config = "num_nextn_predict_layers|num_mtp_layers";
+    if (tn__has(settings, gguf, config))
+        self->skipped_layers = tn__count_from(settings, gguf, config, TN__REQUIRED, 0,
+                                              settings->model->gguf ? self->layer_count - 1 : TN__MAX_LAYERS);
+    if (settings->model->gguf)
+        self->layer_count -= self->skipped_layers;
+}
+
+/* "vision" lets only the tokens of an image see one another. */
+static void insist_on_causal(tn__settings *settings) {
+    static const char key[] = "use_bidirectional_attention", *const harmless[] = {"vision", NULL};
+    tn__insist(settings, "attention.causal", "is_causal", true);
+    if (json_is_string(tn__json(settings, key)))
+        tn__choice(settings, NULL, key, harmless, 0);
+    else
+        tn__insist(settings, NULL, key, false);
+}
+
 tn_status tn__read_architecture(const tn_model *model, tn__architecture *architecture, tn_error *error) {
     tn__architecture *self = memset(architecture, 0, sizeof *architecture);
     tn__settings settings = {.model = model, .error = error};
@@ -46,8 +72,7 @@ tn_status tn__read_architecture(const tn_model *model, tn__architecture *archite
             "quantised safetensors (quantization_config in config.json) are not supported; use a GGUF of the "
             "model, or its unquantised weights");
 
-    self->layer_count =
-        tn__count(&settings, "block_count", "num_hidden_layers|n_layer", TN__REQUIRED, TN__MAX_LAYERS);
+    read_layer_count(&settings, self);
     self->width = tn__count(&settings, "embedding_length", "hidden_size|n_embd", TN__REQUIRED, TN__MAX_WIDTH);
     self->trained_context = tn__count(&settings, "context_length", "max_position_embeddings|n_positions|n_ctx",
                                       TN__REQUIRED, INT32_MAX);
@@ -58,10 +83,8 @@ tn_status tn__read_architecture(const tn_model *model, tn__architecture *archite
         (tn__has_layer(self, TN__RECURRENT) && !self->recurrence.taps))
         tn__refuse(&settings, TN_ERROR_UNSUPPORTED, "layer_types names a kind of layer that a %s model lacks",
                    model->family);
-    if (!self->bidirectional) {
-        tn__insist(&settings, "attention.causal", "is_causal", true);
-        tn__insist(&settings, NULL, "use_bidirectional_attention", false);
-    }
+    if (!self->bidirectional)
+        insist_on_causal(&settings);
     if (model->gguf)
         self->tied_output = !tn__model_find_tensor(model, "output.weight");
     return settings.status;

@@ -12,8 +12,15 @@ typedef enum tn__storage {
     TN__FIRST_HALF,   /* it has twice the rows */
     TN__SECOND_HALF,
     TN__EACH_EXPERT, /* there is one for each expert, whose number * stands for */
-    TN__LESS_ONE,
+    TN__LESS_ONE,    /* a weight is; its bias is plain */
     TN__LOG_OF_NEGATIVE,
+    TN__HEAD_BY_HEAD, /* each head's query, key and value lie together */
+    TN__EVEN_ROWS,    /* it has twice the rows, which take turns */
+    TN__ODD_ROWS,
+    TN__EVEN_COLUMNS, /* the same, with inputs first */
+    TN__ODD_COLUMNS,
+    TN__LATENT_KEYS, /* each head has the rows that make its key, which are wanted transposed, then its value's */
+    TN__LATENT_VALUES,
 } tn__storage;
 
 /* A name may have several aliases, which are tried in order. A list of them ends with a NULL name. */
@@ -38,6 +45,9 @@ typedef struct tn__location {
 /* With `naming` NULL, this only spells the name. */
 tn__location tn__locate(const tn_model *model, const tn__naming *naming, const char *name, uint32_t layer,
                         uint32_t expert, const char *suffix);
+
+/* The prefixes of a text model that may be part of a multimodal one. */
+#define TN__TEXT_PREFIXES "model.|language_model.model.|model.language_model.|language_model."
 
 #define TN__SPELLING_BYTES 96
 

@@ -21,6 +21,10 @@ const tn__tensor *tn__tensor_of(const tn__network *network, const char *name) {
     return locate(network, name, 0, "weight").tensor;
 }
 
+void tn__pass_over(tn__network *network, const char *name) {
+    tn__weights_pass_over(network->weights, network->settings.model, tn__tensor_of(network, name));
+}
+
 /* Small tensors are shaped differently from file to file, so `loosely` only their size counts, and the rows of a
  * table. */
 static bool has_shape(const tn__tensor *tensor, const uint64_t *dims, uint32_t rank, bool loosely) {
@@ -56,17 +60,37 @@ static void refuse_type(tn__network *network, const tn__tensor *tensor, const ch
                tn_type_describe(tensor->type).name, wanted);
 }
 
-/* Begins the weight that is `rows` of what `name` means. They then become rows of the tensor as it is stored. */
+/* Begins the weight that is `rows` of what `name` means. Their total becomes that of the stored tensor. */
 static tn__weight begin(const tn__network *network, const char *name, const char *suffix, tn__storage storage,
                         tn__rows *rows, uint64_t width) {
     tn__weight weight = {.row_count = rows->count, .row_length = width ? width : 1};
     tn__location common = tn__locate(network->settings.model, NULL, name, network->layer, 0, suffix);
     snprintf(weight.name, sizeof weight.name, rows->count == rows->total ? "%s" : "%s@%u", common.text,
              (unsigned)rows->first);
-    if (storage == TN__FIRST_HALF || storage == TN__SECOND_HALF)
-        *rows =
-            (tn__rows){rows->first + (storage == TN__SECOND_HALF ? rows->total : 0), rows->count, 2 * rows->total};
     weight.first_row = rows->first;
+    switch (storage) {
+    case TN__FIRST_HALF:
+    case TN__SECOND_HALF:
+        weight.first_row += storage == TN__SECOND_HALF ? rows->total : 0;
+        rows->total *= 2;
+        break;
+    case TN__EVEN_ROWS:
+    case TN__ODD_ROWS:
+    case TN__EVEN_COLUMNS:
+    case TN__ODD_COLUMNS:
+        weight.first_row = 2 * rows->first + (storage == TN__ODD_ROWS || storage == TN__ODD_COLUMNS);
+        weight.run = 1;
+        weight.stride = 2;
+        rows->total *= 2;
+        break;
+    case TN__HEAD_BY_HEAD:
+        weight.run = network->architecture->key_size;
+        weight.stride = 3 * weight.run;
+        weight.first_row = rows->first / network->architecture->head_count;
+        break;
+    default:
+        break;
+    }
     return weight;
 }
 
@@ -75,6 +99,11 @@ static tn_value_id declare(tn__network *network, const tn__weight *weight, tn_ty
     tn__settings *settings = &network->settings;
     if (tn_type_is_integer(type))
         refuse_type(network, weight->tensor, "of a float or block type");
+    if (weight->form == TN__TRANSPOSED && type != TN_TYPE_F32 && type != TN_TYPE_BF16) {
+        if (tn_type_describe(type).block_length == 1 && type != TN_TYPE_F16)
+            refuse_type(network, weight->tensor, "F32, F16, BF16 or of a block type");
+        type = TN_TYPE_F16;
+    }
     if (settings->status == TN_OK)
         settings->status = tn__weights_add(network->weights, settings->model, weight, settings->error);
     return tn_builder_declare(network->builder, TN_VALUE_WEIGHT, weight->name, type, 0, dims, rank);
@@ -85,8 +114,10 @@ tn_value_id tn__matrix(tn__network *network, const char *name, tn__rows rows, ui
     tn__weight weight = begin(network, name, "weight", stored.storage, &rows, width);
     bool transposed = stored.storage == TN__INPUTS_FIRST;
     uint64_t dims[] = {transposed ? width : rows.total, transposed ? rows.total : width};
-    weight.form = transposed ? TN__TRANSPOSED : TN__AS_STORED;
-    weight.tensor = need(network, stored.text, dims, 2, false);
+    weight.form = transposed ? TN__TRANSPOSED : weight.run ? TN__STACKED : TN__AS_STORED;
+    /* A GGUF holds a matrix of one row as a vector. */
+    bool flat = rows.total == 1 && stored.tensor && stored.tensor->rank == 1;
+    weight.tensor = need(network, stored.text, flat ? &width : dims, 2 - flat, false);
     return weight.tensor ? declare(network, &weight, weight.tensor->type, (uint64_t[]){rows.count, width}, 2)
                          : TN_NO_VALUE;
 }
@@ -96,9 +127,13 @@ tn_value_id tn__expert_matrices(tn__network *network, const char *name, uint64_t
     tn__location stored = locate(network, name, 0, "weight");
     tn__rows rows = tn__all_rows(row_count);
     tn__weight weight = begin(network, name, "weight", stored.storage, &rows, width);
-    uint64_t dims[] = {network->architecture->experts.count, rows.total, width};
+    uint64_t count = network->architecture->experts.count;
     bool apart = stored.storage == TN__EACH_EXPERT;
-    weight.form = apart || rows.count != rows.total ? TN__STACKED : TN__AS_STORED;
+    bool transposed = stored.storage == TN__INPUTS_FIRST || stored.storage == TN__EVEN_COLUMNS ||
+                      stored.storage == TN__ODD_COLUMNS;
+    uint64_t dims[] = {count, transposed ? width : rows.total, transposed ? rows.total : width};
+    weight.form = transposed ? TN__TRANSPOSED : apart || rows.count != rows.total ? TN__STACKED : TN__AS_STORED;
+    weight.matrix_stride = apart ? 0 : dims[1];
     weight.tensor = need(network, stored.text, dims + apart, 3 - apart, false);
     weight.experts = experts;
     bool wanted = apart && weight.tensor && !tn__weights_find(network->weights, weight.name);
@@ -108,24 +143,68 @@ tn_value_id tn__expert_matrices(tn__network *network, const char *name, uint64_t
             refuse_type(network, expert, "of the first expert's");
         experts[weight.expert_count++] = expert;
     }
-    dims[1] = row_count;
+    return weight.tensor ? declare(network, &weight, weight.tensor->type, (uint64_t[]){count, row_count, width}, 3)
+                         : TN_NO_VALUE;
+}
+
+tn_value_id tn__head_matrices(tn__network *network, const char *name, uint64_t row_count, uint64_t width) {
+    const tn__architecture *shape = network->architecture;
+    tn__location stored = locate(network, name, 0, "weight");
+    tn__rows rows = tn__all_rows(row_count);
+    tn__weight weight = begin(network, name, "weight", TN__PLAIN, &rows, width);
+    uint64_t dims[] = {shape->head_count, row_count, width},
+             key_rows = shape->key_size - 2 * shape->rope.pair_count;
+    if (stored.storage == TN__PLAIN) {
+        weight.tensor = need(network, stored.text, dims, 3, false);
+    } else {
+        weight.form = stored.storage == TN__LATENT_KEYS ? TN__TRANSPOSED : TN__STACKED;
+        weight.first_row = stored.storage == TN__LATENT_KEYS ? 0 : key_rows;
+        weight.matrix_stride = key_rows + shape->value_size;
+        weight.tensor =
+            need(network, stored.text, (uint64_t[]){dims[0] * weight.matrix_stride, shape->latent.rank}, 2, false);
+    }
     return weight.tensor ? declare(network, &weight, weight.tensor->type, dims, 3) : TN_NO_VALUE;
+}
+
+/* `weight` has its form, unless it only wants F32. */
+static tn_value_id declare_floats(tn__network *network, tn__weight *weight, const uint64_t *dims, uint32_t rank) {
+    if (!weight->tensor)
+        return TN_NO_VALUE;
+    tn_type type = weight->tensor->type;
+    if (type != TN_TYPE_F32 && type != TN_TYPE_F16 && type != TN_TYPE_BF16)
+        refuse_type(network, weight->tensor, "F32, F16 or BF16");
+    if (weight->form == TN__AS_STORED && (type != TN_TYPE_F32 || weight->tensor->rank != 1 || weight->run))
+        weight->form = TN__WIDENED;
+    return declare(network, weight, TN_TYPE_F32, dims, rank);
 }
 
 tn_value_id tn__floats(tn__network *network, const char *name, const char *suffix, tn__rows rows, uint64_t width) {
     tn__location stored = locate(network, name, 0, suffix);
     tn__weight weight = begin(network, name, suffix, stored.storage, &rows, width);
     weight.tensor = need(network, stored.text, (uint64_t[]){rows.total, width}, width ? 2 : 1, true);
-    if (!weight.tensor)
-        return TN_NO_VALUE;
-    tn_type type = weight.tensor->type;
-    if (type != TN_TYPE_F32 && type != TN_TYPE_F16 && type != TN_TYPE_BF16)
-        refuse_type(network, weight.tensor, "F32, F16 or BF16");
-    weight.form = stored.storage == TN__LESS_ONE                    ? TN__PLUS_ONE
-                  : stored.storage == TN__LOG_OF_NEGATIVE           ? TN__NEGATIVE_EXP
-                  : type == TN_TYPE_F32 && weight.tensor->rank == 1 ? TN__AS_STORED
-                                                                    : TN__WIDENED;
-    return declare(network, &weight, TN_TYPE_F32, (uint64_t[]){rows.count, width}, width ? 2 : 1);
+    weight.form = stored.storage == TN__LESS_ONE && strcmp(suffix, "bias") != 0 ? TN__PLUS_ONE
+                  : stored.storage == TN__LOG_OF_NEGATIVE                       ? TN__NEGATIVE_EXP
+                                                                                : TN__AS_STORED;
+    return declare_floats(network, &weight, (uint64_t[]){rows.count, width}, width ? 2 : 1);
+}
+
+tn_value_id tn__expert_biases(tn__network *network, const char *name, uint64_t row_count) {
+    uint64_t count = network->architecture->experts.count;
+    tn__location stored = locate(network, name, 0, "bias");
+    tn__rows rows = tn__all_rows(count * row_count);
+    tn__weight weight = begin(network, name, "bias", stored.storage, &rows, 0);
+    weight.tensor = need(network, stored.text, (uint64_t[]){count, rows.total / count}, 2, true);
+    return declare_floats(network, &weight, (uint64_t[]){count, row_count}, 2);
+}
+
+tn_value_id tn__repeated(tn__network *network, const char *name, uint64_t length) {
+    tn__rows rows = tn__all_rows(length);
+    if (network->settings.model->plain_tensors)
+        return tn__floats(network, name, "weight", rows, 0);
+    tn__weight weight = begin(network, name, "weight", TN__PLAIN, &rows, 0);
+    weight.form = TN__REPEATED;
+    weight.tensor = need(network, locate(network, name, 0, "weight").text, &(uint64_t){1}, 1, true);
+    return declare_floats(network, &weight, &length, 1);
 }
 
 tn_value_id tn__vector(tn__network *network, const char *name, const char *suffix, tn__rows rows, bool required) {

@@ -107,3 +107,34 @@ tn_value_id tn__mamba2_block(tn__network *network, tn_value_id x) {
     tn_value_id mixed = norm_scanned(network, scan(network, in, heads, 0, gate));
     return tn__rejoin(network, "blk.#.ssm_out", x, mixed, width, shape->projection_bias);
 }
+
+/* attn_qkv is the queries, keys and values, as ssm_conv1d is. A GGUF may have the gate after them, as
+ * attn_qkv_gate. */
+tn_value_id tn__delta_block(tn__network *network, tn_value_id x) {
+    enum { VALUES = X, KEYS = B, QUERIES = C, STRENGTHS = SKIP };
+    const tn__architecture *self = network->architecture;
+    const tn__recurrence *shape = &self->recurrence;
+    uint64_t width = shape->width, size = (uint64_t)shape->group_count * shape->state_size,
+             channels = 2 * size + width;
+    bool merged = tn__tensor_of(network, "blk.#.attn_qkv_gate");
+    const char *name = merged ? "blk.#.attn_qkv_gate" : "blk.#.attn_qkv";
+    uint64_t total = channels + merged * width;
+    tn__rows heads = tn__all_rows(shape->step_count);
+    tn_value_id normed = tn__norm(network, TN_OP_RMS_NORM, "blk.#.attn_norm", x), in[SCAN_INPUT_COUNT];
+    in[QUERIES] = tn__linear(network, name, normed, self->width, (tn__rows){0, size, total}, false);
+    in[KEYS] = tn__linear(network, name, normed, self->width, (tn__rows){size, size, total}, false);
+    in[VALUES] = tn__linear(network, name, normed, self->width, (tn__rows){2 * size, width, total}, false);
+    tn_value_id gate = tn__linear(network, merged ? name : "blk.#.attn_gate", normed, self->width,
+                                  merged ? (tn__rows){channels, width, total} : tn__all_rows(width), false);
+    in[STRENGTHS] = tn__linear(network, "blk.#.ssm_beta", normed, self->width, heads, false);
+    in[STEPS] = tn__linear(network, "blk.#.ssm_alpha", normed, self->width, heads, false);
+    in[STEPS] = tn__sum(network, in[STEPS], tn__vector(network, "blk.#.ssm_dt", "bias", heads, true));
+    in[QUERIES] = convolve(network, "conv_q", in[QUERIES], (tn__rows){0, size, channels});
+    in[KEYS] = convolve(network, "conv_k", in[KEYS], (tn__rows){size, size, channels});
+    in[VALUES] = convolve(network, "conv", in[VALUES], (tn__rows){2 * size, width, channels});
+    in[RATES] = tn__floats(network, "blk.#.ssm_a$", "weight", heads, 0);
+    tn_value_id mixed = tn__norm_groups(network, TN_OP_RMS_NORM, "blk.#.ssm_norm", tn__delta_scan(network, in),
+                                        width / heads.count);
+    return tn__rejoin(network, "blk.#.ssm_out", x, tn__activation(network, TN_ACTIVATION_SILU, gate, mixed), width,
+                      false);
+}

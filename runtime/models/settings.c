@@ -46,8 +46,8 @@ static bool find_spelling(const tn__settings *settings, const char *spellings, s
         snprintf(found->key + end, sizeof found->key - end, "[%u]", found->item);
         found->json = json_array_get(found->json, found->item);
     }
-    for (const tn__default *at = model->gguf ? NULL : settings->defaults; at && at->key; at++)
-        if (strcmp(at->key, found->key) == 0)
+    for (const tn__default *at = settings->defaults; at && at->key; at++)
+        if (strcasecmp(at->key, found->key) == 0)
             found->assumed = at;
     if (json_is_null(found->json)) {
         found->json = NULL;
@@ -104,9 +104,9 @@ bool tn__has(const tn__settings *settings, const char *gguf, const char *config)
     return find(settings, gguf, config, &found);
 }
 
-bool tn__is_object(const tn__settings *settings, const char *config) {
+const json_t *tn__json(const tn__settings *settings, const char *config) {
     setting found;
-    return find(settings, NULL, config, &found) && json_is_object(found.json);
+    return find(settings, NULL, config, &found) ? found.json : NULL;
 }
 
 uint64_t tn__length(const tn__settings *settings, const char *gguf, const char *config) {

@@ -9,7 +9,8 @@
 
 #include "formats/model.h"
 
-/* What `transformers` assumes for a key that config.json leaves out. A key that is null stays absent. */
+/* What `transformers` assumes for a key that config.json leaves out. A key that is null stays absent. A GGUF's key
+ * may be listed too, with its prefix. */
 typedef struct tn__default {
     const char *key;
     double value;
@@ -42,7 +43,9 @@ int tn__choice(tn__settings *settings, const char *gguf, const char *config, con
                int absent);
 
 bool tn__has(const tn__settings *settings, const char *gguf, const char *config);
-bool tn__is_object(const tn__settings *settings, const char *config);
+
+/* NULL if config.json lacks the key, or has null there. */
+const json_t *tn__json(const tn__settings *settings, const char *config);
 
 /* 0 if the setting is no list. */
 uint64_t tn__length(const tn__settings *settings, const char *gguf, const char *config);

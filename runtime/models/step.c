@@ -61,6 +61,16 @@ tn_value_id tn__scan(tn__network *network, const tn_value_id inputs[6], uint64_t
     return named(network, tn_builder_add(network->builder, TN_OP_SELECTIVE_SCAN, all, 7, state, NULL, 0), "scan");
 }
 
+tn_value_id tn__delta_scan(tn__network *network, const tn_value_id inputs[6]) {
+    const tn__recurrence *shape = &network->architecture->recurrence;
+    tn_value_id all[7] = {[6] = network->step.inputs[TN__IN_SLOTS]};
+    memcpy(all, inputs, 6 * sizeof *all);
+    tn_value_id state = recurrent_state(network, "scan", (uint64_t)shape->step_count * shape->state_size,
+                                        shape->width / shape->step_count);
+    tn_attribute attributes[] = {TN__REAL(EPSILON, shape->inner_epsilon), TN__INTEGER(GROUPING, shape->grouping)};
+    return named(network, tn_builder_add(network->builder, TN_OP_DELTA_SCAN, all, 7, state, attributes, 2), "scan");
+}
+
 static const char *const frequency_names[] = {"rope.frequencies", "window_rope.frequencies"};
 
 static tn_value_id turn(tn_builder *builder, const tn__state *keys, tn_value_id x, tn_value_id positions,
@@ -68,7 +78,7 @@ static tn_value_id turn(tn_builder *builder, const tn__state *keys, tn_value_id 
     if (frequencies[keys->kind] == TN_NO_VALUE)
         frequencies[keys->kind] = tn_builder_declare(builder, TN_VALUE_WEIGHT, frequency_names[keys->kind],
                                                      TN_TYPE_F32, 0, &(uint64_t){keys->rope->pair_count}, 1);
-    tn_attribute attributes[] = {TN__INTEGER(HEAD_SIZE, (int64_t)keys->value.dims[3]),
+    tn_attribute attributes[] = {TN__INTEGER(HEAD_SIZE, (int64_t)keys->value.dims[3] - keys->latent_size),
                                  TN__INTEGER(PAIRING, keys->rope->pairing),
                                  TN__REAL(SCALE, scale == 1 ? 0 : scale)};
     return tn_builder_add(builder, TN_OP_ROPE, TN__IDS(x, positions, frequencies[keys->kind]), TN_NO_VALUE,
@@ -77,7 +87,11 @@ static tn_value_id turn(tn_builder *builder, const tn__state *keys, tn_value_id 
 
 tn_value_id tn__turn_keys(tn_builder *builder, const tn__state *state, tn_value_id keys, tn_value_id distances,
                           tn_value_id frequencies[2]) {
-    return turn(builder, state, keys, distances, 1, frequencies);
+    if (!state->latent_size)
+        return turn(builder, state, keys, distances, 1, frequencies);
+    tn_value_id latent = tn__slice(builder, keys, 0, 0, state->latent_size);
+    keys = tn__slice(builder, keys, 0, state->latent_size, state->value.dims[3] - state->latent_size);
+    return tn__join(builder, latent, 0, turn(builder, state, keys, distances, 1, frequencies));
 }
 
 static tn_value_id rotate(tn__network *network, const tn__state *keys, tn_value_id x) {
@@ -90,11 +104,22 @@ static tn_value_id rotate(tn__network *network, const tn__state *keys, tn_value_
     return turn(network->builder, keys, x, tn__positions(network), keys->rope->scale, network->step.frequencies);
 }
 
-static tn__state describe_cache(const tn__network *network, bool windowed, tn_type type, uint32_t head_size) {
-    return (tn__state){.kind = windowed ? TN__WINDOWED : TN__FULL,
-                       .value = {.type = type,
-                                 .rank = 4,
-                                 .dims = {0, TN__PAGE_LENGTH, network->architecture->cache_head_count, head_size}}};
+tn__heads tn__heads_of(const tn__network *network) {
+    const tn__architecture *shape = network->architecture;
+    tn__heads heads = {shape->cache_head_count, shape->key_size, shape->value_size,
+                       shape->layer_kinds[network->layer] == TN__WINDOWED,
+                       network->layer + shape->borrowing_layers >= shape->layer_count};
+    if (heads.windowed && shape->window_head_size) {
+        heads.cache_count = shape->window_cache_head_count;
+        heads.key_size = heads.value_size = shape->window_head_size;
+    }
+    return heads;
+}
+
+static tn__state describe_cache(const tn__heads *heads, tn_type type, uint64_t head_size) {
+    return (tn__state){
+        .kind = heads->windowed ? TN__WINDOWED : TN__FULL,
+        .value = {.type = type, .rank = 4, .dims = {0, TN__PAGE_LENGTH, heads->cache_count, head_size}}};
 }
 
 static tn_value_id store(tn__network *network, const char *what, tn__state state, tn_value_id x) {
@@ -108,26 +133,54 @@ static tn_value_id store(tn__network *network, const char *what, tn__state state
                           TN__IDS(x, network->step.inputs[TN__IN_ROWS + state.kind]), cache, NULL, 0);
 }
 
-tn_value_id tn__self_attention(tn__network *network, tn_value_id queries, tn_value_id keys, tn_value_id values,
-                               bool windowed) {
+static tn_value_id attend(tn__network *network, tn_value_id queries, bool windowed) {
     const tn__architecture *shape = network->architecture;
-    const tn__rope *rope = windowed ? &shape->window_rope : &shape->rope;
-    const tn_value_id *in = network->step.inputs;
-    tn__state key_state = describe_cache(network, windowed, network->step.shape->key_type, shape->key_size);
-    key_state.rope = rope->pair_count ? rope : NULL;
-    queries = rotate(network, &key_state, queries);
-    keys = store(network, "k", key_state, rotate(network, &key_state, keys));
-    values = store(network, "v",
-                   describe_cache(network, windowed, network->step.shape->value_type, shape->value_size), values);
+    const tn_value_id *in = network->step.inputs, *caches = network->step.caches[windowed];
     double scale = shape->attention_scale;
     if (shape->scale_by_layer)
         scale = (scale > 0 ? scale : 1 / sqrt(shape->key_size)) / (network->layer + 1);
-    tn_attribute attributes[] = {TN__REAL(SCALE, scale), TN__REAL(CAP, shape->attention_cap)};
+    tn_attribute attributes[] = {TN__REAL(SCALE, scale), TN__REAL(CAP, shape->attention_cap),
+                                 TN__INTEGER(HEAD_SIZE, shape->latent.rank)};
+    tn_value_id sinks =
+        shape->sinks ? tn__vector(network, "blk.#.attn_sinks", "weight", tn__all_rows(shape->head_count), true)
+                     : TN_NO_VALUE;
     tn_value_id mixed = tn_builder_add(network->builder, TN_OP_ATTENTION,
-                                       TN__IDS(queries, keys, values, in[TN__IN_SEQUENCES + windowed],
-                                               in[TN__IN_PAGES], in[TN__IN_SPANS + windowed]),
-                                       TN_NO_VALUE, attributes, 2);
+                                       TN__IDS(queries, caches[0], caches[1], in[TN__IN_SEQUENCES + windowed],
+                                               in[TN__IN_PAGES], in[TN__IN_SPANS + windowed], sinks),
+                                       TN_NO_VALUE, attributes, 3);
     return named(network, mixed, "attention");
+}
+
+tn_value_id tn__self_attention(tn__network *network, tn_value_id queries, tn_value_id keys, tn_value_id values) {
+    const tn__architecture *shape = network->architecture;
+    tn__heads heads = tn__heads_of(network);
+    const tn__rope *rope = heads.windowed ? &shape->window_rope : &shape->rope;
+    tn_value_id *caches = network->step.caches[heads.windowed];
+    tn__state key_state = describe_cache(&heads, network->step.shape->key_type, heads.key_size);
+    key_state.rope = rope->pair_count && !shape->unturned[network->layer] ? rope : NULL;
+    if (shape->query_growth > 0)
+        queries = tn__scaled_rows(network, queries, network->step.inputs[TN__IN_QUERY_SCALES]);
+    queries = rotate(network, &key_state, queries);
+    if (!heads.borrowed) {
+        caches[0] = store(network, "k", key_state, rotate(network, &key_state, keys));
+        caches[1] =
+            store(network, "v", describe_cache(&heads, network->step.shape->value_type, heads.value_size), values);
+    }
+    return attend(network, queries, heads.windowed);
+}
+
+tn_value_id tn__latent_attention(tn__network *network, const tn_value_id queries[2], const tn_value_id keys[2]) {
+    const tn__architecture *shape = network->architecture;
+    uint32_t rank = shape->latent.rank;
+    tn_value_id *caches = network->step.caches[TN__FULL];
+    tn__state state = describe_cache(&(tn__heads){.cache_count = 1}, network->step.shape->key_type,
+                                     rank + 2 * shape->rope.pair_count);
+    state.rope = &shape->rope;
+    state.latent_size = rank;
+    tn_value_id whole = tn__join(network->builder, queries[0], rank, rotate(network, &state, queries[1]));
+    caches[0] = caches[1] =
+        store(network, "k", state, tn__join(network->builder, keys[0], 0, rotate(network, &state, keys[1])));
+    return attend(network, whole, false);
 }
 
 tn_value_id tn__keep_outputs(tn__network *network, tn_value_id x) {
@@ -153,11 +206,12 @@ static void declare_inputs(tn__network *network) {
         [TN__IN_OUTPUTS] = {"outputs", TN__OUTPUTS, 0},
         [TN__IN_RANKED] = {"ranked", TN__RANKED, 0},
         [TN__IN_EMBEDDING_IDS] = {"embedding ids", TN__TOKENS, 0},
+        [TN__IN_QUERY_SCALES] = {"query scales", TN__TOKENS, 1},
         [TN__IN_EMBEDDINGS] = {"given embeddings", TN__EMBEDDED, network->architecture->width},
     };
     for (size_t i = 0; i < TN__INPUT_COUNT; i++)
         network->step.inputs[i] = tn_builder_declare(
-            network->builder, TN_VALUE_INPUT, inputs[i].name, i == TN__IN_EMBEDDINGS ? TN_TYPE_F32 : TN_TYPE_I32,
+            network->builder, TN_VALUE_INPUT, inputs[i].name, i >= TN__IN_QUERY_SCALES ? TN_TYPE_F32 : TN_TYPE_I32,
             inputs[i].symbol + 1, (uint64_t[]){0, inputs[i].columns}, inputs[i].columns ? 2 : 1);
 }
 

@@ -27,6 +27,7 @@ enum {
     TN__IN_OUTPUTS,       /* I32[outputs]: the tokens that give them */
     TN__IN_RANKED,        /* I32[ranked]: 0, 1, 2... */
     TN__IN_EMBEDDING_IDS, /* I32[tokens]: 0, 1, 2... if they are embedded, and otherwise -1 */
+    TN__IN_QUERY_SCALES,  /* F32[tokens, 1]: tn__query_scale() of their positions */
     TN__IN_EMBEDDINGS,    /* F32[embedded, width] */
     TN__INPUT_COUNT
 };
@@ -52,6 +53,7 @@ typedef struct tn__state {
     tn__kind kind;
     tn_value value;
     const tn__rope *rope; /* of keys that were turned */
+    uint32_t latent_size; /* the start of such a key that was not */
 } tn__state;
 
 typedef struct tn__step_values {
@@ -59,7 +61,15 @@ typedef struct tn__step_values {
     tn__buffer *states;
     tn_value_id inputs[TN__INPUT_COUNT];
     tn_value_id frequencies[2]; /* of the architecture's `rope` and `window_rope`, declared when first needed */
+    tn_value_id caches[2][2];   /* the keys and values of the latest full layer, and of the latest windowed one */
 } tn__step_values;
+
+/* The attention of the layer that is being built. */
+typedef struct tn__heads {
+    uint64_t cache_count, key_size, value_size;
+    bool windowed; /* it sees the architecture's `window`, and turns by its `window_rope` */
+    bool borrowed; /* its cache is an earlier layer's */
+} tn__heads;
 
 /* Builds the graph for steps of up to `bounds`, adds what it needs to `weights`, and lists its tn__state's. */
 tn_status tn__build_graph(const tn_model *model, const tn__architecture *architecture, const tn__step_shape *shape,
@@ -81,10 +91,16 @@ tn_value_id tn__input_rows(struct tn__network *network, tn_value_id table, doubl
 /* I32[tokens] */
 tn_value_id tn__positions(const struct tn__network *network);
 
-/* Turns the queries and keys if the layer has RoPE, stores the keys and values, and attends. A layer that is
- * `windowed` sees the architecture's `window`, and turns by its `window_rope`. */
+tn__heads tn__heads_of(const struct tn__network *network);
+
+/* Turns the queries and keys if the layer has RoPE, stores the keys and values unless it borrows, and attends. */
 tn_value_id tn__self_attention(struct tn__network *network, tn_value_id queries, tn_value_id keys,
-                               tn_value_id values, bool windowed);
+                               tn_value_id values);
+
+/* The same with one cached row for all heads. Queries and keys come as their latent part and their part that turns,
+ * and the keys' latent part is the value too. */
+tn_value_id tn__latent_attention(struct tn__network *network, const tn_value_id queries[2],
+                                 const tn_value_id keys[2]);
 
 /* CAUSAL_CONV over `width` channels. `what` tells the convolutions of one layer apart. */
 tn_value_id tn__convolve(struct tn__network *network, const char *what, tn_value_id x, uint64_t width,
@@ -92,6 +108,9 @@ tn_value_id tn__convolve(struct tn__network *network, const char *what, tn_value
 
 /* SELECTIVE_SCAN over `width` channels, with its inputs up to the skip. */
 tn_value_id tn__scan(struct tn__network *network, const tn_value_id inputs[6], uint64_t width, uint64_t state_size);
+
+/* DELTA_SCAN of the architecture's recurrence, with its inputs up to the strengths. */
+tn_value_id tn__delta_scan(struct tn__network *network, const tn_value_id inputs[6]);
 
 /* In the last layer, keeps just the rows whose outputs are wanted: past its memory, the others feed nothing. */
 tn_value_id tn__keep_outputs(struct tn__network *network, tn_value_id x);

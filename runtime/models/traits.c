@@ -21,18 +21,23 @@ void tn__read_heads(tn__settings *settings, tn__architecture *self) {
 }
 
 int64_t tn__read_activation(tn__settings *settings, const char *config, int64_t absent) {
-    static const char *const names[] = {"silu", "swish", "gelu", "gelu_new", "gelu_fast", "gelu_pytorch_tanh",
-                                        NULL};
-    static const int64_t kinds[] = {TN_ACTIVATION_SILU,      TN_ACTIVATION_SILU,      TN_ACTIVATION_GELU_ERF,
-                                    TN_ACTIVATION_GELU_TANH, TN_ACTIVATION_GELU_TANH, TN_ACTIVATION_GELU_TANH};
+    static const char *const names[] = {"silu",  "swish", "gelu", "gelu_new", "gelu_fast", "gelu_pytorch_tanh",
+                                        "relu2", NULL};
+    static const int64_t kinds[] = {TN_ACTIVATION_SILU,        TN_ACTIVATION_SILU,      TN_ACTIVATION_GELU_ERF,
+                                    TN_ACTIVATION_GELU_TANH,   TN_ACTIVATION_GELU_TANH, TN_ACTIVATION_GELU_TANH,
+                                    TN_ACTIVATION_RELU_SQUARED};
     int index = tn__choice(settings, NULL, config, names, -1);
     return index < 0 ? absent : kinds[index];
 }
 
 void tn__read_llama_shape(tn__settings *settings, tn__architecture *self) {
     tn__read_heads(settings, self);
-    self->hidden_width =
-        tn__count(settings, "feed_forward_length", "intermediate_size|block_ff_dim", TN__REQUIRED, TN__MAX_WIDTH);
+    tn__read_llama_layers(settings, self);
+}
+
+void tn__read_llama_layers(tn__settings *settings, tn__architecture *self) {
+    self->hidden_width = tn__count(settings, "feed_forward_length", "intermediate_size|block_ff_dim",
+                                   self->hidden_width, TN__MAX_WIDTH);
     self->activation = tn__read_activation(settings, "hidden_act", TN_ACTIVATION_SILU);
     self->epsilon = tn__real(settings, "attention.layer_norm_rms_epsilon", "rms_norm_eps|norm_eps", 1e-6);
     self->tied_output = tn__flag(settings, NULL, "tie_embedding|tie_word_embeddings", false);
@@ -40,22 +45,24 @@ void tn__read_llama_shape(tn__settings *settings, tn__architecture *self) {
     self->hidden_bias = tn__flag(settings, NULL, "mlp_bias", false);
 }
 
-static bool lists_layers(tn__settings *settings, const tn__architecture *self, const char *gguf,
-                         const char *config) {
+bool tn__lists_layers(tn__settings *settings, const tn__architecture *self, const char *gguf, const char *config) {
+    bool in_gguf = settings->model->gguf;
     uint64_t length = tn__length(settings, gguf, config);
+    uint32_t wanted = self->layer_count + (in_gguf ? self->skipped_layers : 0);
+    const char *key = in_gguf ? gguf : config;
     /* A GGUF may give one number for all layers. */
-    if ((length || tn__has(settings, NULL, config)) && length != self->layer_count)
-        tn__refuse(settings, TN_ERROR_FORMAT, "%s lists %llu layers, but the model has %u",
-                   settings->model->gguf ? gguf : "layer_types in config.json", (unsigned long long)length,
-                   self->layer_count);
-    return length == self->layer_count;
+    if ((length || tn__has(settings, NULL, config)) && length != wanted)
+        tn__refuse(settings, TN_ERROR_FORMAT, "%.*s%s lists %llu layers, but the model has %u",
+                   (int)strcspn(key, "|"), key, in_gguf ? "" : " in config.json", (unsigned long long)length,
+                   wanted);
+    return length == wanted;
 }
 
 bool tn__read_layer_kinds(tn__settings *settings, tn__architecture *self) {
     static const char *const names[] = {
         "full_attention", "attention", "sliding_attention", "linear_attention", "mamba", "conv", NULL};
     static const uint8_t kinds[] = {TN__FULL, TN__FULL, TN__WINDOWED, TN__RECURRENT, TN__RECURRENT, TN__RECURRENT};
-    if (!lists_layers(settings, self, "attention.head_count_kv", "layer_types|layers_block_type"))
+    if (!tn__lists_layers(settings, self, "attention.head_count_kv", "layer_types|layers_block_type"))
         return false;
     for (settings->item = 0; settings->item < self->layer_count; settings->item++)
         self->layer_kinds[settings->item] =
@@ -70,7 +77,7 @@ void tn__read_window(tn__settings *settings, tn__architecture *self, uint32_t pe
         self->window = tn__count(settings, "attention.sliding_window", "sliding_window", TN__REQUIRED, INT32_MAX);
     if (!self->window || (!settings->model->gguf && tn__read_layer_kinds(settings, self)))
         return;
-    bool listed = lists_layers(settings, self, "attention.sliding_window_pattern", NULL);
+    bool listed = tn__lists_layers(settings, self, "attention.sliding_window_pattern", NULL);
     if (!listed)
         period =
             tn__count(settings, "attention.sliding_window_pattern", "sliding_window_pattern", period, UINT32_MAX);
@@ -84,15 +91,20 @@ bool tn__has_layer(const tn__architecture *self, int kind) {
     return memchr(self->layer_kinds, kind, self->layer_count) != NULL;
 }
 
+bool tn__has_weight(const tn__settings *settings, const tn__architecture *self, const char *name, uint32_t layer) {
+    return tn__locate(settings->model, &self->family->naming, name, layer, 0, "weight").tensor != NULL;
+}
+
 void tn__read_experts(tn__settings *settings, tn__architecture *self) {
-    static const char gguf[] = "expert_count", config[] = "num_local_experts|num_experts";
+    static const char gguf[] = "expert_count", config[] = "num_local_experts|num_experts|n_routed_experts";
     tn__experts *experts = &self->experts;
     if (tn__real(settings, gguf, config, 0) == 0)
         return;
     experts->count = tn__count(settings, gguf, config, TN__REQUIRED, TN__MAX_EXPERTS);
-    experts->used = tn__count(settings, "expert_used_count", "num_experts_per_tok", TN__REQUIRED, experts->count);
-    experts->width = tn__count(settings, "expert_feed_forward_length", "moe_intermediate_size", self->hidden_width,
-                               TN__MAX_WIDTH);
+    experts->used =
+        tn__count(settings, "expert_used_count", "num_experts_per_tok|top_k_experts", TN__REQUIRED, experts->count);
+    experts->width = tn__count(settings, "expert_feed_forward_length",
+                               "moe_intermediate_size|expert_intermediate_size", self->hidden_width, TN__MAX_WIDTH);
     experts->sharing =
         tn__flag(settings, "expert_weights_norm", "norm_topk_prob", true) ? TN_SHARING_CHOSEN : TN_SHARING_ALL;
 }

@@ -1,10 +1,15 @@
 #include "models/weights.h"
 
-#include <fnmatch.h>
 #include <math.h>
 #include <search.h>
 #include <stdlib.h>
 #include <tenon/half.h>
+
+#include "quantize/quantize.h"
+
+static uint64_t least(uint64_t a, uint64_t b) {
+    return a < b ? a : b;
+}
 
 static tn_status read_file(const tn__weight *weight, const tn__tensor *tensor, uint64_t offset, uint64_t count,
                            void *to, tn_error *error) {
@@ -23,15 +28,39 @@ static tn_status read_stored(void *user, uint64_t offset, uint64_t count, void *
     return read_file(weight, weight->tensor, rows_bytes(weight, weight->first_row) + offset, count, to, error);
 }
 
+/* What was last read of a tensor. Short runs would otherwise take a system call each. */
+typedef struct window {
+    const tn__tensor *tensor;
+    uint64_t start, end;
+    uint8_t bytes[32768];
+} window;
+
+static tn_status read_through(const tn__weight *weight, window *seen, const tn__tensor *tensor, uint64_t offset,
+                              uint64_t count, void *to, tn_error *error) {
+    if (!weight->run || count > sizeof seen->bytes / 8)
+        return read_file(weight, tensor, offset, count, to, error);
+    if (seen->tensor != tensor || offset < seen->start || offset + count > seen->end) {
+        seen->tensor = tensor;
+        seen->start = offset;
+        seen->end = least(offset + sizeof seen->bytes, tensor->bytes);
+        TN_TRY(read_file(weight, tensor, offset, seen->end - offset, seen->bytes, error));
+    }
+    memcpy(to, seen->bytes + (offset - seen->start), count);
+    return TN_OK;
+}
+
 static tn_status read_stacked(void *user, uint64_t offset, uint64_t count, void *to, tn_error *error) {
     const tn__weight *weight = user;
-    uint64_t each = rows_bytes(weight, weight->row_count);
+    uint64_t run = weight->run ? weight->run : weight->row_count, each = rows_bytes(weight, run);
+    window seen;
+    seen.tensor = NULL;
     for (uint64_t done = 0, piece; done < count; done += piece) {
-        uint64_t expert = (offset + done) / each, within = (offset + done) % each;
-        uint64_t row = weight->first_row + (weight->expert_count ? 0 : expert * weight->tensor->dims[1]);
-        piece = count - done < each - within ? count - done : each - within;
-        TN_TRY(read_file(weight, weight->expert_count ? weight->experts[expert] : weight->tensor,
-                         rows_bytes(weight, row) + within, piece, (uint8_t *)to + done, error));
+        uint64_t row = (offset + done) / each * run, within = (offset + done) % each,
+                 matrix = row / weight->row_count;
+        row = tn__stored_row(weight, row % weight->row_count) + matrix * weight->matrix_stride;
+        piece = least(count - done, each - within);
+        TN_TRY(read_through(weight, &seen, weight->expert_count ? weight->experts[matrix] : weight->tensor,
+                            rows_bytes(weight, row) + within, piece, (uint8_t *)to + done, error));
     }
     return TN_OK;
 }
@@ -53,7 +82,8 @@ static tn_status read_widened(void *user, uint64_t offset, uint64_t count, void 
     const tn__weight *weight = user;
     tn_type type = weight->tensor->type;
     uint8_t *bytes = to;
-    TN_TRY(read_stored(user, tn_type_bytes(type, offset / 4), tn_type_bytes(type, count / 4), bytes, error));
+    TN_TRY((weight->run ? read_stacked : read_stored)(user, tn_type_bytes(type, offset / 4),
+                                                      tn_type_bytes(type, count / 4), bytes, error));
     for (size_t i = count / 4; i-- > 0;) {
         float value;
         uint16_t half;
@@ -68,36 +98,81 @@ static tn_status read_widened(void *user, uint64_t offset, uint64_t count, void 
     return TN_OK;
 }
 
-/* A row of the weight is a column of the tensor, which would take a system call for each element. So this goes
- * through the mapping, 16 columns at a time, and lets go of it afterwards. */
-static tn_status read_transposed(void *user, uint64_t offset, uint64_t count, void *to, tn_error *error) {
-    (void)error;
-    const tn__weight *weight = user;
-    const tn__tensor *tensor = weight->tensor;
-    const uint8_t *stored = tensor->file->data + tensor->offset;
-    uint64_t size = tn_type_bytes(tensor->type, 1), depth = tensor->dims[0], stride = tensor->dims[1];
-    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a known type has a size */
-    uint64_t first = offset / size, end = first + count / size;
+static tn_status read_repeated(void *user, uint64_t offset, uint64_t count, void *to, tn_error *error) {
+    (void)offset;
+    float value;
+    TN_TRY(read_widened(user, 0, sizeof value, &value, error));
+    for (uint64_t at = 0; at < count; at += sizeof value)
+        memcpy((uint8_t *)to + at, &value, sizeof value);
+    return TN_OK;
+}
+
+/* Makes the elements from `first` to `end` of one matrix, 16 rows at a time. Each has `size` bytes. */
+static void transpose(const tn__weight *weight, const uint8_t *stored, uint64_t size, uint64_t first, uint64_t end,
+                      uint8_t *to) {
+    uint64_t depth = weight->row_length, stride = weight->tensor->dims[weight->tensor->rank - 1], columns[16];
     for (uint64_t band = first / depth; band * depth < end; band += 16) {
+        for (uint64_t i = 0; i < 16; i++)
+            columns[i] = tn__stored_row(weight, band + i);
         for (uint64_t k = 0; k < depth; k++) {
-            for (uint64_t row = band, at = band * depth + k; row < band + 16 && at < end; row++, at += depth) {
-                const uint8_t *from = stored + (k * stride + weight->first_row + row) * size;
+            for (uint64_t i = 0, at = band * depth + k; i < 16 && at < end; i++, at += depth) {
+                const uint8_t *from = stored + (k * stride + columns[i]) * size;
                 if (at >= first && size == 4)
-                    memcpy((uint8_t *)to + (at - first) * 4, from, 4);
+                    memcpy(to + (at - first) * 4, from, 4);
                 else if (at >= first)
-                    memcpy((uint8_t *)to + (at - first) * size, from, size);
+                    memcpy(to + (at - first) * 2, from, 2);
             }
         }
     }
-    tn__file_release(tensor->file, tensor->offset, tensor->bytes);
+}
+
+/* Copies `count` elements of the tensor to new memory, as F16 if they are in blocks. */
+static tn_status copy_out(const tn__weight *weight, uint64_t offset, uint64_t count, uint8_t **copy,
+                          tn_error *error) {
+    tn_type type = weight->tensor->type;
+    float *values = malloc(count * sizeof *values + tn_type_bytes(type, count));
+    if (!(*copy = (uint8_t *)values))
+        return TN_FAIL_MEMORY(error);
+    if (tn_type_describe(type).block_length == 1)
+        return read_file(weight, weight->tensor, offset, tn_type_bytes(type, count), values, error);
+    TN_TRY(read_file(weight, weight->tensor, offset, tn_type_bytes(type, count), values + count, error));
+    tn__dequantize(type, values + count, values, count);
+    for (uint64_t i = 0; i < count; i++)
+        memcpy(*copy + 2 * i, &(uint16_t){tn_f32_to_f16(values[i])}, 2);
     return TN_OK;
+}
+
+/* A row of the weight is a column of the tensor, which would take a system call for each element. So this goes
+ * through the mapping, and lets go of it afterwards. */
+static tn_status read_transposed(void *user, uint64_t offset, uint64_t count, void *to, tn_error *error) {
+    const tn__weight *weight = user;
+    const tn__tensor *tensor = weight->tensor;
+    bool mapped = !tensor->file->generate && tn_type_describe(tensor->type).block_length == 1;
+    uint64_t size = tensor->type == TN_TYPE_F32 ? 4 : 2, stride = tensor->dims[tensor->rank - 1];
+    uint64_t each = weight->row_count * weight->row_length, stored_count = weight->row_length * stride;
+    tn_status status = TN_OK;
+    for (uint64_t done = 0, piece; done < count && status == TN_OK; done += piece * size) {
+        uint64_t matrix = (offset + done) / size / each, first = (offset + done) / size % each;
+        uint64_t start = tn_type_bytes(tensor->type, matrix * weight->matrix_stride * stride);
+        uint8_t *copy = NULL;
+        piece = least((count - done + size - 1) / size, each - first);
+        if (!mapped)
+            status = copy_out(weight, start, stored_count, &copy, error);
+        if (status == TN_OK)
+            transpose(weight, mapped ? tensor->file->data + tensor->offset + start : copy, size, first,
+                      first + piece, (uint8_t *)to + done);
+        if (mapped)
+            tn__file_release(tensor->file, tensor->offset + start, stored_count * size);
+        free(copy);
+    }
+    return status;
 }
 
 static void make_source(tn__weight *weight) {
     static tn_status (*const readers[])(void *, uint64_t, uint64_t, void *, tn_error *) = {
         [TN__AS_STORED] = read_stored, [TN__TRANSPOSED] = read_transposed, [TN__WIDENED] = read_widened,
         [TN__PLUS_ONE] = read_widened, [TN__NEGATIVE_EXP] = read_widened,  [TN__STACKED] = read_stacked,
-        [TN__ONES] = read_ones,        [TN__IN_MEMORY] = read_memory};
+        [TN__ONES] = read_ones,        [TN__IN_MEMORY] = read_memory,      [TN__REPEATED] = read_repeated};
     tn_source *source = &weight->source;
     const tn__tensor *tensor = weight->tensor;
     source->size = sizeof *source;
@@ -149,33 +224,4 @@ void tn__weights_clear(tn__weights *weights) {
     tdestroy(weights->tree, free);
     free(weights->used);
     *weights = (tn__weights){0};
-}
-
-/* Checkpoints often hold buffers that are computed here, an output layer that is tied or not wanted, the heads that
- * BERT was trained with, and a vision tower. */
-static bool is_redundant(const char *name) {
-    static const char *const patterns[] = {"rope_freqs.weight",
-                                           "*.inv_freq",
-                                           "*.attn.bias",
-                                           "*.attn.masked_bias",
-                                           "*lm_head.weight",
-                                           "output.weight",
-                                           "*pooler.dense.*",
-                                           "cls.predictions.*",
-                                           "cls.seq_relationship.*",
-                                           "*vision_tower.*",
-                                           "*multi_modal_projector.*",
-                                           "*.position_ids"};
-    for (size_t i = 0; i < sizeof patterns / sizeof *patterns; i++)
-        if (fnmatch(patterns[i], name, 0) == 0)
-            return true;
-    return false;
-}
-
-uint64_t tn__weights_count_unused(const tn__weights *weights, const tn_model *model, const char **example) {
-    uint64_t count = 0;
-    for (uint64_t i = 0; i < model->tensor_count; i++)
-        if (!weights->used[i] && !is_redundant(model->tensors[i].name) && count++ == 0)
-            *example = model->tensors[i].name;
-    return count;
 }

@@ -66,6 +66,9 @@ uint32_t tn__home(const tn__constraints *constraints, const tn__assignment *assi
      */
     if (!is_cache && op != TN_OP_MATMUL && op != TN_OP_ROUTED_MATMUL)
         return TN_NO_DEVICE;
+    /* This makes inputs for every layer. */
+    if (strncmp(name, "per_layer_", strlen("per_layer_")) == 0)
+        return tn__layer_device(constraints, assignment, 0);
     unsigned long layer = strncmp(name, "blk.", 4) == 0 ? strtoul(name + 4, NULL, 10) : assignment->layer_count;
     if (layer >= assignment->layer_count)
         return tn__layer_device(constraints, assignment, assignment->layer_count);

@@ -70,6 +70,5 @@ static void read_gemma3(tn__settings *settings, tn__architecture *self) {
 
 const tn__family tn__gemma2 = {"gemma2",        "gemma2",    {"model.", aliases, NULL},
                                gemma2_defaults, read_gemma2, tn__decoder};
-const tn__family tn__gemma3 = {
-    "gemma3",        "gemma3|gemma3_text", {"model.|language_model.model.|model.language_model.", aliases, NULL},
-    gemma3_defaults, read_gemma3,          tn__decoder};
+const tn__family tn__gemma3 = {"gemma3",        "gemma3|gemma3_text", {TN__TEXT_PREFIXES, aliases, NULL},
+                               gemma3_defaults, read_gemma3,          tn__decoder};

@@ -23,12 +23,11 @@ static void read_settings(tn__settings *settings, tn__architecture *self) {
     self->attention_scale = tn__flag(settings, NULL, "scale_attn_weights", true) ? 0 : 1;
     self->scale_by_layer = tn__flag(settings, NULL, "scale_attn_by_inverse_layer_idx", false);
     self->learned_positions = self->fused_attention = self->attention_bias = self->hidden_bias = true;
+    self->layer_norms = self->ungated_hidden = true;
 }
 
 static tn_value_id layer(tn__network *network, tn_value_id x) {
-    tn_value_id mixed = tn__attend(network, tn__norm(network, TN_OP_LAYER_NORM, "blk.#.attn_norm", x));
-    x = tn__rejoin(network, "blk.#.attn_output", x, mixed, network->architecture->width, true);
-    return tn__sum(network, x, tn__plain_hidden(network, tn__norm(network, TN_OP_LAYER_NORM, "blk.#.ffn_norm", x)));
+    return tn__feed_forward(network, tn__attention(network, x));
 }
 
 static tn_value_id build(tn__network *network) {
