@@ -96,3 +96,31 @@ bool tn__gguf_next_string(const tn__gguf_entry *entry, const uint8_t **cursor, t
     *cursor = at + sizeof length + length;
     return true;
 }
+
+tn__gguf_entry tn__gguf_inner_array(const uint8_t *at) {
+    uint32_t kind;
+    uint64_t count;
+    memcpy(&kind, at, sizeof kind);
+    memcpy(&count, at + sizeof kind, sizeof count);
+    return (tn__gguf_entry){
+        .is_array = true, .kind = (tn__gguf_kind)kind, .count = count, .items = at + sizeof kind + sizeof count};
+}
+
+const uint8_t *tn__gguf_skip_item(tn__gguf_kind kind, const uint8_t *at) {
+    if (kind == TN__GGUF_STRING) {
+        uint64_t length;
+        memcpy(&length, at, sizeof length);
+        return at + sizeof length + length;
+    }
+    if (kind != TN__GGUF_ARRAY)
+        return at + tn__gguf_item_bytes(kind);
+    tn__gguf_entry inner = tn__gguf_inner_array(at);
+    return tn__gguf_items_end(&inner);
+}
+
+const uint8_t *tn__gguf_items_end(const tn__gguf_entry *entry) {
+    const uint8_t *at = entry->items;
+    for (uint64_t i = 0; i < entry->count; i++)
+        at = tn__gguf_skip_item(entry->kind, at);
+    return at;
+}

@@ -35,4 +35,11 @@ tn_status tn__gguf_read_tensors(const tn__gguf *gguf, tn_model *model, tn_error 
 /* The bytes in one item; 0 for strings, arrays and kinds that do not exist. */
 uint32_t tn__gguf_item_bytes(uint32_t kind);
 
+/* Reads the head of an array that is an item of another. */
+tn__gguf_entry tn__gguf_inner_array(const uint8_t *at);
+
+/* What follows one item, or all of an entry's. */
+const uint8_t *tn__gguf_skip_item(tn__gguf_kind kind, const uint8_t *at);
+const uint8_t *tn__gguf_items_end(const tn__gguf_entry *entry);
+
 #endif

@@ -22,7 +22,12 @@ static uint64_t padding_after(uint64_t bytes) {
 }
 
 static void begin_key(tn__gguf_writer *writer, const char *key, tn__gguf_kind kind) {
-    append_counted(&writer->keys, key, strlen(key));
+    append_u64(&writer->keys, (writer->family ? strlen(writer->family) + 1 : 0) + strlen(key));
+    if (writer->family) {
+        tn__buffer_append_string(&writer->keys, writer->family);
+        tn__buffer_append_string(&writer->keys, ".");
+    }
+    tn__buffer_append_string(&writer->keys, key);
     append_u32(&writer->keys, kind);
     writer->key_count++;
 }
@@ -63,39 +68,49 @@ void tn__gguf_begin_array(tn__gguf_writer *writer, const char *key, tn__gguf_kin
     append_u64(&writer->keys, count);
 }
 
-uint64_t tn__gguf_put_tensor(tn__gguf_writer *writer, const char *name, tn_type type, uint32_t rank,
-                             const uint64_t *dims) {
-    uint64_t offset = writer->data_bytes, elements = 1;
-    append_counted(&writer->tensors, name, strlen(name));
-    append_u32(&writer->tensors, rank);
-    for (uint32_t i = rank; i > 0; i--) {
-        append_u64(&writer->tensors, dims[i - 1]);
-        elements *= dims[i - 1];
-    }
-    append_u32(&writer->tensors, type);
-    append_u64(&writer->tensors, offset);
-    writer->tensor_count++;
-    writer->data_bytes += tn_type_bytes(type, elements);
-    writer->data_bytes += padding_after(writer->data_bytes);
-    return offset;
+void tn__gguf_put_entry(tn__gguf_writer *writer, const tn__gguf_entry *entry) {
+    if (entry->is_array)
+        tn__gguf_begin_array(writer, entry->key, entry->kind, entry->count);
+    else
+        begin_key(writer, entry->key, entry->kind);
+    tn__buffer_append(&writer->keys, entry->items, (size_t)(tn__gguf_items_end(entry) - entry->items));
 }
 
-tn_status tn__gguf_finish(tn__gguf_writer *writer, tn__buffer *header, tn_error *error) {
-    static const uint8_t zeros[TN__GGUF_DEFAULT_ALIGNMENT];
-    *header = (tn__buffer){.failed = writer->keys.failed || writer->tensors.failed};
-    tn__buffer_append_string(header, "GGUF");
-    append_u32(header, 3);
-    append_u64(header, writer->tensor_count);
-    append_u64(header, writer->key_count);
-    tn__buffer_append(header, writer->keys.data, writer->keys.length);
-    tn__buffer_append(header, writer->tensors.data, writer->tensors.length);
-    tn__buffer_append(header, zeros, padding_after(header->length));
+void tn__gguf_put_tensor(tn__gguf_writer *writer, tn__tensor *tensor) {
+    uint64_t elements = 1;
+    append_counted(&writer->tensors, tensor->name, strlen(tensor->name));
+    append_u32(&writer->tensors, tensor->rank);
+    for (uint32_t i = tensor->rank; i > 0; i--) {
+        append_u64(&writer->tensors, tensor->dims[i - 1]);
+        elements *= tensor->dims[i - 1];
+    }
+    tensor->offset = writer->data_bytes;
+    tensor->bytes = tn_type_bytes(tensor->type, elements);
+    append_u32(&writer->tensors, tensor->type);
+    append_u64(&writer->tensors, tensor->offset);
+    writer->tensor_count++;
+    writer->data_bytes += tensor->bytes + padding_after(tensor->bytes);
+}
+
+void tn__gguf_discard(tn__gguf_writer *writer) {
     free(writer->keys.data);
     free(writer->tensors.data);
-    writer->keys = writer->tensors = (tn__buffer){0};
-    if (!header->failed)
-        return TN_OK;
-    free(header->data);
-    *header = (tn__buffer){0};
-    return TN_FAIL_MEMORY(error);
+    *writer = (tn__gguf_writer){0};
+}
+
+tn_status tn__gguf_finish(tn__gguf_writer *writer, tn__file *file, tn_error *error) {
+    static const uint8_t zeros[TN__GGUF_DEFAULT_ALIGNMENT];
+    tn__buffer header = {.failed = writer->keys.failed || writer->tensors.failed};
+    tn__buffer_append_string(&header, "GGUF");
+    append_u32(&header, 3);
+    append_u64(&header, writer->tensor_count);
+    append_u64(&header, writer->key_count);
+    tn__buffer_append(&header, writer->keys.data, writer->keys.length);
+    tn__buffer_append(&header, writer->tensors.data, writer->tensors.length);
+    tn__buffer_append(&header, zeros, padding_after(header.length));
+    file->data = (const uint8_t *)header.data;
+    file->mapped_bytes = header.length;
+    file->size = header.length + writer->data_bytes;
+    tn__gguf_discard(writer);
+    return header.failed ? TN_FAIL_MEMORY(error) : TN_OK;
 }

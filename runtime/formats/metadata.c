@@ -80,31 +80,6 @@ static void close_array(printer *out, uint64_t count) {
     put(out, count > out->array_limit ? "]}" : "]");
 }
 
-/* Reads the head of an array that is an item of another. */
-static tn__gguf_entry inner_array(const uint8_t *at) {
-    uint32_t kind;
-    uint64_t count;
-    memcpy(&kind, at, sizeof kind);
-    memcpy(&count, at + sizeof kind, sizeof count);
-    return (tn__gguf_entry){
-        .is_array = true, .kind = (tn__gguf_kind)kind, .count = count, .items = at + sizeof kind + sizeof count};
-}
-
-static const uint8_t *skip_item(tn__gguf_kind kind, const uint8_t *at) {
-    if (kind == TN__GGUF_STRING) {
-        uint64_t length;
-        memcpy(&length, at, sizeof length);
-        return at + sizeof length + length;
-    }
-    if (kind != TN__GGUF_ARRAY)
-        return at + tn__gguf_item_bytes(kind);
-    tn__gguf_entry inner = inner_array(at);
-    at = inner.items;
-    for (uint64_t i = 0; i < inner.count; i++)
-        at = skip_item(inner.kind, at);
-    return at;
-}
-
 static void put_entry(printer *out, const tn__gguf_entry *entry);
 
 static void put_item(printer *out, tn__gguf_kind kind, const uint8_t *at) {
@@ -114,7 +89,7 @@ static void put_item(printer *out, tn__gguf_kind kind, const uint8_t *at) {
     int64_t integer;
     double real;
     if (kind == TN__GGUF_ARRAY) {
-        item = inner_array(at);
+        item = tn__gguf_inner_array(at);
         put_entry(out, &item);
     } else if (kind == TN__GGUF_BOOL) {
         put(out, *at ? "true" : "false");
@@ -134,7 +109,7 @@ static void put_item(printer *out, tn__gguf_kind kind, const uint8_t *at) {
 static void put_entry(printer *out, const tn__gguf_entry *entry) {
     uint64_t shown = entry->is_array ? open_array(out, entry->count) : 1;
     const uint8_t *at = entry->items;
-    for (uint64_t i = 0; i < shown; i++, at = skip_item(entry->kind, at)) {
+    for (uint64_t i = 0; i < shown; i++, at = tn__gguf_skip_item(entry->kind, at)) {
         put(out, i ? "," : "");
         put_item(out, entry->kind, at);
     }

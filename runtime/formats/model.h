@@ -34,6 +34,7 @@ struct tn_model {
     json_t *omitted; /* name -> dtype, of the safetensors tensors that have no tn_type; may be NULL */
     /* The tensors of a folder have the names and the layout of the graph's weights, not those of its files. */
     bool plain_tensors;
+    uint32_t thread_count; /* that make the bytes of a generated model; 0 for one on each processor */
 };
 
 /* NULL if there is no such tensor. */

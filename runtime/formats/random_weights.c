@@ -92,6 +92,37 @@ static void shape_q6_k(uint8_t *block) {
     store_half(scale, vary(DEVIATION / SPREAD(64) / 12.7f, scale[0]));
 }
 
+/* Block: 16 bytes with a sub-scale and above it a minimum, 64 bytes of quants, F16 scale, F16 scale of the
+ * minimums. Sub-scales are from 8 to 15, and each minimum equals its sub-scale. */
+static void shape_q2_k(uint8_t *block) {
+    for (int i = 0; i < 16; i++)
+        block[i] = (uint8_t)(((block[i] & 7) | 8) * 0x11);
+    float scale = vary(DEVIATION / 1.118f / 11.7f, block[80]);
+    store_half(block + 80, scale);
+    store_half(block + 82, scale * 1.5f);
+}
+
+/* Block: quants from -4 to 3, sub-scales from -32 to 31, and at byte 108 the F16 scale. */
+static void shape_q3_k(uint8_t *block) {
+    store_half(block + 108, vary(DEVIATION / 2.345f / 18.5f, block[108]));
+}
+
+/* The 16 levels of the IQ4 types are as wide as this many even ones. */
+#define IQ4_LEVELS 233.6f
+
+/* Block: F16 scale, the top two bits of eight sub-scales, their low four bits, quants. 32 stands for 0, and
+ * sub-scales of 4 and -4 keep the scale normal. */
+static void shape_iq4_xs(uint8_t *block) {
+    unsigned signs = block[2];
+    store_half(block, vary(DEVIATION / SPREAD(IQ4_LEVELS) / 4, block[0]));
+    memset(block + 2, 0, 6);
+    for (int i = 0; i < 8; i++) {
+        unsigned sub_scale = signs >> i & 1 ? 32 - 4 : 32 + 4;
+        block[2 + i / 4] |= (uint8_t)(sub_scale >> 4 << 2 * (i % 4));
+        block[4 + i / 2] |= (uint8_t)((sub_scale & 15) << 4 * (i % 2));
+    }
+}
+
 /* Block: an exponent, nibbles whose levels have a deviation of 5.85. Three scales in four are 2^-8, the rest half.
  */
 static void shape_mxfp4(uint8_t *run, size_t bytes, size_t block_bytes) {
@@ -110,8 +141,9 @@ static void make_run(const tn__random_tensor *tensor, tn_type_info type, uint64_
     const uint64_t twice = UINT64_C(0x100000001), four_times = UINT64_C(0x1000100010001);
     switch (tensor->type) {
     case TN_TYPE_F32:
-        if (tensor->is_gain) /* from 0.97 to 1.06 */
-            shape_floats(words, word_count, 0x000fffff * twice, 0x3f780000 * twice);
+        if (tensor->kind != TN__NEAR_ZERO) /* from 0.97 to 1.06, with either sign */
+            shape_floats(words, word_count, 0x000fffff * twice,
+                         (tensor->kind == TN__NEAR_ONE ? 0x3f780000 : 0xbf780000) * twice);
         else
             shape_floats(words, word_count, 0x81ffffff * twice, 0x3b400000 * twice);
         break;
@@ -131,6 +163,18 @@ static void make_run(const tn__random_tensor *tensor, tn_type_info type, uint64_
     case TN_TYPE_Q4_1:
     case TN_TYPE_Q5_1:
         shape_affine(run, bytes, type.block_bytes, tensor->type == TN_TYPE_Q4_1 ? 16 : 32);
+        break;
+    case TN_TYPE_IQ4_NL:
+        shape_symmetric(run, bytes, type.block_bytes, IQ4_LEVELS);
+        break;
+    case TN_TYPE_IQ4_XS:
+        shape_iq4_xs(run);
+        break;
+    case TN_TYPE_Q2_K:
+        shape_q2_k(run);
+        break;
+    case TN_TYPE_Q3_K:
+        shape_q3_k(run);
         break;
     case TN_TYPE_Q4_K:
         shape_affine_k(run, 16, 32);

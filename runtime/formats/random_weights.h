@@ -6,11 +6,14 @@
 
 #include "formats/file.h"
 
+/* Values near 1 or -1 are F32. */
+typedef enum tn__random_kind { TN__NEAR_ZERO, TN__NEAR_ONE, TN__NEAR_MINUS_ONE } tn__random_kind;
+
 typedef struct tn__random_tensor {
     uint64_t offset; /* from the end of the header */
     uint64_t bytes;
     tn_type type;
-    uint32_t is_gain; /* an F32 vector of values near 1, not a matrix of values near 0 */
+    tn__random_kind kind;
 } tn__random_tensor;
 
 /* The file's `generator`. Tensors are in the order of their offsets, from 0. */
@@ -19,7 +22,7 @@ typedef struct tn__random_layout {
     tn__random_tensor tensors[];
 } tn__random_layout;
 
-/* The file's `generate`, for the plain float types, Q8_0, Q4_0 to Q5_1, Q4_K to Q6_K and MXFP4. */
+/* The file's `generate`, for the types of the mixes. */
 tn_status tn__random_generate(const tn__file *file, uint64_t offset, uint64_t count, void *to, tn_error *error);
 
 #endif

@@ -1,9 +1,10 @@
-/* Describes a Llama of a well-known shape as a GGUF header, which the ordinary reader then opens. */
+/* Describes a model of a well-known shape as a GGUF header, which the ordinary reader then opens. */
 #include <stdlib.h>
 #include <strings.h>
 
 #include "formats/gguf_writer.h"
 #include "formats/loading.h"
+#include "formats/mixes.h"
 #include "formats/random_weights.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
@@ -11,98 +12,83 @@
 typedef struct model_shape {
     const char *name;
     const char *aliases[2];
+    const char *family;
     uint32_t layer_count, width, hidden_width, head_count, kv_head_count, vocabulary_size, context_length;
     float rope_base;
     bool tied_embeddings, rope_factors;
+    uint32_t expert_count, experts_used;
+    uint32_t state_size, step_count; /* of a scan, which is twice as wide as the model */
 } model_shape;
 
+/* clang-format off */
 static const model_shape shapes[] = {
-    {"llama-3.2-1b", {"1b", "llama3.2-1b"}, 16, 2048, 8192, 32, 8, 128256, 131072, 500000, true, true},
-    {"llama-2-7b", {"7b", "llama2-7b"}, 32, 4096, 11008, 32, 32, 32000, 4096, 10000, false, false},
-    {"llama-3-8b", {"8b", "llama3-8b"}, 32, 4096, 14336, 32, 8, 128256, 8192, 500000, false, false},
-    {"tiny", {NULL, NULL}, 8, 256, 512, 4, 2, 512, 2048, 10000, false, false},
+    {"llama-3.2-1b", {"1b", "llama3.2-1b"}, "llama", 16, 2048, 8192, 32, 8, 128256, 131072, 500000,
+     .tied_embeddings = true, .rope_factors = true},
+    {"llama-2-7b", {"7b", "llama2-7b"}, "llama", 32, 4096, 11008, 32, 32, 32000, 4096, .rope_base = 10000},
+    {"llama-3-8b", {"8b", "llama3-8b"}, "llama", 32, 4096, 14336, 32, 8, 128256, 8192, .rope_base = 500000},
+    {"granite-3.1-1b-a400m", {"moe"}, "granitemoe", 24, 1024, 512, 16, 8, 49155, 131072, 1500000,
+     .tied_embeddings = true, .expert_count = 32, .experts_used = 8},
+    {"mamba-370m", {"mamba"}, "mamba", 48, 1024, .vocabulary_size = 50280, .context_length = 1 << 20,
+     .tied_embeddings = true, .state_size = 16, .step_count = 64},
+    {"mamba2-370m", {"mamba2"}, "mamba2", 48, 1024, .vocabulary_size = 50288, .context_length = 1 << 20,
+     .tied_embeddings = true, .state_size = 128, .step_count = 32},
+    {"tiny", {NULL}, "llama", 8, 256, 512, 4, 2, 512, 2048, .rope_base = 10000},
 };
+/* clang-format on */
 
-/* Which layers get a finer type for attn_v and ffn_down in llama-quantize's files. */
-typedef enum layer_rule {
-    UNIFORM,
-    FIRST_IN_Q5_K,  /* attn_v in four layers, ffn_down in an eighth of them */
-    SPREAD_IN_Q6_K, /* the first and the last eighth, and every third layer between */
-} layer_rule;
-
-typedef struct type_mix {
-    const char *name;
-    const char *alias;
-    uint32_t file_type; /* general.file_type */
-    tn_type most, output;
-    layer_rule rule;
-} type_mix;
-
-static const type_mix mixes[] = {
-    {"F32", NULL, 0, TN_TYPE_F32, TN_TYPE_F32, UNIFORM},
-    {"F16", NULL, 1, TN_TYPE_F16, TN_TYPE_F16, UNIFORM},
-    {"BF16", NULL, 32, TN_TYPE_BF16, TN_TYPE_BF16, UNIFORM},
-    {"Q8_0", NULL, 7, TN_TYPE_Q8_0, TN_TYPE_Q8_0, UNIFORM},
-    {"Q4_0", NULL, 2, TN_TYPE_Q4_0, TN_TYPE_Q6_K, UNIFORM},
-    {"Q4_1", NULL, 3, TN_TYPE_Q4_1, TN_TYPE_Q6_K, UNIFORM},
-    {"Q5_0", NULL, 8, TN_TYPE_Q5_0, TN_TYPE_Q6_K, UNIFORM},
-    {"Q5_1", NULL, 9, TN_TYPE_Q5_1, TN_TYPE_Q6_K, UNIFORM},
-    {"Q4_K_S", NULL, 14, TN_TYPE_Q4_K, TN_TYPE_Q6_K, FIRST_IN_Q5_K},
-    {"Q4_K_M", "Q4_K", 15, TN_TYPE_Q4_K, TN_TYPE_Q6_K, SPREAD_IN_Q6_K},
-    {"Q5_K_S", NULL, 16, TN_TYPE_Q5_K, TN_TYPE_Q6_K, UNIFORM},
-    {"Q5_K_M", "Q5_K", 17, TN_TYPE_Q5_K, TN_TYPE_Q6_K, SPREAD_IN_Q6_K},
-    {"Q6_K", NULL, 18, TN_TYPE_Q6_K, TN_TYPE_Q6_K, UNIFORM},
-    {"MXFP4", NULL, 38, TN_TYPE_MXFP4, TN_TYPE_Q8_0, UNIFORM},
-};
+enum { TAPS = 4 };
 
 static bool is_called(const char *name, const char *wanted) {
     return name && strcasecmp(name, wanted) == 0;
 }
 
-static void add_to_list(char *list, size_t size, const char *name) {
-    size_t used = strlen(list);
-    snprintf(list + used, size - used, "%s%s", used ? ", " : "", name);
-}
-
 static tn_status find_shape(const char *name, const model_shape **shape, tn_error *error) {
-    char known[256] = "";
+    tn_error known = {""};
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
         *shape = &shapes[i];
         if (is_called(shapes[i].name, name) || is_called(shapes[i].aliases[0], name) ||
             is_called(shapes[i].aliases[1], name))
             return TN_OK;
-        add_to_list(known, sizeof known, shapes[i].name);
+        tn_error_append(&known, ", ", shapes[i].name);
     }
-    return TN_FAIL(error, TN_ERROR_INVALID, "unknown shape \"%s\"; choose from %s", name, known);
+    return TN_FAIL(error, TN_ERROR_INVALID, "unknown shape \"%s\"; choose from %s", name, known.message);
 }
 
-static tn_status find_mix(const char *name, const type_mix **mix, tn_error *error) {
-    char known[256] = "";
-    for (size_t i = 0; i < COUNT_OF(mixes); i++) {
-        *mix = &mixes[i];
-        if (is_called(mixes[i].name, name) || is_called(mixes[i].alias, name))
-            return TN_OK;
-        add_to_list(known, sizeof known, mixes[i].name);
-    }
-    return TN_FAIL(error, TN_ERROR_INVALID, "unknown type \"%s\"; choose from %s", name, known);
-}
-
-static void put_sizes(tn__gguf_writer *writer, const model_shape *shape, const type_mix *mix) {
-    tn__gguf_put_string(writer, "general.architecture", "llama");
+static void put_sizes(tn__gguf_writer *writer, const model_shape *shape, const tn__mix *mix) {
+    tn__gguf_put_string(writer, "general.architecture", shape->family);
     tn__gguf_put_string(writer, "general.name", shape->name);
     tn__gguf_put_string(writer, "general.description", "Random weights, for measuring speed");
     tn__gguf_put_u32(writer, "general.file_type", mix->file_type);
     tn__gguf_put_u32(writer, "general.quantization_version", 2);
-    tn__gguf_put_u32(writer, "llama.block_count", shape->layer_count);
-    tn__gguf_put_u32(writer, "llama.context_length", shape->context_length);
-    tn__gguf_put_u32(writer, "llama.embedding_length", shape->width);
-    tn__gguf_put_u32(writer, "llama.feed_forward_length", shape->hidden_width);
-    tn__gguf_put_u32(writer, "llama.vocab_size", shape->vocabulary_size);
-    tn__gguf_put_u32(writer, "llama.attention.head_count", shape->head_count);
-    tn__gguf_put_u32(writer, "llama.attention.head_count_kv", shape->kv_head_count);
-    tn__gguf_put_f32(writer, "llama.attention.layer_norm_rms_epsilon", 1e-5f);
-    tn__gguf_put_u32(writer, "llama.rope.dimension_count", shape->width / shape->head_count);
-    tn__gguf_put_f32(writer, "llama.rope.freq_base", shape->rope_base);
+    writer->family = shape->family;
+    tn__gguf_put_u32(writer, "block_count", shape->layer_count);
+    tn__gguf_put_u32(writer, "context_length", shape->context_length);
+    tn__gguf_put_u32(writer, "embedding_length", shape->width);
+    tn__gguf_put_u32(writer, "feed_forward_length", shape->hidden_width);
+    tn__gguf_put_u32(writer, "vocab_size", shape->vocabulary_size);
+    tn__gguf_put_u32(writer, "attention.head_count", shape->head_count);
+    tn__gguf_put_f32(writer, "attention.layer_norm_rms_epsilon", 1e-5f);
+    if (shape->head_count) {
+        tn__gguf_put_u32(writer, "attention.head_count_kv", shape->kv_head_count);
+        tn__gguf_put_u32(writer, "rope.dimension_count", shape->width / shape->head_count);
+        tn__gguf_put_f32(writer, "rope.freq_base", shape->rope_base);
+    } else {
+        tn__gguf_put_u32(writer, "ssm.conv_kernel", TAPS);
+        tn__gguf_put_u32(writer, "ssm.inner_size", 2 * shape->width);
+        tn__gguf_put_u32(writer, "ssm.state_size", shape->state_size);
+        tn__gguf_put_u32(writer, "ssm.time_step_rank", shape->step_count);
+    }
+    if (is_called(shape->family, "mamba2"))
+        tn__gguf_put_u32(writer, "ssm.group_count", 1);
+    if (shape->expert_count) {
+        tn__gguf_put_u32(writer, "expert_count", shape->expert_count);
+        tn__gguf_put_u32(writer, "expert_used_count", shape->experts_used);
+        tn__gguf_put_f32(writer, "embedding_scale", 12);
+        tn__gguf_put_f32(writer, "residual_scale", 0.22f);
+        tn__gguf_put_f32(writer, "attention.scale", 0.015625f);
+        tn__gguf_put_f32(writer, "logit_scale", 6);
+    }
+    writer->family = NULL;
 }
 
 /* The vocabulary: three special tokens, the 256 bytes, a space, then a, " a", b, " b", ..., aa, " aa", and so on.
@@ -146,87 +132,123 @@ static void put_vocabulary(tn__gguf_writer *writer, uint32_t size) {
     tn__gguf_put_bool(writer, "tokenizer.ggml.add_bos_token", true);
 }
 
-typedef struct builder {
-    tn__gguf_writer writer;
-    tn__random_layout *layout;
+typedef struct planned {
+    tn__tensor tensor;
+    tn__random_kind kind;
+} planned;
+
+typedef struct plan {
+    planned *tensors;
+    uint32_t count;
     char prefix[24]; /* of the next tensors' names */
-} builder;
+    bool failed;
+} plan;
 
-enum { TENSORS_IN_A_LAYER = 9, TENSORS_OUTSIDE_LAYERS = 4 };
+enum { TENSORS_IN_A_LAYER = 10, TENSORS_OUTSIDE_LAYERS = 4 };
 
-static void put_tensor(builder *out, const char *stem, tn_type type, uint32_t rank, const uint64_t *dims) {
-    char name[64];
-    snprintf(name, sizeof name, "%s%s.weight", out->prefix, stem);
-    out->layout->tensors[out->layout->count++] = (tn__random_tensor){
-        .offset = tn__gguf_put_tensor(&out->writer, name, type, rank, dims),
-        .bytes = tn_type_bytes(type, rank == 1 ? dims[0] : dims[0] * dims[1]),
-        .type = type,
-        .is_gain = rank == 1,
-    };
+/* Dimensions of 0 are left out. */
+static void add(plan *out, const char *name, tn__random_kind kind, uint64_t count, uint64_t rows, uint64_t width) {
+    char full[64];
+    snprintf(full, sizeof full, "%s%s", out->prefix, name);
+    tn__tensor tensor = {.name = strdup(full), .type = TN_TYPE_F32};
+    const uint64_t dims[] = {count, rows, width};
+    for (size_t i = 0; i < COUNT_OF(dims); i++)
+        if (dims[i])
+            tensor.dims[tensor.rank++] = dims[i];
+    out->failed |= !tensor.name;
+    out->tensors[out->count++] = (planned){tensor, kind};
 }
 
-static void put_gain(builder *out, const char *stem, uint64_t length) {
-    put_tensor(out, stem, TN_TYPE_F32, 1, &length);
+static void add_gain(plan *out, const char *name, uint64_t length) {
+    add(out, name, TN__NEAR_ONE, 0, 0, length);
 }
 
-static void put_matrix(builder *out, const char *stem, tn_type type, uint64_t rows, uint64_t columns) {
-    put_tensor(out, stem, type, 2, (uint64_t[]){rows, columns});
+static void add_matrix(plan *out, const char *name, uint64_t rows, uint64_t width) {
+    add(out, name, TN__NEAR_ZERO, 0, rows, width);
 }
 
-static tn_type sensitive_type(const type_mix *mix, uint32_t layer, uint32_t layer_count, uint32_t first_layers) {
-    uint32_t eighth = layer_count / 8;
-    if (mix->rule == FIRST_IN_Q5_K && layer < first_layers)
-        return TN_TYPE_Q5_K;
-    bool in_middle = layer >= eighth && layer < layer_count * 7 / 8;
-    if (mix->rule == SPREAD_IN_Q6_K && (!in_middle || (layer - eighth + 1) % 3 == 0))
-        return TN_TYPE_Q6_K;
-    return mix->most;
+static void add_attending_layer(plan *out, const model_shape *shape) {
+    uint32_t width = shape->width, hidden = shape->hidden_width, experts = shape->expert_count;
+    uint32_t kv_width = width / shape->head_count * shape->kv_head_count;
+    add_matrix(out, "attn_q.weight", width, width);
+    add_matrix(out, "attn_k.weight", kv_width, width);
+    add_matrix(out, "attn_v.weight", kv_width, width);
+    add_matrix(out, "attn_output.weight", width, width);
+    add_gain(out, "ffn_norm.weight", width);
+    if (experts)
+        add_matrix(out, "ffn_gate_inp.weight", experts, width);
+    add(out, experts ? "ffn_gate_exps.weight" : "ffn_gate.weight", TN__NEAR_ZERO, experts, hidden, width);
+    add(out, experts ? "ffn_up_exps.weight" : "ffn_up.weight", TN__NEAR_ZERO, experts, hidden, width);
+    add(out, experts ? "ffn_down_exps.weight" : "ffn_down.weight", TN__NEAR_ZERO, experts, width, hidden);
 }
 
-static void put_tensors(builder *out, const model_shape *shape, const type_mix *mix) {
-    uint32_t width = shape->width, layers = shape->layer_count, head_width = width / shape->head_count;
-    uint32_t kv_width = head_width * shape->kv_head_count;
-    put_matrix(out, "token_embd", shape->tied_embeddings ? mix->output : mix->most, shape->vocabulary_size, width);
-    if (!shape->tied_embeddings)
-        put_matrix(out, "output", mix->output, shape->vocabulary_size, width);
-    put_gain(out, "output_norm", width);
-    if (shape->rope_factors)
-        put_gain(out, "rope_freqs", head_width / 2);
-    for (uint32_t layer = 0; layer < layers; layer++) {
-        snprintf(out->prefix, sizeof out->prefix, "blk.%" PRIu32 ".", layer);
-        put_gain(out, "attn_norm", width);
-        put_matrix(out, "attn_q", mix->most, width, width);
-        put_matrix(out, "attn_k", mix->most, kv_width, width);
-        put_matrix(out, "attn_v", sensitive_type(mix, layer, layers, 4), kv_width, width);
-        put_matrix(out, "attn_output", mix->most, width, width);
-        put_gain(out, "ffn_norm", width);
-        put_matrix(out, "ffn_gate", mix->most, shape->hidden_width, width);
-        put_matrix(out, "ffn_up", mix->most, shape->hidden_width, width);
-        put_matrix(out, "ffn_down", sensitive_type(mix, layer, layers, layers / 8), width, shape->hidden_width);
+static void add_scanning_layer(plan *out, const model_shape *shape) {
+    bool second = is_called(shape->family, "mamba2");
+    uint64_t inner = 2 * (uint64_t)shape->width, states = 2 * (uint64_t)shape->state_size;
+    uint64_t steps = shape->step_count, heads = second ? steps : inner, channels = inner + (second ? states : 0);
+    add_matrix(out, "ssm_in.weight", inner + channels + (second ? steps : 0), shape->width);
+    add_matrix(out, "ssm_conv1d.weight", channels, TAPS);
+    add_matrix(out, "ssm_conv1d.bias", 0, channels);
+    add_matrix(out, "ssm_dt.bias", 0, heads);
+    add(out, "ssm_a", TN__NEAR_MINUS_ONE, 0, heads, second ? 1 : shape->state_size);
+    add(out, "ssm_d", TN__NEAR_ONE, 0, heads, second);
+    add_matrix(out, "ssm_out.weight", shape->width, inner);
+    if (second) {
+        add(out, "ssm_norm.weight", TN__NEAR_ONE, 0, 1, inner);
+    } else {
+        add_matrix(out, "ssm_x.weight", steps + states, inner);
+        add_matrix(out, "ssm_dt.weight", inner, steps);
     }
 }
 
+static void add_tensors(plan *out, const model_shape *shape) {
+    add_matrix(out, "token_embd.weight", shape->vocabulary_size, shape->width);
+    if (!shape->tied_embeddings)
+        add_matrix(out, "output.weight", shape->vocabulary_size, shape->width);
+    add_gain(out, "output_norm.weight", shape->width);
+    if (shape->rope_factors)
+        add_gain(out, "rope_freqs.weight", shape->width / shape->head_count / 2);
+    for (uint32_t layer = 0; layer < shape->layer_count; layer++) {
+        snprintf(out->prefix, sizeof out->prefix, "blk.%" PRIu32 ".", layer);
+        add_gain(out, "attn_norm.weight", shape->width);
+        (shape->head_count ? add_attending_layer : add_scanning_layer)(out, shape);
+    }
+}
+
+static tn_status write_header(tn__file *file, const model_shape *shape, const tn__mix *mix, const plan *out,
+                              tn_error *error) {
+    tn__mix_subject subject = {shape->family,     shape->layer_count,   shape->expert_count,
+                               shape->head_count, shape->kv_head_count, false};
+    tn__apply_mix(mix, &subject, out->tensors, out->count, sizeof *out->tensors);
+    tn__gguf_writer writer = {0};
+    tn__random_layout *layout = file->generator;
+    put_sizes(&writer, shape, mix);
+    put_vocabulary(&writer, shape->vocabulary_size);
+    for (planned *each = out->tensors; each < out->tensors + out->count; each++) {
+        tn__gguf_put_tensor(&writer, &each->tensor);
+        layout->tensors[layout->count++] =
+            (tn__random_tensor){each->tensor.offset, each->tensor.bytes, each->tensor.type, each->kind};
+    }
+    return tn__gguf_finish(&writer, file, error);
+}
+
 /* What this allocates belongs to `file`, also on failure. */
-static tn_status fill_file(tn__file *file, const model_shape *shape, const type_mix *mix, tn_error *error) {
+static tn_status fill_file(tn__file *file, const model_shape *shape, const tn__mix *mix, tn_error *error) {
     char name[64];
     snprintf(name, sizeof name, "random %s %s", shape->name, mix->name);
     size_t most_tensors = shape->layer_count * TENSORS_IN_A_LAYER + TENSORS_OUTSIDE_LAYERS;
     *file = (tn__file){.descriptor = -1, .generate = tn__random_generate};
     file->path = strdup(name);
     file->generator = calloc(1, sizeof(tn__random_layout) + most_tensors * sizeof(tn__random_tensor));
-    if (!file->path || !file->generator)
-        return TN_FAIL_MEMORY(error);
-
-    builder out = {.layout = file->generator};
-    put_sizes(&out.writer, shape, mix);
-    put_vocabulary(&out.writer, shape->vocabulary_size);
-    put_tensors(&out, shape, mix);
-    tn__buffer header;
-    TN_TRY(tn__gguf_finish(&out.writer, &header, error));
-    file->data = (const uint8_t *)header.data;
-    file->mapped_bytes = header.length;
-    file->size = header.length + out.writer.data_bytes;
-    return TN_OK;
+    plan out = {.tensors = calloc(most_tensors, sizeof(planned))};
+    out.failed = !file->path || !file->generator || !out.tensors;
+    if (!out.failed)
+        add_tensors(&out, shape);
+    tn_status status = out.failed ? TN_FAIL_MEMORY(error) : write_header(file, shape, mix, &out, error);
+    for (uint32_t i = 0; i < out.count; i++)
+        free(out.tensors[i].tensor.name);
+    free(out.tensors);
+    return status;
 }
 
 tn_status tn_model_synthesize(const char *shape, const char *type, tn_model **model, tn_error *error) {
@@ -235,9 +257,9 @@ tn_status tn_model_synthesize(const char *shape, const char *type, tn_model **mo
     if (!shape || !type || !model)
         return TN_FAIL(error, TN_ERROR_INVALID, "tn_model_synthesize: the shape, type and result must not be NULL");
     const model_shape *sizes = NULL;
-    const type_mix *mix = NULL;
+    const tn__mix *mix = NULL;
     TN_TRY(find_shape(shape, &sizes, error));
-    TN_TRY(find_mix(type, &mix, error));
+    TN_TRY(tn__find_mix(type, true, &mix, error));
 
     tn_model *made = calloc(1, sizeof *made);
     tn__file *file = made ? malloc(sizeof *file) : NULL;

@@ -23,8 +23,30 @@ TN_EXPORT tn_status tn_model_open(const char *path, uint32_t flags, tn_model **m
  * they are read. Names match in any letter case; an unknown shape or type is an error that lists the known ones. */
 TN_EXPORT tn_status tn_model_synthesize(const char *shape, const char *type, tn_model **model, tn_error *error);
 
-/* Writes a model from tn_model_synthesize() as a GGUF. A failure leaves `path` as it was. `progress` may be NULL.
- */
+enum {
+    /* Gives a folder the metadata, vocabulary and tensor layout of a GGUF, and refuses one that no GGUF expresses.
+     * Without it only the types change, which any folder that runs allows, but the result cannot be saved. */
+    TN_CONVERT_TO_GGUF = 1,
+    TN_CONVERT_PURE = 2, /* one type for every matrix, in place of a mix */
+};
+
+typedef struct tn_convert_options {
+    uint32_t size;
+    uint32_t flags;
+    const char *type;      /* such as "Q4_K_M", in any letter case; an unknown one is an error that lists them */
+    uint32_t thread_count; /* 0 for one on each processor */
+    uint32_t reserved;
+    tn_log_fn log; /* for warnings during the call; may be NULL */
+    void *log_user;
+} tn_convert_options;
+
+/* Opens a model as tn_model_open() does, with its weights in another type. They are converted as they are read, so
+ * a weight that is not finite fails the loading or the saving, not this call. */
+TN_EXPORT tn_status tn_model_convert(const char *path, const tn_convert_options *options, tn_model **model,
+                                     tn_error *error);
+
+/* Writes a model from tn_model_synthesize() or tn_model_convert() as a GGUF. `path` may be the file that it is
+ * converted from, and a failure leaves it as it was. `progress` may be NULL. */
 TN_EXPORT tn_status tn_model_save(const tn_model *model, const char *path, tn_progress_fn progress, void *user,
                                   tn_error *error);
 

@@ -10,20 +10,9 @@ from support import llama_cpp, program, run
 from support.model_probe import describe, probe, probe_refusal, tensor_bytes
 
 TYPES = [
-    "F32",
-    "F16",
-    "BF16",
-    "Q8_0",
-    "Q4_0",
-    "Q4_1",
-    "Q5_0",
-    "Q5_1",
-    "Q4_K_S",
-    "Q4_K_M",
-    "Q5_K_S",
-    "Q5_K_M",
-    "Q6_K",
-]
+    "F32", "F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q2_K", "Q3_K_S", "Q3_K_M", "Q3_K_L", "Q4_K_S",
+    "Q4_K_M", "Q5_K_S", "Q5_K_M", "Q6_K", "IQ4_NL", "IQ4_XS",
+]  # fmt: skip
 
 
 def synthesize(shape, kind):
@@ -38,7 +27,14 @@ def save(folder, kind):
 
 @pytest.mark.parametrize(
     ("shape", "parameters"),
-    [("llama-3.2-1b", 1_235_814_400 + 32), ("llama-2-7b", 6_738_415_616), ("llama-3-8b", 8_030_261_248)],
+    [
+        ("llama-3.2-1b", 1_235_814_400 + 32),
+        ("llama-2-7b", 6_738_415_616),
+        ("llama-3-8b", 8_030_261_248),
+        ("granite-3.1-1b-a400m", 1_334_628_352),
+        ("mamba-370m", 371_516_416),
+        ("mamba2-370m", 368_346_624),
+    ],
 )
 def test_a_shape_has_its_published_number_of_parameters(shape, parameters):
     """A GGUF of Llama 3.2 adds 32 RoPE factors."""
@@ -51,7 +47,7 @@ def test_names_match_in_any_case_and_by_alias():
 
 def test_an_unknown_name_lists_the_known_ones():
     assert "llama-3.2-1b, llama-2-7b" in probe_refusal("shape", "70b", "F16")
-    assert ", ".join([*TYPES, "MXFP4"]) in probe_refusal("shape", "1b", "Q3_K")
+    assert ", ".join([*TYPES, "MXFP4"]) in probe_refusal("shape", "1b", "Q7_K")
 
 
 def test_a_saved_model_opens_as_the_same_model(tmp_path):
@@ -97,9 +93,9 @@ def test_weights_decode_to_sane_values(tmp_path, kind):
             continue
         assert abs(values.mean()) < 1e-3 and 0.018 < values.std() < 0.022 and abs(values).max() < 0.1
         name = tensor.tensor_type.name
-        if name.startswith("Q"):
+        if "Q" in name:
             blocks = tensor.data.reshape(-1, gguf.GGML_QUANT_SIZES[tensor.tensor_type][1])
-            scales = (blocks[:, -2:] if name == "Q6_K" else blocks[:, :2]).copy().view(np.float16)
+            scales = (blocks[:, -2:] if name in ("Q2_K", "Q3_K", "Q6_K") else blocks[:, :2]).copy().view(np.float16)
             assert abs(scales).min() >= np.finfo(np.float16).smallest_normal
             assert name != "Q8_0" or not (blocks[:, 2:] == 0x80).any()
 
@@ -125,3 +121,13 @@ def test_llama_cpp_runs_and_tokenizes_with_a_saved_model(tmp_path):
     tokens = gguf.GGUFReader(path).get_field("tokenizer.ggml.tokens").contents()
     assert len(set(tokens)) == len(tokens)
     assert [tokens[token] for token in ids] == ["<s>", "▁ba", "▁c", "<0x21>"]
+
+
+@pytest.mark.oracle
+@pytest.mark.parametrize("shape", ["moe", "mamba", "mamba2"])
+def test_llama_cpp_runs_the_shapes_with_experts_and_scans(tmp_path, shape):
+    probe("save", shape, "Q2_K", tmp_path / "model.gguf")
+    arguments = ["-p", 0, "-n", 1, "-r", 1, "-t", 1, "--no-warmup", "-o", "json"]
+    (result,) = json.loads(run(llama_cpp("llama-bench"), "-m", tmp_path / "model.gguf", *arguments).stdout)
+    assert result["model_n_params"] == synthesize(shape, "Q2_K")["parameters"]
+    (tmp_path / "model.gguf").unlink()
