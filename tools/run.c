@@ -16,21 +16,6 @@ typedef struct reply {
     bool line_is_open;
 } reply;
 
-static tn_status parse_bias(const char *text, uint32_t vocabulary_size, tn_token *token, float *value,
-                            tn_error *error) {
-    char *sign, *end;
-    long long id = strtoll(text, &sign, 10);
-    *value = strtof(sign, &end);
-    if (sign == text || (*sign != '+' && *sign != '-') || end == sign || *end || isnan(*value) ||
-        *value == INFINITY)
-        return TN_FAIL(error, WRONG_CALL, "--logit-bias: \"%s\" is not of the form 15043+1.5 or 15043-inf", text);
-    if (id < 0 || id >= vocabulary_size)
-        return TN_FAIL(error, WRONG_CALL, "--logit-bias: the model has no token %lld; its ids go from 0 to %u", id,
-                       vocabulary_size - 1);
-    *token = (tn_token)id;
-    return TN_OK;
-}
-
 static tn_status collect_biases(const job *self, reply *out, tn_error *error) {
     const text_list *given = &self->options.biases;
     uint32_t size = self->info.vocabulary_size;

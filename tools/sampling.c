@@ -1,8 +1,23 @@
 #include "sampling.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
+
+tn_status parse_bias(const char *text, uint32_t vocabulary_size, tn_token *token, float *value, tn_error *error) {
+    char *sign, *end;
+    long long id = strtoll(text, &sign, 10);
+    *value = strtof(sign, &end);
+    if (sign == text || (*sign != '+' && *sign != '-') || end == sign || *end || isnan(*value) ||
+        *value == INFINITY)
+        return TN_FAIL(error, WRONG_CALL, "--logit-bias: \"%s\" is not of the form 15043+1.5 or 15043-inf", text);
+    if (id < 0 || id >= vocabulary_size)
+        return TN_FAIL(error, WRONG_CALL, "--logit-bias: the model has no token %lld; its ids go from 0 to %u", id,
+                       vocabulary_size - 1);
+    *token = (tn_token)id;
+    return TN_OK;
+}
 
 uint64_t choose_seed(const options *given) {
     if (given->seed >= 0)

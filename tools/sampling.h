@@ -4,6 +4,9 @@
 
 #include "job.h"
 
+/* One value of --logit-bias. */
+tn_status parse_bias(const char *text, uint32_t vocabulary_size, tn_token *token, float *value, tn_error *error);
+
 /* That of --seed, or a new one at each call. */
 uint64_t choose_seed(const options *given);
 

@@ -24,7 +24,7 @@ typedef struct tn__rendering {
 #define TN__JINJA_OWN "\xff"
 
 /* The variables are the members of two objects, either of which may be NULL. The strings in `foreign` are foreign.
- * An exception or a limit gives TN_ERROR_INVALID, and a message that begins with the line. */
+ * An exception gives TN_ERROR_INVALID and a limit TN_ERROR_FORMAT, with a message that begins with the line. */
 tn_status tn__jinja_render(const tn__jinja *jinja, const json_t *own, const json_t *foreign, tn__rendering *result,
                            tn_error *error);
 

@@ -71,7 +71,7 @@ static char *add_block(j_run *run, size_t bytes) {
 
 void *tn__j_allocate(j_run *run, size_t count, size_t size) {
     if (count > J_MOST_MEMORY || run->total_bytes + count * size > J_MOST_MEMORY)
-        tn__j_fail(run, "the template is past the limit of %d MiB of memory", J_MOST_MEMORY >> 20);
+        J_FAIL_LIMIT(run, "the template is past the limit of %d MiB of memory", J_MOST_MEMORY >> 20);
     size_t bytes = (count * size + 8) & ~(size_t)7;
     if (bytes > BLOCK_BYTES / 8)
         return add_block(run, bytes);

@@ -52,6 +52,7 @@ void tn__j_free_blocks(j_block *blocks);
 
 _Noreturn TN_PRINTF(2) void tn__j_fail(j_run *run, const char *format, ...);
 _Noreturn void tn__j_fail_memory(j_run *run);
+#define J_FAIL_LIMIT(run, ...) ((run)->status = TN_ERROR_FORMAT, tn__j_fail(run, __VA_ARGS__))
 
 /* Zeroed. */
 void *tn__j_allocate(j_run *run, size_t count, size_t size);
@@ -61,14 +62,14 @@ void *tn__j_grow(j_run *run, void *items, size_t count, size_t *capacity, size_t
 
 static inline void j_spend(j_run *run, uint64_t steps) {
     if ((run->steps += steps) > J_MOST_STEPS)
-        tn__j_fail(run, "the template is past the limit of %d steps", J_MOST_STEPS);
+        J_FAIL_LIMIT(run, "the template is past the limit of %d steps", J_MOST_STEPS);
 }
 
 /* Undone by `run->depth--`. */
 static inline void j_descend(j_run *run) {
     j_spend(run, 1);
     if (++run->depth > J_MOST_DEPTH)
-        tn__j_fail(run, "calls or data are nested past the limit of %d levels", J_MOST_DEPTH);
+        J_FAIL_LIMIT(run, "calls or data are nested past the limit of %d levels", J_MOST_DEPTH);
 }
 
 #endif

@@ -7,7 +7,7 @@ enum { BYTES_A_STEP = 32 };
 
 static void reserve(j_run *run, j_writer *writer, size_t extra) {
     if (extra > J_MOST_TEXT - writer->length)
-        tn__j_fail(run, "a text is past the limit of %d MiB", J_MOST_TEXT >> 20);
+        J_FAIL_LIMIT(run, "a text is past the limit of %d MiB", J_MOST_TEXT >> 20);
     j_spend(run, extra / BYTES_A_STEP);
     if (writer->data && extra <= writer->capacity - writer->length)
         return;
