@@ -1,5 +1,6 @@
 #include "job.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 tn_status pull_model(job *self, const char *name, tn_error *error) {
@@ -21,13 +22,20 @@ tn_status open_model(job *self, uint32_t flags, tn_error *error) {
     if (given->repository)
         TN_TRY(pull_model(self, given->repository, error));
     const char *path = given->repository ? self->pulled_path : given->model ? given->model : given->operand;
-    return tn_model_open(path, flags, &self->model, error);
+    if (!given->type || flags & TN_OPEN_NO_WEIGHTS)
+        return tn_model_open(path, flags, &self->model, error);
+    tn_convert_options wanted = {.size = sizeof wanted,
+                                 .type = given->type,
+                                 .thread_count = given->threads > 0 ? (uint32_t)given->threads : 0,
+                                 .log = log_line};
+    tn_status status = tn_model_convert(path, &wanted, &self->model, error);
+    return status == TN_ERROR_INVALID ? WRONG_CALL : status;
 }
 
 tn_status open_subject(job *self, tn_error *error) {
     const options *given = &self->options;
-    if (!given->shape && (given->type || given->save))
-        return TN_FAIL(error, WRONG_CALL, "--type and --save go with --shape");
+    if (!given->shape && given->save)
+        return TN_FAIL(error, WRONG_CALL, "--save goes with --shape");
     if (!given->shape == (!given->model && !given->repository))
         return TN_FAIL(error, WRONG_CALL, "name one model, with -m PATH, -hf OWNER/REPO or --shape NAME");
     if (!given->shape)
@@ -48,6 +56,28 @@ static tn_status join(const text_list *list, char **joined, tn_error *error) {
     return end ? TN_OK : TN_FAIL_MEMORY(error);
 }
 
+/* Each value of the two flags is a list with commas. A scale follows the last colon. */
+static tn_status list_adapters(job *self, tn_error *error) {
+    const options *given = &self->options;
+    TN_TRY(join(&given->adapters, &self->adapter_lists[0], error));
+    TN_TRY(join(&given->scaled_adapters, &self->adapter_lists[1], error));
+    for (int scaled = 0; scaled < 2; scaled++)
+        for (char *rest = self->adapter_lists[scaled], *path; (path = strsep(&rest, ","));) {
+            char *colon = scaled ? strrchr(path, ':') : NULL, *end = NULL;
+            float scale = colon ? strtof(colon + 1, &end) : 1;
+            if (scaled && (!colon || end == colon + 1 || *end || !isfinite(scale)))
+                return TN_FAIL(error, WRONG_CALL, "--lora-scaled: \"%s\" is not of the form PATH:0.5", path);
+            if (colon)
+                *colon = '\0';
+            if (!*path || self->adapter_count == MOST_ADAPTERS)
+                return TN_FAIL(error, WRONG_CALL, "--lora: name from 1 to %d adapters, with commas between",
+                               MOST_ADAPTERS);
+            self->adapters[self->adapter_count] = path;
+            self->adapter_scales[self->adapter_count++] = scale;
+        }
+    return TN_OK;
+}
+
 tn_context_options usual_context(const job *self) {
     const options *given = &self->options;
     return (tn_context_options){.context_length = (uint32_t)given->context_length,
@@ -60,6 +90,8 @@ tn_status open_context(job *self, tn_context_options wanted, tn_error *error) {
     const options *given = &self->options;
     TN_TRY(join(&given->overrides, &self->overrides, error));
     TN_TRY(join(&given->device_memory, &self->device_memory, error));
+    if (!self->adapter_count)
+        TN_TRY(list_adapters(self, error));
     TN_TRY(open_trace(self, error));
     tn_context_options context = {
         .size = sizeof context,
@@ -83,6 +115,9 @@ tn_status open_context(job *self, tn_context_options wanted, tn_error *error) {
         .device_memory = self->device_memory,
         .fit_target = given->fit_target,
         .cpu_expert_layers = given->cpu_experts ? UINT32_MAX : (uint32_t)given->cpu_expert_layers,
+        .adapters = self->adapters,
+        .adapter_scales = self->adapter_scales,
+        .adapter_count = self->adapter_count,
         .progress = show_progress,
         .trace = self->trace ? write_trace_event : NULL,
         .trace_user = self->trace};
@@ -167,6 +202,8 @@ void close_job(job *self) {
     free(self->pulled_path);
     free(self->overrides);
     free(self->device_memory);
+    free(self->adapter_lists[0]);
+    free(self->adapter_lists[1]);
     free(self->text);
     free(self->tokens);
     free(self->logits);

@@ -14,11 +14,16 @@
 
 /* The logits that the device ranks: enough for the usual top-k and some bans, and more for penalties. */
 enum { BEST_COUNT = 64, MOST_BEST = 256 };
+enum { MOST_ADAPTERS = 64 };
 
 typedef struct job {
     options options;
     char *pulled_path;
     char *overrides, *device_memory; /* the repeated options, joined */
+    char *adapter_lists[2];          /* which `adapters` point into */
+    const char *adapters[MOST_ADAPTERS];
+    float adapter_scales[MOST_ADAPTERS];
+    uint32_t adapter_count;
     struct trace *trace;
     tn_registry *registry;
     tn_model *model;

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "models/adapter.h"
+
 enum { DEFAULT_STEP_TOKENS = 512, MOST_STEP_TOKENS = 65536, MOST_SEQUENCES = 4096, MOST_BEST = 256 };
 enum { LEAST_DEFAULT_CONTEXT = 256, DEFAULT_SHARE = 4096 };
 
@@ -87,7 +89,11 @@ static tn_status build_graphs(void *user, const tn__assignment *assignment, tn_g
 }
 
 static const tn_source *find_source(void *user, const char *name) {
-    return tn__weights_find(&((tn_context *)user)->weights, name);
+    const tn_context *context = user;
+    const tn_source *source = tn__weights_find(&context->weights, name);
+    for (uint32_t i = 0; !source && i < context->shape.adapter_count; i++)
+        source = tn__adapter_find(&context->shape.adapters[i], name);
+    return source;
 }
 
 tn_status tn__context_fit(tn_context *context, tn_error *error) {
@@ -115,6 +121,33 @@ tn_status tn__context_fit(tn_context *context, tn_error *error) {
     return TN_OK;
 }
 
+static tn_status open_adapters(tn__step_shape *shape, const tn_context_options *options, tn_error *error) {
+    if (options->adapter_count > TN__MAX_ADAPTERS)
+        return TN_FAIL(error, TN_ERROR_INVALID, "--lora: %u adapters are past the limit of %d",
+                       options->adapter_count, TN__MAX_ADAPTERS);
+    if (options->adapter_count && !(shape->adapters = calloc(options->adapter_count, sizeof *shape->adapters)))
+        return TN_FAIL_MEMORY(error);
+    for (uint32_t i = 0; i < options->adapter_count; i++)
+        TN_TRY(tn__adapter_open(&shape->adapters[shape->adapter_count++], options->adapters[i],
+                                options->adapter_scales ? options->adapter_scales[i] : 1, i, error));
+    return TN_OK;
+}
+
+tn_status tn__context_identify(const tn_context *context, uint8_t digest[TN__DIGEST_BYTES], tn_error *error) {
+    struct {
+        uint8_t before[TN__DIGEST_BYTES], adapter[TN__DIGEST_BYTES];
+        float scale;
+    } link;
+    TN_TRY(tn__identify_model(context->model, digest, error));
+    for (uint32_t i = 0; i < context->shape.adapter_count; i++) {
+        memcpy(link.before, digest, sizeof link.before);
+        link.scale = context->shape.adapters[i].scale;
+        TN_TRY(tn__identify_model(context->shape.adapters[i].stored, link.adapter, error));
+        TN_TRY(tn__digest(&link, sizeof link, digest, error));
+    }
+    return TN_OK;
+}
+
 static tn_status read_options(tn_context *context, const tn_context_options *options, tn_error *error) {
     tn__architecture *architecture = &context->architecture;
     tn__step_shape *shape = &context->shape;
@@ -131,6 +164,7 @@ static tn_status read_options(tn_context *context, const tn_context_options *opt
     TN_TRY(parse_cache_type(options->key_type, &shape->key_type, error));
     TN_TRY(parse_cache_type(options->value_type, &shape->value_type, error));
     TN_TRY(tn__read_architecture(context->model, architecture, error));
+    TN_TRY(open_adapters(shape, options, error));
     architecture->gives_embeddings |= (options->flags & TN_CONTEXT_GIVES_EMBEDDINGS) != 0;
     shape->takes_embeddings = options->flags & TN_CONTEXT_TAKES_EMBEDDINGS;
     shape->best_count =
@@ -159,6 +193,8 @@ static tn_status prepare(tn_context *context, const tn_registry *registry, const
                       .trace_user = options->trace_user};
     TN_TRY(choose_length(context, options->context_length, error));
     TN_TRY(tn__context_fit(context, error));
+    for (uint32_t i = 0; i < context->shape.adapter_count; i++)
+        TN_TRY(tn__adapter_check_used(&context->shape.adapters[i], model, error));
 
     if (tn__has_towers(model))
         tn_registry_log(registry, TN_LOG_INFO,
@@ -199,6 +235,9 @@ void tn_context_destroy(tn_context *context) {
         return;
     tn__placer_release(&context->placer);
     tn__weights_clear(&context->weights);
+    for (uint32_t i = 0; i < context->shape.adapter_count; i++)
+        tn__adapter_close(&context->shape.adapters[i]);
+    free(context->shape.adapters);
     free(context->flags);
     free(context->watched);
     free(context->states.data);

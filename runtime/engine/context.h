@@ -37,6 +37,9 @@ static inline const uint32_t *tn__largest_step(const tn_context *context) {
 /* Fits the model anew, to what is free now. No sequence may have entries. */
 tn_status tn__context_fit(tn_context *context, tn_error *error);
 
+/* Tells apart the models, adapters and scales whose saved states do not fit one another. */
+tn_status tn__context_identify(const tn_context *context, uint8_t digest[TN__DIGEST_BYTES], tn_error *error);
+
 /* Loads the context, so that any plan made on the way holds `tokens`. */
 tn_status tn__load_for(tn_context *context, uint64_t tokens, tn_error *error);
 

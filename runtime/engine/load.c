@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "engine/context.h"
+#include "models/adapter.h"
 
 /* Running out of memory cuts a device's budget to this share of what it had been asked for by then. After a few
  * times it is given up, as something else is wrong with it. */
@@ -38,16 +39,25 @@ static tn_status test_devices(tn__placer *placer, outcome *out) {
     return TN_OK;
 }
 
+/* Whether a file could not be read, since this was last asked. */
+static bool take_read_failure(tn_context *context) {
+    bool failed = atomic_exchange(&context->weights.read_failed, false);
+    for (uint32_t i = 0; i < context->shape.adapter_count; i++)
+        for (int side = 0; side < TN__FACTOR_COUNT; side++)
+            failed |= atomic_exchange(&context->shape.adapters[i].factors[side].weights.read_failed, false);
+    return failed;
+}
+
 static tn_status attempt(tn_context *context, outcome *out) {
     tn__placer *placer = &context->placer;
     TN_TRY(test_devices(placer, out));
     if (out->new_verdict)
         return TN_ERROR_UNSUPPORTED;
-    context->weights.read_failed = false;
     tn_status status = tn_plan_load(placer->plan, context->progress, context->progress_user, &out->cause);
+    bool read_failed = take_read_failure(context);
     tn_plan_usage usage = {.size = sizeof usage};
     for (uint32_t d = 0; tn_plan_get_usage(placer->plan, d, &usage, NULL) == TN_OK; d++)
-        if (usage.failure != TN_OK && !context->weights.read_failed)
+        if (usage.failure != TN_OK && !read_failed)
             *out = (outcome){d, usage.requested_bytes, false, out->cause};
     return status;
 }

@@ -108,6 +108,7 @@ typedef struct tn__architecture {
     uint32_t window;       /* the tokens that a windowed layer sees, its own included */
     bool bidirectional;    /* every token sees its whole sequence, so nothing is remembered between calls */
     bool gives_embeddings; /* it has no output layer: a row of output is `width` long */
+    enum { TN__SAME_ORDER, TN__PAIRS_REORDERED, TN__OTHER_ORDER } gguf_order; /* of rows, beside a folder's */
     tn__rope rope, window_rope;
     tn__long_rope long_rope;
     tn__latent latent;
@@ -154,6 +155,10 @@ void tn__read_rope_over(tn__settings *settings, tn__architecture *architecture, 
 
 /* The same for a family whose config.json gives the share of a head that turns, or leaves it at `usual`. */
 void tn__read_partial_rope(tn__settings *settings, tn__architecture *architecture, int64_t pairing, double usual);
+
+/* The same for the families whose query and key rows conversion to GGUF reorders, so that neighbours turn together.
+ */
+void tn__read_reordered_rope(tn__settings *settings, tn__architecture *architecture);
 
 /* Gives windowed layers a base of their own, and no scaling. */
 void tn__read_window_rope(tn__settings *settings, tn__architecture *architecture);

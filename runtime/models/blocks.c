@@ -1,6 +1,6 @@
 /* The parts that families have in common. Plugins fuse neighbours, so the order of the nodes matters: a norm, all
  * the products of its result, then the activation; a product, then the sum that takes it. */
-#include "models/network.h"
+#include "models/adapter.h"
 
 /* A layer that borrows a cache makes only queries, though its checkpoint may have the other weights. */
 static void project_heads(tn__network *network, tn_value_id x, tn_value_id parts[3]) {
@@ -120,15 +120,15 @@ tn_value_id tn__logits(tn__network *network, tn_op norm, tn_value_id x) {
     tn_builder_name(network->builder, x, "output_norm.out");
     if (shape->gives_embeddings)
         return x;
-    if (shape->tied_output)
-        x = tn_builder_add(network->builder, TN_OP_MATMUL,
-                           TN__IDS(x, network->embeddings,
-                                   tn__vector(network, "output", "bias", tn__all_rows(shape->vocabulary_size),
-                                              shape->output_bias)),
-                           TN_NO_VALUE, NULL, 0);
-    else
-        x = tn__linear(network, "output", x, shape->width, tn__all_rows(shape->vocabulary_size),
-                       shape->output_bias);
+    tn__rows all = tn__all_rows(shape->vocabulary_size);
+    if (shape->tied_output) {
+        tn_value_id bias = tn__vector(network, "output", "bias", all, shape->output_bias);
+        tn_value_id y = tn_builder_add(network->builder, TN_OP_MATMUL, TN__IDS(x, network->embeddings, bias),
+                                       TN_NO_VALUE, NULL, 0);
+        x = tn__adapt(network, "output", x, shape->width, all, y);
+    } else {
+        x = tn__linear(network, "output", x, shape->width, all, shape->output_bias);
+    }
     return tn__scaled(network, x, shape->logit_scale, shape->logit_cap);
 }
 

@@ -1,5 +1,5 @@
 /* Mixtures of experts. */
-#include "models/network.h"
+#include "models/adapter.h"
 
 enum { GATE, UP, DOWN };
 
@@ -12,8 +12,9 @@ static tn_value_id routed(tn__network *network, int part, tn_value_id x, tn_valu
              width = part == DOWN ? shape->experts.width : shape->width;
     tn_value_id weights = tn__expert_matrices(network, names[part], rows, width);
     tn_value_id bias = shape->experts.biased ? tn__expert_biases(network, biases[part], rows) : TN_NO_VALUE;
-    return tn_builder_add(network->builder, TN_OP_ROUTED_MATMUL, TN__IDS(x, weights, chosen, bias), TN_NO_VALUE,
-                          NULL, 0);
+    tn_value_id y = tn_builder_add(network->builder, TN_OP_ROUTED_MATMUL, TN__IDS(x, weights, chosen, bias),
+                                   TN_NO_VALUE, NULL, 0);
+    return tn__adapt_experts(network, names[part], x, width, rows, chosen, y);
 }
 
 /* Gives the chosen experts, and their shares as the next value. */

@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 
+#include "models/adapter.h"
+
 static void format_shape(const uint64_t *dims, uint32_t rank, tn_error *text) {
     text->message[0] = '\0';
     for (uint32_t i = 0; i < rank; i++) {
@@ -13,8 +15,11 @@ static void format_shape(const uint64_t *dims, uint32_t rank, tn_error *text) {
 }
 
 static tn__location locate(const tn__network *network, const char *name, uint32_t expert, const char *suffix) {
-    return tn__locate(network->settings.model, &network->architecture->family->naming, name, network->layer, expert,
-                      suffix);
+    tn__location place = tn__locate(network->settings.model, &network->architecture->family->naming, name,
+                                    network->layer, expert, suffix);
+    if (network->factors)
+        place.storage = tn__factor_storage(network->factors, name, place.storage);
+    return place;
 }
 
 const tn__tensor *tn__tensor_of(const tn__network *network, const char *name) {
@@ -65,8 +70,8 @@ static tn__weight begin(const tn__network *network, const char *name, const char
                         tn__rows *rows, uint64_t width) {
     tn__weight weight = {.row_count = rows->count, .row_length = width ? width : 1};
     tn__location common = tn__locate(network->settings.model, NULL, name, network->layer, 0, suffix);
-    snprintf(weight.name, sizeof weight.name, rows->count == rows->total ? "%s" : "%s@%u", common.text,
-             (unsigned)rows->first);
+    snprintf(weight.name, sizeof weight.name, rows->count == rows->total ? "%s%.16s" : "%s%.16s@%u", common.text,
+             network->factors ? network->factors->suffix : "", (unsigned)rows->first);
     weight.first_row = rows->first;
     switch (storage) {
     case TN__FIRST_HALF:

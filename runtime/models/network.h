@@ -11,6 +11,7 @@ typedef struct tn__network {
     const tn__architecture *architecture;
     tn__settings settings; /* holds the model and the failure */
     tn__weights *weights;
+    const struct tn__factors *factors; /* of an adapter, if the tensors are those and not the model's */
     tn_builder *builder;
     tn__step_values step;
     tn_value_id embeddings;   /* the table, once it is declared */

@@ -1,5 +1,5 @@
 /* Single ops, with the tensors that they need. */
-#include "models/network.h"
+#include "models/adapter.h"
 
 tn_value_id tn__lookup(tn__network *network, const char *name, uint64_t row_count, tn_value_id ids) {
     tn_value_id table = tn__matrix(network, name, tn__all_rows(row_count), network->architecture->width);
@@ -29,7 +29,8 @@ tn_value_id tn__linear(tn__network *network, const char *name, tn_value_id x, ui
                        bool biased) {
     tn_value_id weight = tn__matrix(network, name, rows, width);
     tn_value_id bias = tn__vector(network, name, "bias", rows, biased);
-    return tn_builder_add(network->builder, TN_OP_MATMUL, TN__IDS(x, weight, bias), TN_NO_VALUE, NULL, 0);
+    tn_value_id y = tn_builder_add(network->builder, TN_OP_MATMUL, TN__IDS(x, weight, bias), TN_NO_VALUE, NULL, 0);
+    return tn__adapt(network, name, x, width, rows, y);
 }
 
 tn_value_id tn__scaled(tn__network *network, tn_value_id x, double factor, double cap) {

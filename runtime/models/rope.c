@@ -223,6 +223,11 @@ void tn__read_partial_rope(tn__settings *settings, tn__architecture *architectur
         tn__read_rope_over(settings, architecture, pairing, (uint32_t)turned);
 }
 
+void tn__read_reordered_rope(tn__settings *settings, tn__architecture *architecture) {
+    tn__read_rope(settings, architecture, settings->model->gguf ? TN_PAIRING_ADJACENT : TN_PAIRING_HALVES);
+    architecture->gguf_order = TN__PAIRS_REORDERED;
+}
+
 void tn__read_window_rope(tn__settings *settings, tn__architecture *architecture) {
     static const char *const kinds[] = {"default", NULL};
     tn__choice(settings, NULL, "rope_parameters.sliding_attention.rope_type", kinds, 0);

@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "models/network.h"
+#include "models/adapter.h"
 
 static tn_value_id gather(tn__network *network, tn_value_id table, uint32_t input) {
     return tn_builder_add(network->builder, TN_OP_GATHER_ROWS, TN__IDS(table, network->step.inputs[input]),
@@ -16,7 +16,8 @@ static tn_value_id named(tn__network *network, tn_value_id x, const char *what) 
 
 /* An embedded token has no id and any other no embedding, so one of the two rows is zero. */
 tn_value_id tn__input_rows(tn__network *network, tn_value_id table, double scale) {
-    tn_value_id x = gather(network, table, TN__IN_TOKENS);
+    tn_value_id x =
+        tn__adapt_embeddings(network, network->step.inputs[TN__IN_TOKENS], gather(network, table, TN__IN_TOKENS));
     tn_attribute factor = TN__REAL(SCALE, scale);
     if (scale != 0)
         x = tn_builder_add(network->builder, TN_OP_SCALE, &x, 1, TN_NO_VALUE, &factor, 1);

@@ -45,6 +45,8 @@ typedef struct tn__step_shape {
     uint32_t best_count;
     bool takes_embeddings;
     const char *watched;
+    struct tn__adapter *adapters;
+    uint32_t adapter_count;
 } tn__step_shape;
 
 /* One array of a layer's memory. */

@@ -9,7 +9,7 @@
 
 /* A weight is some rows of a tensor, or it is made here. */
 typedef struct tn__weight {
-    char name[176]; /* first, so that a name can stand for a weight in a search */
+    char name[192]; /* first, so that a name can stand for a weight in a search */
     const tn__tensor *tensor;
     enum {
         TN__AS_STORED,

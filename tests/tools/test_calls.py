@@ -42,7 +42,7 @@ COMMANDS = ["run", "embed", "tokenize", "inspect", "perplexity", "bench", "pull"
         ("perplexity -m MODEL -f a -c 1", "-c"),
         ("bench", "--shape"),
         ("bench -m MODEL --shape tiny", "one model"),
-        ("bench -m MODEL --type Q4_0", "--shape"),
+        ("bench -m MODEL --save a.gguf", "--shape"),
         ("bench -m MODEL -o xml", '"xml"'),
         ("bench -m MODEL -p 0 -n 0", "nothing to measure"),
         ("bench -m MODEL -p 8,,16", "whole number"),

@@ -63,6 +63,11 @@ typedef struct tn_context_options {
     const char *watched; /* names of tensors, with shell wildcards: "blk.*.attention,output_norm" */
     tn_watch_fn watch;
     void *watch_user;
+
+    /* LoRA adapters, each the path of a GGUF or a PEFT folder. They add up, and leave the model's weights alone. */
+    const char *const *adapters;
+    const float *adapter_scales; /* NULL for 1 each */
+    uint32_t adapter_count;
 } tn_context_options;
 
 /* Checks the model against its family, and fits it to the devices or refuses with the shortfall. It reads no

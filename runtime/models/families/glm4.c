@@ -18,6 +18,7 @@ static void read_settings(tn__settings *settings, tn__architecture *self) {
     /* Converting the text model of a GLM-4V reorders its rows. */
     bool reordered = tn__has(settings, "rope.dimension_sections", NULL);
     tn__read_partial_rope(settings, self, reordered ? TN_PAIRING_HALVES : TN_PAIRING_ADJACENT, 0.5);
+    self->gguf_order = reordered ? TN__OTHER_ORDER : TN__SAME_ORDER;
     self->head_bias = self->attention_bias;
     self->attention_bias = false;
     self->post_norms = self->fused_hidden = true;

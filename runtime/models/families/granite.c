@@ -39,7 +39,7 @@ static void read_granite(tn__settings *settings, tn__architecture *self, bool tu
     static const char gguf[] = "expert_shared_feed_forward_length", config[] = "shared_intermediate_size";
     tn__read_llama_shape(settings, self);
     if (turns)
-        tn__read_rope(settings, self, settings->model->gguf ? TN_PAIRING_ADJACENT : TN_PAIRING_HALVES);
+        tn__read_reordered_rope(settings, self);
     tn__read_experts(settings, self);
     if (tn__real(settings, gguf, config, 0) > 0)
         self->hidden_width = tn__count(settings, gguf, config, TN__REQUIRED, TN__MAX_WIDTH);

@@ -19,8 +19,7 @@ static const tn__default mixtral_defaults[] = {
 static void read_llama(tn__settings *settings, tn__architecture *self) {
     tn__read_llama_shape(settings, self);
     tn__read_experts(settings, self);
-    /* Conversion to GGUF reorders the rows of the query and key weights. */
-    tn__read_rope(settings, self, settings->model->gguf ? TN_PAIRING_ADJACENT : TN_PAIRING_HALVES);
+    tn__read_reordered_rope(settings, self);
 }
 
 static void read_mistral(tn__settings *settings, tn__architecture *self) {
@@ -28,7 +27,8 @@ static void read_mistral(tn__settings *settings, tn__architecture *self) {
     tn__read_window(settings, self, UINT32_MAX);
 }
 
-const tn__family tn__llama = {"llama", "llama", {"model.", NULL, NULL}, NULL, read_llama, tn__decoder};
+/* Llama knows Mixtral's names too, for a PEFT adapter on a GGUF. */
+const tn__family tn__llama = {"llama", "llama", {"model.", mixtral_aliases, NULL}, NULL, read_llama, tn__decoder};
 const tn__family tn__mistral = {NULL,         "mistral",  {"model.", NULL, NULL}, mistral_defaults,
                                 read_mistral, tn__decoder};
 const tn__family tn__mixtral = {NULL,         "mixtral",  {"model.", mixtral_aliases, NULL}, mixtral_defaults,

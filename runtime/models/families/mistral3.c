@@ -10,7 +10,7 @@ static void read_settings(tn__settings *settings, tn__architecture *self) {
     if (tn__choice(settings, NULL, "model_type", kinds, 0) == 0)
         tn__require_rope(settings);
     tn__read_llama_shape(settings, self);
-    tn__read_rope(settings, self, settings->model->gguf ? TN_PAIRING_ADJACENT : TN_PAIRING_HALVES);
+    tn__read_reordered_rope(settings, self);
     tn__read_window(settings, self, UINT32_MAX);
     self->query_growth = tn__real(settings, "attention.temperature_scale",
                                   "rope_parameters.llama_4_scaling_beta|rope_scaling.llama_4_scaling_beta", 0);

@@ -71,6 +71,7 @@ static void read_delta_rule(tn__settings *settings, tn__architecture *self) {
     shape->inner_epsilon = 1e-6;
     /* Conversion to GGUF reorders the value heads. */
     shape->grouping = settings->model->gguf ? TN_GROUPING_CYCLE : TN_GROUPING_RUNS;
+    self->gguf_order = TN__OTHER_ORDER;
 }
 
 static void read_dense(tn__settings *settings, tn__architecture *self) {

@@ -9,7 +9,7 @@ static const tn__default defaults[] = {{"num_key_value_heads", 4},
 
 static void read_settings(tn__settings *settings, tn__architecture *self) {
     tn__read_llama_shape(settings, self);
-    tn__read_rope(settings, self, settings->model->gguf ? TN_PAIRING_ADJACENT : TN_PAIRING_HALVES);
+    tn__read_reordered_rope(settings, self);
     if (tn__flag(settings, NULL, "use_sliding_window", false))
         tn__read_window(settings, self, 1);
     bool derives_windows = self->window && !tn__has(settings, NULL, "layer_types");

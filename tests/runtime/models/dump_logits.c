@@ -4,7 +4,7 @@
  *
  * The script is 32-bit integers. Each call in it is: the tokens to keep of those held, the count of new tokens, how
  * many of the last of them give logits, and the new tokens. If DUMP_DETERMINISTIC is set, so is
- * the context's option. */
+ * the context's option, and DUMP_ADAPTER names an adapter. */
 #include <stdlib.h>
 #include <tenon/tenon.h>
 
@@ -36,12 +36,15 @@ static tn_status check_devices(const tn_context *context, char **arguments, tn_e
 static tn_status open_context(parts *all, char **arguments, tn_context_info *info, tn_error *error) {
     const char *folder = arguments[PLUGIN_FOLDER];
     tn_registry_options plugins = {.size = sizeof plugins, .folders = &folder, .folder_count = 1};
+    const char *adapter = getenv("DUMP_ADAPTER");
     tn_context_options options = {.size = sizeof options,
                                   .step_tokens = (uint32_t)strtoul(arguments[STEP_TOKENS], NULL, 10),
                                   .step_outputs = 128,
                                   .thread_count = (uint32_t)strtoul(arguments[THREADS], NULL, 10),
                                   .devices = arguments[DEVICE],
                                   .flags = getenv("DUMP_DETERMINISTIC") ? TN_CONTEXT_DETERMINISTIC : 0,
+                                  .adapters = &adapter,
+                                  .adapter_count = adapter != NULL,
                                   .gpu_layers = arguments[GPU_LAYERS],
                                   .key_type = arguments[KEY_TYPE],
                                   .value_type = arguments[VALUE_TYPE]};
