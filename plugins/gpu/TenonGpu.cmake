@@ -7,8 +7,12 @@ option(TENON_GPU_KERNELS "Compile the kernels of CUDA and ROCm; without them the
 # Sets `prelude`, the headers that come before each module, and `modules`.
 macro(tenon_gpu_kernels)
     get_property(gpu_folder GLOBAL PROPERTY TENON_GPU_FOLDER)
-    set(prelude kernels/dialect.h include/tenon/gpu/arguments.h kernels/blocks.h)
+    set(prelude kernels/dialect.h include/tenon/gpu/arguments.h kernels/blocks.h kernels/weights.h)
     list(TRANSFORM prelude PREPEND ${gpu_folder}/)
+    get_target_property(sdk_headers Tenon::sdk INTERFACE_INCLUDE_DIRECTORIES)
+    list(GET sdk_headers 0 sdk_headers)
+    string(REGEX REPLACE "^.<BUILD_INTERFACE:|>$" "" sdk_headers "${sdk_headers}")
+    list(INSERT prelude 1 ${sdk_headers}/tenon/sdk/codebooks.h)
     file(GLOB modules CONFIGURE_DEPENDS ${gpu_folder}/kernels/*.cl)
 endmacro()
 set_property(GLOBAL PROPERTY TENON_GPU_FOLDER ${CMAKE_CURRENT_LIST_DIR})

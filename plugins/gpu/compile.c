@@ -51,6 +51,8 @@ static uint32_t lower(tn_gpu_lowering *lowering, uint32_t index) {
         [TN_OP_CAUSAL_CONV] = tn__lower_conv,     [TN_OP_SELECTIVE_SCAN] = tn__lower_scan,
         [TN_OP_COMBINE] = tn__lower_elementwise,  [TN_OP_SCALE] = tn__lower_elementwise,
         [TN_OP_READ_ROWS] = tn__lower_exact_rows, [TN_OP_WRITE_ROWS] = tn__lower_exact_rows,
+        [TN_OP_SLICE] = tn__lower_elementwise,    [TN_OP_JOIN] = tn__lower_elementwise,
+        [TN_OP_DELTA_SCAN] = tn__lower_scan,
     };
     uint32_t claimed = lowering->traits.tuning ? lowering->traits.tuning->claim(lowering, index) : 0;
     return claimed ? claimed : by_op[tn_graph_node(lowering->graph, index)->op](lowering, index);

@@ -16,7 +16,8 @@ attention_arguments tn_gpu_describe_attention(const tn_gpu_lowering *lowering, c
         .key_type = keys->type,
         .value_type = values->type,
         .key_size = keys->dims[3],
-        .value_size = values->dims[3],
+        .value_size = tn_result_value(graph, node, 0)->dims[1] / (q->dims[1] / keys->dims[3]),
+        .stored_value_size = values->dims[3],
         .page_length = keys->dims[1],
         .page_count = keys->dims[0],
         .head_count = keys->dims[2],
@@ -93,12 +94,14 @@ uint32_t tn__lower_scan(tn_gpu_lowering *lowering, uint32_t index) {
     const tn_graph *graph = lowering->graph;
     const tn_node *node = tn_graph_node(graph, index);
     const tn_value *state = tn_result_value(graph, node, 1);
+    uint64_t width = tn_input_value(graph, node, 0)->dims[1], head_count = tn_input_value(graph, node, 1)->dims[1];
+    uint64_t state_size = tn_value_width(state) / width;
     scan_arguments arguments = {.tokens = tn_gpu_count(tn_input_value(graph, node, 0)),
                                 .sequences = tn_gpu_count(tn_input_value(graph, node, 6)),
-                                .width = state->dims[1],
-                                .head_count = tn_input_value(graph, node, 1)->dims[1],
-                                .group_count = tn_input_value(graph, node, 3)->dims[1] / state->dims[2],
-                                .state_size = state->dims[2],
+                                .width = width,
+                                .head_count = head_count,
+                                .group_count = tn_input_value(graph, node, 3)->dims[1] / state_size,
+                                .state_size = state_size,
                                 .slot_count = state->dims[0],
                                 .lanes = 1,
                                 .rate_each = tn_input_value(graph, node, 2)->rank == 2};
@@ -106,6 +109,10 @@ uint32_t tn__lower_scan(tn_gpu_lowering *lowering, uint32_t index) {
         arguments.lanes *= 2;
     uint64_t item_count =
         (uint64_t)arguments.sequences.bound * tn_gpu_divide_up(arguments.width, GPU_THREADS / arguments.lanes);
-    place_operands(lowering, node, SCAN_RESULT - 1, TN__EMIT(lowering, "recurrent", "scan", item_count, arguments));
+    delta_arguments delta = {arguments, tn_node_integer(graph, node, TN_ATTRIBUTE_GROUPING) == TN_GROUPING_CYCLE,
+                             (float)tn_node_real(graph, node, TN_ATTRIBUTE_EPSILON, 0)};
+    place_operands(lowering, node, SCAN_RESULT - 1,
+                   node->op == TN_OP_DELTA_SCAN ? TN__EMIT(lowering, "recurrent", "scan_deltas", item_count, delta)
+                                                : TN__EMIT(lowering, "recurrent", "scan", item_count, arguments));
     return 1;
 }

@@ -4,6 +4,21 @@
 /* From this many tokens to a weight, tiles are quicker than reading it again for every few. */
 enum { LEAST_TILED = 17, LEAST_TILED_BY_EXPERT = 4 };
 
+tn_gpu_ref tn_gpu_list_choices(tn_gpu_lowering *lowering, const tn_gpu_products *match) {
+    if (!match->routed || match->experts != TN_NO_VALUE)
+        return tn_gpu_value(match->experts);
+    product_arguments product = tn_gpu_describe_products(lowering, match, 2);
+    sort_arguments arguments = {product.tokens, product.choice_count, product.expert_count, 0};
+    if (lowering->listed.id && memcmp(&lowering->listed_for, &arguments, sizeof arguments) == 0)
+        return lowering->listed;
+    uint64_t choices = (uint64_t)product.tokens.bound * product.choice_count;
+    lowering->listed_for = arguments;
+    lowering->listed = tn_gpu_scratch(lowering, 4 * choices);
+    TN__EMIT(lowering, "experts", "list_experts", tn_gpu_divide_up(choices, GPU_THREADS), arguments)
+        ->refs[SORT_RESULT] = lowering->listed;
+    return lowering->listed;
+}
+
 tn_gpu_ref tn_gpu_sort_choices(tn_gpu_lowering *lowering, const tn_gpu_products *match, uint32_t tile_length,
                                uint32_t *tile_count) {
     product_arguments product = tn_gpu_describe_products(lowering, match, 2);
@@ -13,12 +28,13 @@ tn_gpu_ref tn_gpu_sort_choices(tn_gpu_lowering *lowering, const tn_gpu_products 
     if (lowering->sorted.id && lowering->sorted_experts == match->experts &&
         memcmp(&lowering->sorted_for, &arguments, sizeof arguments) == 0)
         return lowering->sorted;
+    tn_gpu_ref experts = tn_gpu_list_choices(lowering, match);
     lowering->sorted_experts = match->experts;
     lowering->sorted_for = arguments;
     lowering->sorted = tn_gpu_scratch(lowering, 4 * (1 + (uint64_t)*tile_count * (tile_length + 1)));
     tn_gpu_launch *launch =
         tn_gpu_emit(lowering, "experts", "sort_choices", 1, SORT_THREADS, &arguments, sizeof arguments);
-    launch->refs[SORT_EXPERTS] = tn_gpu_value(match->experts);
+    launch->refs[SORT_EXPERTS] = experts;
     launch->refs[SORT_RESULT] = lowering->sorted;
     return lowering->sorted;
 }
@@ -27,8 +43,9 @@ static bool wants_tiles(const tn_gpu_lowering *lowering, const tn_node *product)
     const tn_graph *graph = lowering->graph;
     uint64_t tokens = tn_input_value(graph, product, 0)->dims[0];
     return !lowering->deterministic && tokens >= LEAST_TILED &&
-           (product->op == TN_OP_MATMUL || tokens * tn_input_value(graph, product, 2)->dims[1] >=
-                                               LEAST_TILED_BY_EXPERT * tn_input_value(graph, product, 1)->dims[0]);
+           (product->op == TN_OP_MATMUL || !tn_input_value(graph, product, 2) ||
+            tokens * tn_input_value(graph, product, 2)->dims[1] >=
+                LEAST_TILED_BY_EXPERT * tn_input_value(graph, product, 1)->dims[0]);
 }
 
 /* Narrows a launch to a piece of its one weight: some of its experts, or else some of its rows. */
@@ -55,10 +72,9 @@ uint32_t tn__lower_products(tn_gpu_lowering *lowering, uint32_t index) {
     product_arguments arguments = tn_gpu_describe_products(lowering, &match, rows_each);
     uint32_t tile_length = tiled ? MATMUL_TOKENS : routed || arguments.tokens.bound == 1 ? 1 : MATVEC_TOKENS;
     uint32_t tile_count = tn_gpu_divide_up((uint64_t)arguments.tokens.bound * arguments.choice_count, tile_length);
-    tn_gpu_launch placed = {
-        .refs = {[PRODUCT_X] = tn_gpu_value(match.x), [PRODUCT_ROUTES] = tn_gpu_value(match.experts)}};
-    if (tiled && routed)
-        placed.refs[PRODUCT_ROUTES] = tn_gpu_sort_choices(lowering, &match, tile_length, &tile_count);
+    tn_gpu_launch placed = {.refs = {[PRODUCT_X] = tn_gpu_value(match.x)}};
+    placed.refs[PRODUCT_ROUTES] = tiled && routed ? tn_gpu_sort_choices(lowering, &match, tile_length, &tile_count)
+                                                  : tn_gpu_list_choices(lowering, &match);
     tn_gpu_place_products(lowering, &match, &placed);
 
     const tn_value *weight = tn_input_value(lowering->graph, node, 1);
@@ -85,11 +101,18 @@ uint32_t tn__lower_route(tn_gpu_lowering *lowering, uint32_t index) {
                                 .width = scores->dims[1],
                                 .key_count = scores->dims[1],
                                 .kept = tn_result_value(graph, node, 0)->dims[1],
-                                .sharing = tn_node_integer(graph, node, TN_ATTRIBUTE_SHARING)};
+                                .sharing = tn_node_integer(graph, node, TN_ATTRIBUTE_SHARING),
+                                .groups = tn_node_integer(graph, node, TN_ATTRIBUTE_GROUPS),
+                                .kept_groups = tn_node_integer(graph, node, TN_ATTRIBUTE_KEPT_GROUPS),
+                                .by_best_two = tn_node_integer(graph, node, TN_ATTRIBUTE_GROUP_MERIT) ==
+                                               TN_GROUP_MERIT_BEST_TWO,
+                                .scale = (float)tn_node_real(graph, node, TN_ATTRIBUTE_SCALE, 1)};
     for (tn_gpu_ref keys = {0};;) {
         uint32_t span_count = tn_gpu_divide_up(arguments.key_count, RANK_SPAN);
         tn_gpu_launch *launch = TN__EMIT(lowering, "experts", "rank", scores->dims[0] * span_count, arguments);
         launch->refs[RANK_SCORES] = tn_gpu_input(lowering, node, 0);
+        launch->refs[RANK_BIAS] = tn_gpu_input(lowering, node, 1);
+        launch->refs[RANK_FACTORS] = tn_gpu_input(lowering, node, 2);
         launch->refs[RANK_KEYS_IN] = keys;
         if (span_count == 1) {
             launch->refs[RANK_EXPERTS] = tn_gpu_result(lowering, node, 0);

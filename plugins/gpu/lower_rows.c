@@ -29,7 +29,16 @@ uint32_t tn__lower_elementwise(tn_gpu_lowering *lowering, uint32_t index) {
         .activation = node->op == TN_OP_ACTIVATE ? tn__activation_of(graph, node) : GPU_NO_ACTIVATION,
         .scale = (float)tn_node_real(graph, node, TN_ATTRIBUTE_SCALE, 1),
         .cap = (float)tn_node_real(graph, node, TN_ATTRIBUTE_CAP, 0),
+        .limit = (float)tn_node_real(graph, node, TN_ATTRIBUTE_LIMIT, 0),
+        .start = tn_node_integer(graph, node, TN_ATTRIBUTE_START),
     };
+    if (node->op == TN_OP_SLICE || node->op == TN_OP_JOIN) {
+        uint32_t width = tn_input_value(graph, node, 0)->dims[1],
+                 size = tn_node_integer(graph, node, TN_ATTRIBUTE_HEAD_SIZE);
+        arguments.action = ROWS_SPLICE;
+        arguments.head_size = size ? size : width;
+        arguments.new_head_size = arguments.width / (width / arguments.head_size);
+    }
     uint64_t item_count = result->dims[0] * tn_gpu_divide_up(arguments.width, 4 * GPU_THREADS);
     return place_rows(lowering, index, TN__EMIT(lowering, "rows", "elementwise", item_count, arguments));
 }

@@ -30,7 +30,7 @@ static bool goes_with(const tn_gpu_lowering *lowering, const tn_node *first, con
 
 static void match_activation(const tn_gpu_lowering *lowering, const tn_node *node, tn_gpu_products *match) {
     const tn_graph *graph = lowering->graph;
-    if (!node || node->input_count != match->product_count)
+    if (!node || node->input_count != match->product_count || tn__activation_of(graph, node) == GPU_CLAMPED_SWISH)
         return;
     const tn_node *first = match->products[0], *second = match->products[match->product_count - 1];
     if (tn_node_input(graph, node, 0) != tn_node_result(graph, first, 0))
@@ -61,7 +61,8 @@ bool tn_gpu_match_products(const tn_gpu_lowering *lowering, uint32_t index, uint
         match->products[match->product_count++] = tn_graph_node(graph, next++);
     while (match->product_count < PRODUCT_MOST && tn__node_if(graph, next, first->op) &&
            goes_with(lowering, first, tn_graph_node(graph, next), flags));
-    match->experts = first->op == TN_OP_ROUTED_MATMUL ? tn_node_input(graph, first, 2) : TN_NO_VALUE;
+    match->routed = first->op == TN_OP_ROUTED_MATMUL;
+    match->experts = match->routed ? tn_node_input(graph, first, 2) : TN_NO_VALUE;
     if (match->norm) {
         tn_value_id normed = tn_node_result(graph, match->norm, 0);
         if (tn_node_input(graph, first, 0) != normed || lowering->reads[normed] != match->product_count ||
@@ -82,14 +83,14 @@ product_arguments tn_gpu_describe_products(const tn_gpu_lowering *lowering, cons
                                            uint32_t rows_each) {
     const tn_graph *graph = lowering->graph;
     const tn_value *x = tn_graph_value(graph, match->x), *first = weight_of(graph, match->products[0]);
-    bool routed = match->experts != TN_NO_VALUE;
     product_arguments arguments = {.tokens = tn_gpu_count(x),
                                    .depth = first->dims[first->rank - 1],
                                    .product_count = match->gated ? 1 : match->product_count,
                                    .activation = match->activation,
                                    .gated = match->gated,
-                                   .choice_count = routed ? tn_graph_value(graph, match->experts)->dims[1] : 1,
-                                   .expert_count = routed ? first->dims[0] : 1};
+                                   .choice_count = tn_result_value(graph, match->products[0], 0)->dims[1] /
+                                                   first->dims[first->rank - 2],
+                                   .expert_count = match->routed ? first->dims[0] : 1};
     arguments.choices_to_a_row = x->dims[1] == arguments.depth ? arguments.choice_count : 1;
     arguments.end_expert = arguments.expert_count;
     for (uint32_t p = 0; p < arguments.product_count; p++) {
@@ -107,8 +108,7 @@ void tn_gpu_place_products(const tn_gpu_lowering *lowering, const tn_gpu_product
         const tn_node *product = match->products[p];
         tn_gpu_ref *refs = launch->refs + p * PRODUCT_PLACES;
         refs[PRODUCT_WEIGHT] = tn_gpu_input(lowering, product, 1);
-        if (product->op == TN_OP_MATMUL)
-            refs[PRODUCT_BIAS] = tn_gpu_input(lowering, product, 2);
+        refs[PRODUCT_BIAS] = tn_gpu_input(lowering, product, match->routed ? 3 : 2);
         refs[PRODUCT_RESULT] = tn_gpu_result(lowering, match->last ? match->last : product, 0);
     }
 }

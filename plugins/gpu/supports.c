@@ -6,7 +6,9 @@
 
 #define SAME_TYPE(name, number, length, bytes) _Static_assert((int)GPU_##name == (int)TN_TYPE_##name, #name);
 GPU_TYPES(SAME_TYPE)
-_Static_assert(GPU_GELU_ERF == TN_ACTIVATION_GELU_ERF + 1 && (int)GPU_SHARE_SCORES == (int)TN_SHARING_SCORES,
+GPU_OTHER_TYPES(SAME_TYPE)
+_Static_assert(GPU_CLAMPED_SWISH == TN_ACTIVATION_CLAMPED_SWISH + 1 &&
+                   (int)GPU_SHARE_PROPORTIONAL == (int)TN_SHARING_PROPORTIONAL,
                "choices");
 
 #define REQUIRE(condition, ...)                                                                                    \
@@ -17,7 +19,7 @@ _Static_assert(GPU_GELU_ERF == TN_ACTIVATION_GELU_ERF + 1 && (int)GPU_SHARE_SCOR
 
 static bool has_type(tn_type type) {
 #define IS_TYPE(name, number, length, bytes) type == (number) ||
-    return GPU_TYPES(IS_TYPE) type == TN_TYPE_I32;
+    return GPU_TYPES(IS_TYPE) GPU_OTHER_TYPES(IS_TYPE) type == TN_TYPE_I32;
 }
 
 static tn_status check_operand(const tn_session *session, const tn_graph *graph, const tn_node *node,
@@ -52,6 +54,9 @@ static tn_status check_sizes(const tn_graph *graph, const tn_node *node, tn_erro
         REQUIRE(tn_input_value(graph, node, 0)->dims[1] <= RANK_SPAN ||
                     tn_result_value(graph, node, 0)->dims[1] <= RANK_SPAN / 2,
                 "it ranks at most %d of a long row", RANK_SPAN / 2);
+        REQUIRE(tn_node_integer(graph, node, TN_ATTRIBUTE_GROUPS) <=
+                    (tn_input_value(graph, node, 0)->dims[1] <= RANK_SPAN ? RANK_MOST_GROUPS : 0),
+                "it takes at most %d groups, of %d experts in all", RANK_MOST_GROUPS, RANK_SPAN);
         break;
     case TN_OP_ROUTED_MATMUL:
         REQUIRE(tn_input_value(graph, node, 1)->dims[0] <= SORT_MOST_EXPERTS, "it takes at most %d experts",
@@ -61,6 +66,11 @@ static tn_status check_sizes(const tn_graph *graph, const tn_node *node, tn_erro
         REQUIRE(tn_result_value(graph, node, 1)->dims[2] <= (uint64_t)SCAN_EACH * GPU_THREADS,
                 "a channel's state is at most %d long", SCAN_EACH * GPU_THREADS);
         break;
+    case TN_OP_DELTA_SCAN:
+        REQUIRE(tn_result_value(graph, node, 1)->dims[1] / tn_input_value(graph, node, 1)->dims[1] <=
+                    (uint64_t)SCAN_EACH * GPU_THREADS,
+                "its keys are at most %d long", SCAN_EACH * GPU_THREADS);
+        break;
     default:
         break;
     }
@@ -68,30 +78,7 @@ static tn_status check_sizes(const tn_graph *graph, const tn_node *node, tn_erro
 }
 
 tn_status tn__supports(tn_session *session, const tn_graph *graph, uint32_t index, tn_error *reason) {
-    static const tn_known_op known[] = {
-        {TN_OP_GATHER_ROWS, 2, {0}},
-        {TN_OP_SCATTER_ROWS, 2, {0}},
-        {TN_OP_MATMUL, 3, {0}},
-        {TN_OP_ADD, 2, {0}},
-        {TN_OP_MUL, 2, {0}},
-        {TN_OP_RMS_NORM, 3, {TN_ATTRIBUTE_EPSILON}},
-        {TN_OP_LAYER_NORM, 3, {TN_ATTRIBUTE_EPSILON}},
-        {TN_OP_ACTIVATE, 2, {TN_ATTRIBUTE_ACTIVATION}},
-        {TN_OP_ROPE, 3, {TN_ATTRIBUTE_HEAD_SIZE, TN_ATTRIBUTE_PAIRING, TN_ATTRIBUTE_SCALE}},
-        {TN_OP_ATTENTION, 6, {TN_ATTRIBUTE_SCALE, TN_ATTRIBUTE_CAP}},
-        {TN_OP_ROUTE, 1, {TN_ATTRIBUTE_COUNT, TN_ATTRIBUTE_SHARING}},
-        {TN_OP_ROUTED_MATMUL, 3, {0}},
-        {TN_OP_CAUSAL_CONV, 4, {0}},
-        {TN_OP_SELECTIVE_SCAN, 7, {0}},
-        {TN_OP_COMBINE, 2, {0}},
-        {TN_OP_SCALE, 1, {TN_ATTRIBUTE_SCALE, TN_ATTRIBUTE_CAP}},
-        {TN_OP_READ_ROWS, 2, {0}},
-        {TN_OP_WRITE_ROWS, 2, {0}},
-    };
-    TN_TRY(tn_decline_unknown(graph, index, known, sizeof known / sizeof *known, reason));
-    TN_TRY(tn_decline_past(graph, index, TN_ATTRIBUTE_ACTIVATION, TN_ACTIVATION_GELU_ERF, reason));
-    TN_TRY(tn_decline_past(graph, index, TN_ATTRIBUTE_PAIRING, TN_PAIRING_HALVES, reason));
-    TN_TRY(tn_decline_past(graph, index, TN_ATTRIBUTE_SHARING, TN_SHARING_SCORES, reason));
+    TN_TRY(tn_decline_undefined(graph, index, reason));
     const tn_node *node = tn_graph_node(graph, index);
     for (uint32_t i = 0; i < tn_node_operand_count(node); i++)
         if (tn_node_operand(graph, node, i) != TN_NO_VALUE)

@@ -3,7 +3,7 @@
 
 #include <tenon/gpu/modules.h>
 
-static const char *const prelude[] = {"dialect", "arguments", "blocks"};
+static const char *const prelude[] = {"dialect", "codebooks", "arguments", "blocks", "weights"};
 #define FILE_COUNT (sizeof prelude / sizeof *prelude + 1)
 
 /* Each file follows a line that names it for the compiler's messages. */

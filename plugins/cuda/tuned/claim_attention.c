@@ -38,6 +38,8 @@ static bool suits(const tn_gpu_lowering *lowering, const tn_node *node, const at
     for (uint32_t table = ATTEND_SEQUENCES; table <= ATTEND_SPANS; table++)
         if (!is_given(lowering, tn_gpu_input(lowering, node, table - 1)))
             return false;
+    if (tn_gpu_input(lowering, node, ATTEND_SINKS - 1).id)
+        return false;
     return (size == 64 || size == 128 || size == 256) && arguments->value_size == size && length >= FEW_CHUNK &&
            (length & (length - 1)) == 0 && is_cache_type(arguments->key_type) &&
            is_cache_type(arguments->value_type);

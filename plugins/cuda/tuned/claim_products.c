@@ -76,11 +76,12 @@ static bool emit_token(tn_gpu_lowering *lowering, const tn_gpu_products *match) 
     bytes += (uint64_t)TOKEN_WARPS * arguments.ring_bytes;
     if (bytes > lowering->traits.shared_bytes)
         return false;
+    tn_gpu_ref routes = tn_gpu_list_choices(lowering, match);
     tn_gpu_launch *launch =
         EMIT(lowering, "token", "multiply_token", product->item_count, TOKEN_THREADS, bytes, arguments);
     tn_gpu_place_products(lowering, match, launch);
     launch->refs[PRODUCT_X] = tn_gpu_value(match->x);
-    launch->refs[PRODUCT_ROUTES] = tn_gpu_value(match->experts);
+    launch->refs[PRODUCT_ROUTES] = routes;
     launch->refs[PRODUCT_GAINS] = gains_of(lowering, match);
     return true;
 }
@@ -122,7 +123,7 @@ static uint32_t choose_split_count(const tn_gpu_lowering *lowering, const tuned_
 static void emit_tiles(tn_gpu_lowering *lowering, const tn_gpu_products *match) {
     tuned_arguments arguments = describe(lowering, match);
     const product_arguments *product = &arguments.product;
-    bool routed = match->experts != TN_NO_VALUE;
+    bool routed = match->routed;
     uint32_t length = choose_tile_length(&lowering->traits, &arguments, routed);
     arguments.tile_count = tn_gpu_divide_up(product->tokens.bound, length);
     tn_gpu_ref routes =

@@ -128,8 +128,8 @@ template <uint TOKENS> FUNCTION bool join_splits(PLACES, uint split_count, uint 
 
 /* A warp takes whole tokens, a few at a time so that their residuals are loaded together. */
 template <bool ACTIVATES>
-FUNCTION void write_results(PLACES, const product_arguments &product, uint p, uint first_row, uint token_count,
-                            const tile_head &head, const float *results) {
+FUNCTION void write_results(PLACES, const product_arguments &product, uint p, uint expert, uint first_row,
+                            uint token_count, const tile_head &head, const float *results) {
     constexpr uint AT_ONCE = ACTIVATES ? 1 : 4;
     product_shape shape = product.shapes[p];
     const float *residual = PLACE(const float, PRODUCT_RESIDUAL);
@@ -138,7 +138,7 @@ FUNCTION void write_results(PLACES, const product_arguments &product, uint p, ui
     UNROLL for (uint i = 0; i < 4; i++) {
         uint side = 32 * i >= rows_each, row = 32 * i - side * rows_each + LANE;
         const float *bias = PLACE(const float, PRODUCT_BIAS + (p + side) * PRODUCT_PLACES);
-        biases[i] = bias && row < row_count ? bias[first_row + row] : 0;
+        biases[i] = row < row_count ? bias_of(bias, expert, product.expert_count, shape.rows, first_row + row) : 0;
     }
     for (uint first = WARP; first < token_count; first += AT_ONCE * TILE_WARPS) {
         float values[AT_ONCE][4];
@@ -221,9 +221,9 @@ template <uint TOKENS> FUNCTION void multiply_tiles(PLACES, const tuned_argument
     if (split_count > 1 && !join_splits<TOKENS>(places, split_count, token_count, results))
         return;
     if (product.activation)
-        write_results<true>(places, product, p, first_strip * STRIP, token_count, head, results);
+        write_results<true>(places, product, p, expert, first_strip * STRIP, token_count, head, results);
     else
-        write_results<false>(places, product, p, first_strip * STRIP, token_count, head, results);
+        write_results<false>(places, product, p, expert, first_strip * STRIP, token_count, head, results);
 }
 
 #define TILES_KERNEL(tokens)                                                                                       \

@@ -219,9 +219,12 @@ KERNEL_FOR(4, multiply_token, TOKEN_THREADS, tuned_arguments) {
     const float *second_bias = PLACE(const float, PRODUCT_BIAS + PRODUCT_PLACES);
     for (uint i = THREAD; i < row_count; i += TOKEN_THREADS) {
         uint row = first_row + i, at = choice * shape.result_width + row;
-        float value = activate(product.activation, fmaf(collect(warps, sums, i), factor, bias ? bias[row] : 0));
+        float value =
+            activate(product.activation, fmaf(collect(warps, sums, i), factor,
+                                              bias_of(bias, expert, product.expert_count, shape.rows, row)));
         if (product.gated)
-            value *= fmaf(collect(warps, sums + side_length, i), factor, second_bias ? second_bias[row] : 0);
+            value *= fmaf(collect(warps, sums + side_length, i), factor,
+                          bias_of(second_bias, expert, product.expert_count, shape.rows, row));
         PLACE(float, PRODUCT_RESULT + p * PRODUCT_PLACES)
         [at] = value + (residual && i != THREAD ? residual[at] : added);
     }

@@ -11,6 +11,8 @@ KERNEL(attend, THREADS, attention_arguments) {
     SHARED float room[ATTEND_QUERIES * PARTS], highest[ATTEND_QUERIES], fading[ATTEND_QUERIES];
     SHARED uint cache_rows[THREADS];
     const GLOBAL uint *spans = PLACE(const uint, ATTEND_SPANS);
+    const GLOBAL float *sinks = PLACE(const float, ATTEND_SINKS);
+    uint stored_size = arguments.stored_value_size;
     uint group = arguments.group, head_count = arguments.head_count, split_count = arguments.split_count;
     uint key_size = arguments.key_size, value_size = arguments.value_size, page_length = arguments.page_length;
     uint padded_size = divide_up(key_size, 8) * 8, octet_count = divide_up(value_size, 8),
@@ -35,11 +37,16 @@ KERNEL(attend, THREADS, attention_arguments) {
             queries[i] =
                 i % padded_size < key_size ? PLACE(const float, ATTEND_Q)[row * key_size + i % padded_size] : 0;
         }
+        /* A sink is the first score of the first split, and is in the first thread's totals. */
+        bool has_sinks = sinks && split == 0;
         if (THREAD < ATTEND_QUERIES)
-            highest[THREAD] = -INFINITY;
+            highest[THREAD] = has_sinks ? sinks[head * group + (mine.first + THREAD) % group] : -INFINITY;
         BARRIER();
 
-        float sums[ATTEND_QUERIES][8] = {{0}}, totals[ATTEND_QUERIES] = {0}, values[8];
+        float sums[ATTEND_QUERIES][8] = {{0}}, totals[ATTEND_QUERIES], values[8];
+        UNROLL for (uint q = 0; q < ATTEND_QUERIES; q++) {
+            totals[q] = has_sinks && THREAD == 0 ? 1 : 0;
+        }
         for (uint tile = low / THREADS + split; tile < divide_up(high, THREADS); tile += split_count) {
             uint entry = tile * THREADS + THREAD;
             float scores[ATTEND_QUERIES] = {0};
@@ -88,11 +95,11 @@ KERNEL(attend, THREADS, attention_arguments) {
                     continue;
                 const GLOBAL uchar *value =
                     PLACE(const uchar, ATTEND_VALUES) +
-                    ((ulong)cache_rows[e] * head_count + head) * row_bytes(arguments.value_type, value_size);
+                    ((ulong)cache_rows[e] * head_count + head) * row_bytes(arguments.value_type, stored_size);
                 if (arguments.value_type == GPU_F16)
-                    load_octet(GPU_F16, value, value_size, THREAD % octet_count * 8, values);
+                    load_octet(GPU_F16, value, stored_size, THREAD % octet_count * 8, values);
                 else
-                    load_octet(arguments.value_type, value, value_size, THREAD % octet_count * 8, values);
+                    load_octet(arguments.value_type, value, stored_size, THREAD % octet_count * 8, values);
                 UNROLL for (uint q = 0; q < ATTEND_QUERIES; q++) {
                     float share = shares[q * THREADS + e];
                     UNROLL for (uint i = 0; i < 8; i++) {

@@ -1,5 +1,5 @@
-/* Reading the types, eight elements at a time, and arithmetic that several kernels share. The SDK's blocks.c draws
- * the layouts. A load is never wider than the alignment that the size of a block leaves. */
+/* Reading the types, eight elements at a time, and arithmetic that several kernels share. The SDK's layouts/ draws
+ * the blocks. A load is never wider than the alignment that the size of a block leaves. */
 
 FUNCTION ulong row_bytes(uint type, uint width) {
     switch (type) {
@@ -38,14 +38,18 @@ FUNCTION octet above_nibbles(octet nibbles, octet upper) {
     return joined;
 }
 
+/* Each bit of a byte. */
+FUNCTION octet spread_bits(uint bits) {
+    octet spread = {(bits & 15) * 0x00204081u & 0x01010101u, (bits >> 4) * 0x00204081u & 0x01010101u};
+    return spread;
+}
+
 /* From element `at` of a block of 32, whose nibbles follow its fifth bits if it has those. */
 FUNCTION octet load_nibbles(const GLOBAL uchar *nibbles, const uint alignment, uint at, const bool has_fifths) {
     octet quants = load_fields(nibbles + at % 16, alignment, at / 16 * 4, 15);
     if (!has_fifths)
         return quants;
-    uint bits = (nibbles - 4)[at / 8];
-    octet fifths = {(bits & 15) * 0x00204081u & 0x01010101u, (bits >> 4) * 0x00204081u & 0x01010101u};
-    return above_nibbles(quants, fifths);
+    return above_nibbles(quants, spread_bits((nibbles - 4)[at / 8]));
 }
 
 FUNCTION uint octet_at(octet quants, int i) {
@@ -144,6 +148,13 @@ FUNCTION quantized load_quantized(const uint type, const GLOBAL uchar *row, uint
     return found;
 }
 
+FUNCTION void expand(quantized found, float *to) {
+    float offset = found.minimum - found.middle * found.scale;
+    UNROLL for (int i = 0; i < 8; i++) {
+        to[i] = fma(found.scale, (float)octet_at(found.quants, i), offset);
+    }
+}
+
 FUNCTION float widen(const uint type, uint bits) {
     return type == GPU_F16 ? half_to_float(bits) : as_float(bits << 16);
 }
@@ -152,11 +163,7 @@ FUNCTION float widen(const uint type, uint bits) {
  */
 FUNCTION void load_octet(const uint type, const GLOBAL uchar *row, uint width, uint at, float *to) {
     if (type != GPU_F32 && type != GPU_F16 && type != GPU_BF16) {
-        quantized found = load_quantized(type, row, at);
-        float offset = found.minimum - found.middle * found.scale;
-        UNROLL for (int i = 0; i < 8; i++) {
-            to[i] = fma(found.scale, (float)octet_at(found.quants, i), offset);
-        }
+        expand(load_quantized(type, row, at), to);
     } else if (width % 8) {
         UNROLL for (uint i = 0; i < 8; i++) {
             to[i] = at + i >= width   ? 0
@@ -183,10 +190,19 @@ FUNCTION void load_floats(const GLOBAL float *row, uint width, uint at, float *t
 FUNCTION float activate(uint activation, float x) {
     if (activation == GPU_NO_ACTIVATION)
         return x;
+    if (activation == GPU_RELU_SQUARED)
+        return x < 0 ? 0 : x * x;
+    if (activation == GPU_SIGMOID)
+        return 1 / (1 + exp(-x));
     if (activation == GPU_GELU_ERF)
         return 0.5f * x * (1 + erf(x * 0.70710678f));
     /* 1 + tanh(y) is 2 / (1 + exp(-2y)). */
     return x / (1 + exp(activation == GPU_SILU ? -x : -1.59576912f * x * fma(0.044715f * x, x, 1.0f)));
+}
+
+/* Of one product's biases, where each expert has `rows`. One that does not exist has none. */
+FUNCTION float bias_of(const GLOBAL float *biases, uint expert, uint expert_count, uint rows, uint row) {
+    return biases && expert < expert_count ? biases[(ulong)expert * rows + row] : 0;
 }
 
 FUNCTION float hold_under(float cap, float x) {

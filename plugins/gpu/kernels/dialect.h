@@ -9,6 +9,7 @@
 
 #define GLOBAL __global
 #define LOCAL __local
+#define TN_CODEBOOK __constant
 #define SHARED __local __attribute__((aligned(16)))
 #define FUNCTION static inline __attribute__((always_inline))
 #define THREAD ((uint)get_local_id(0))
@@ -60,6 +61,7 @@ typedef unsigned long ulong;
 
 #define GLOBAL
 #define LOCAL
+#define TN_CODEBOOK static __device__ __attribute__((unused)) const
 #define SHARED __shared__ __attribute__((aligned(16)))
 #define FUNCTION static __device__ __forceinline__
 #define THREAD ((uint)threadIdx.x)

@@ -6,11 +6,28 @@ FUNCTION ulong key_of(float score, uint index) {
     return (ulong)(bits >> 31 ? ~bits : bits | 0x80000000u) << 32 | ~index;
 }
 
+FUNCTION float merit_of(const GLOBAL float *scores, const GLOBAL float *bias, uint index) {
+    return bias ? scores[index] + bias[index] : scores[index];
+}
+
+FUNCTION ulong key_of_group(const GLOBAL float *scores, const GLOBAL float *bias, uint group, uint size,
+                            bool by_best_two) {
+    float best = -INFINITY, second = -INFINITY;
+    for (uint i = group * size; i < (group + 1) * size; i++) {
+        float merit = merit_of(scores, bias, i);
+        second = fmax(second, fmin(best, merit));
+        best = fmax(best, merit);
+    }
+    return key_of(by_best_two ? best + second : best, group);
+}
+
 KERNEL(rank, THREADS, rank_arguments) {
     BEGIN;
-    SHARED ulong keys[RANK_SPAN];
-    SHARED float room[PARTS + 1];
+    SHARED ulong keys[RANK_SPAN], group_keys[RANK_MOST_GROUPS];
+    SHARED float room[PARTS + 1], highs[PARTS];
     const GLOBAL ulong *earlier = PLACE(const ulong, RANK_KEYS_IN);
+    const GLOBAL float *bias = PLACE(const float, RANK_BIAS), *factors = PLACE(const float, RANK_FACTORS);
+    uint groups = arguments.groups, group_size = arguments.width / max(groups, 1u);
     GLOBAL ulong *later = PLACE(ulong, RANK_KEYS_OUT);
     uint key_count = arguments.key_count, kept = arguments.kept, span_count = divide_up(key_count, RANK_SPAN),
          size = 1;
@@ -19,9 +36,15 @@ KERNEL(rank, THREADS, rank_arguments) {
     EACH_ITEM(item, (ulong)COUNT(arguments.rows) * span_count) {
         ulong row = item / span_count;
         const GLOBAL float *scores = PLACE(const float, RANK_SCORES) + row * arguments.width;
+        for (uint group = THREAD; group < groups; group += THREADS)
+            group_keys[group] = key_of_group(scores, bias, group, group_size, arguments.by_best_two);
+        BARRIER();
         for (uint i = THREAD; i < size; i += THREADS) {
-            uint at = (uint)(item % span_count) * RANK_SPAN + i;
-            keys[i] = at >= key_count ? 0 : earlier ? earlier[row * key_count + at] : key_of(scores[at], at);
+            uint at = (uint)(item % span_count) * RANK_SPAN + i, better = 0;
+            for (uint group = 0; group < groups && at < key_count; group++)
+                better += group_keys[group] > group_keys[at / group_size];
+            bool is_out = at >= key_count || (groups && better >= arguments.kept_groups);
+            keys[i] = is_out ? 0 : earlier ? earlier[row * key_count + at] : key_of(merit_of(scores, bias, at), at);
         }
         BARRIER();
         /* A bitonic network, with its two loops as one. */
@@ -36,11 +59,19 @@ KERNEL(rank, THREADS, rank_arguments) {
             BARRIER();
         }
 
-        bool over_all = arguments.sharing == GPU_SHARE_ALL;
+        bool over_all = arguments.sharing == GPU_SHARE_ALL, softens = arguments.sharing != GPU_SHARE_PROPORTIONAL;
         uint summed = later || arguments.sharing == GPU_SHARE_SCORES ? 0 : over_all ? arguments.width : kept;
-        float highest = later ? 0 : scores[~(uint)keys[0]], total = 0;
+        float highest = -INFINITY, total = 0;
         for (uint i = THREAD; i < summed; i += THREADS)
-            total += exp(scores[over_all ? i : ~(uint)keys[i]] - highest);
+            highest = fmax(highest, scores[over_all ? i : ~(uint)keys[i]]);
+        deposit_highest(highs, 0, highest);
+        BARRIER();
+        if (THREAD < max(summed, kept))
+            highest = collect_highest(highs, 0);
+        for (uint i = THREAD; i < summed; i += THREADS) {
+            float score = scores[over_all ? i : ~(uint)keys[i]];
+            total += softens ? exp(score - highest) : score;
+        }
         total = group_sum(room, total);
         for (uint i = THREAD; i < kept; i += THREADS) {
             uint index = ~(uint)keys[i];
@@ -48,11 +79,24 @@ KERNEL(rank, THREADS, rank_arguments) {
                 later[item * kept + i] = keys[i];
             } else {
                 PLACE(uint, RANK_EXPERTS)[row * kept + i] = index;
+                float share = !summed   ? scores[index]
+                              : softens ? exp(scores[index] - highest) / total
+                                        : scores[index] / (total + 1e-20f);
                 PLACE(float, RANK_SHARES)
-                [row * kept + i] = summed ? exp(scores[index] - highest) / total : scores[index];
+                [row * kept + i] = share * arguments.scale * (factors ? factors[index] : 1);
             }
         }
         BARRIER();
+    }
+}
+
+KERNEL(list_experts, THREADS, sort_arguments) {
+    BEGIN;
+    uint count = COUNT(arguments.tokens) * arguments.choice_count;
+    EACH_ITEM(item, divide_up(count, THREADS)) {
+        uint choice = (uint)item * THREADS + THREAD;
+        if (choice < count)
+            PLACE(uint, SORT_RESULT)[choice] = choice % arguments.expert_count;
     }
 }
 

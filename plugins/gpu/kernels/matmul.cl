@@ -33,7 +33,8 @@ KERNEL(multiply_tiles, MATMUL_THREADS, product_arguments) {
         UNROLL for (uint r = 0; r < 2; r++) {
             ulong row = (ulong)(is_here ? expert - arguments.first_expert : 0) * shape.rows +
                         min(first_row + fetched + r * 64, shape.rows - 1);
-            rows[r] = PLACE(const uchar, PRODUCT_WEIGHT + p * PRODUCT_PLACES) + row * row_bytes(shape.type, depth);
+            rows[r] =
+                PLACE(const uchar, PRODUCT_WEIGHT + p * PRODUCT_PLACES) + row * weight_row_bytes(shape.type, depth);
         }
 
         float sums[4][8] = {{0}};
@@ -48,6 +49,13 @@ KERNEL(multiply_tiles, MATMUL_THREADS, product_arguments) {
         load_octet(number, rows[1], depth, first + offset, octets[1]);                                             \
         break;
                     GPU_TYPES(LOAD_CASE)
+                default:
+                    ROLLED for (uint r = 0; r < 2; r++) {
+                        UNROLL for (uint i = 0; i < 8; i++) {
+                            octets[0][i] = octets[1][i];
+                        }
+                        load_other_octet(shape.type, r ? rows[1] : rows[0], depth, first + offset, octets[1]);
+                    }
                 }
             }
             BARRIER();
@@ -81,7 +89,8 @@ KERNEL(multiply_tiles, MATMUL_THREADS, product_arguments) {
                 ulong at = (ulong)token * shape.result_width + row;
                 if (writes && token < count && row < shape.rows)
                     PLACE(float, PRODUCT_RESULT + p * PRODUCT_PLACES)
-                [at] = sums[t][r] + (bias ? bias[row] : 0) + (residual ? residual[at] : 0);
+                [at] = sums[t][r] + bias_of(bias, expert, arguments.expert_count, shape.rows, row) +
+                       (residual ? residual[at] : 0);
             }
         }
     }

@@ -20,6 +20,29 @@ FUNCTION void accumulate(const uint type, const uint tile, const GLOBAL uchar *c
     }
 }
 
+/* The rows take turns in one copy of the decoders. Each turn moves them up, since registers cannot be indexed. */
+FUNCTION void accumulate_other(uint type, const uint tile, const GLOBAL uchar **rows, const GLOBAL float *const *x,
+                               uint depth, float *sums) {
+    ROLLED for (uint turn = 0; turn < MATVEC_ROWS; turn++) {
+        float own[MATVEC_TOKENS] = {0}, weights[8], values[8];
+        for (uint at = THREAD * 8; at < depth; at += THREADS * 8) {
+            load_other_octet(type, rows[0], depth, at, weights);
+            UNROLL for (uint t = 0; t < tile; t++) {
+                load_floats(x[t], depth, at, values);
+                UNROLL for (uint i = 0; i < 8; i++) {
+                    own[t] = fma(weights[i], values[i], own[t]);
+                }
+            }
+        }
+        UNROLL for (uint r = 0; r < MATVEC_ROWS; r++) {
+            rows[r] = rows[min(r + 1, MATVEC_ROWS - 1u)];
+            UNROLL for (uint t = 0; t < tile; t++) {
+                sums[t * MATVEC_ROWS + r] = r + 1 < MATVEC_ROWS ? sums[t * MATVEC_ROWS + r + 1] : own[t];
+            }
+        }
+    }
+}
+
 #define ACCUMULATE_CASE(name, number, length, bytes)                                                               \
     case number:                                                                                                   \
         accumulate(number, tile, rows, x, depth, sums);                                                            \
@@ -45,13 +68,19 @@ FUNCTION void multiply(const uint tile, PLACES, const product_arguments *argumen
             ulong row = (ulong)(is_here ? expert - arguments->first_expert : 0) * shape.rows +
                         min(first_row + r % rows_each, shape.rows - 1);
             rows[r] = PLACE(const uchar, PRODUCT_WEIGHT + (p + r / rows_each) * PRODUCT_PLACES) +
-                      row * row_bytes(shape.type, depth);
+                      row * weight_row_bytes(shape.type, depth);
         }
         UNROLL for (uint t = 0; t < tile; t++) {
             x[t] = PLACE(const float, PRODUCT_X) +
                    (ulong)(min(first_token + t, count - 1) / arguments->choices_to_a_row) * depth;
         }
-        switch (is_here ? shape.type : ~0u) { GPU_TYPES(ACCUMULATE_CASE) }
+        switch (is_here ? shape.type : ~0u) {
+            GPU_TYPES(ACCUMULATE_CASE)
+        case ~0u:
+            break;
+        default:
+            accumulate_other(shape.type, tile, rows, x, depth, sums);
+        }
         UNROLL for (uint i = 0; i < tile * MATVEC_ROWS; i++) {
             deposit_sum(room, i, sums[i]);
         }
@@ -65,9 +94,12 @@ FUNCTION void multiply(const uint tile, PLACES, const product_arguments *argumen
             const GLOBAL float *second_bias = PLACE(const float, PRODUCT_BIAS + PRODUCT_PLACES);
             const GLOBAL float *residual = PLACE(const float, PRODUCT_RESIDUAL);
             ulong at = (ulong)token * shape.result_width + row;
-            float value = activate(arguments->activation, collect_sum(room, THREAD) + (bias ? bias[row] : 0));
+            float value = activate(arguments->activation,
+                                   collect_sum(room, THREAD) +
+                                       bias_of(bias, expert, arguments->expert_count, shape.rows, row));
             if (arguments->gated)
-                value *= collect_sum(room, THREAD + rows_each) + (second_bias ? second_bias[row] : 0);
+                value *= collect_sum(room, THREAD + rows_each) +
+                         bias_of(second_bias, expert, arguments->expert_count, shape.rows, row);
             PLACE(float, PRODUCT_RESULT + p * PRODUCT_PLACES)[at] = residual ? value + residual[at] : value;
         }
         BARRIER();

@@ -46,6 +46,10 @@ KERNEL(convolve, THREADS, conv_arguments) {
     }
 }
 
+FUNCTION float softplus(float x) {
+    return fmax(x, 0.0f) + log1p(exp(-fabs(x)));
+}
+
 #define SCAN_TOKENS 16
 
 /* An item is THREADS / lanes channels of a sequence, whose state stays in registers from its first token to its
@@ -79,7 +83,7 @@ KERNEL(scan, THREADS, scan_arguments) {
                 ulong token = first + t, at = (token * arguments.group_count + group) * size + lane;
                 float x = PLACE(const float, SCAN_X)[token * width + channel];
                 float raw = PLACE(const float, SCAN_STEPS)[token * head_count + head];
-                float step = fmax(raw, 0.0f) + log1p(exp(-fabs(raw))), decay = exp(step * rates[0]);
+                float step = softplus(raw), decay = exp(step * rates[0]);
                 float sum = lane ? 0 : PLACE(const float, SCAN_SKIP)[head] * x;
                 UNROLL for (uint i = 0; i < SCAN_EACH; i++) {
                     if (lane + i * lanes >= size)
@@ -106,6 +110,74 @@ KERNEL(scan, THREADS, scan_arguments) {
             if (active && lane + i * lanes < size)
                 PLACE(float, SCAN_STATE)
             [((ulong)sequence[3] * width + channel) * size + lane + i * lanes] = state[i];
+        }
+    }
+}
+
+FUNCTION float sum_lanes(const LOCAL float *parts, uint columns) {
+    float sum = 0;
+    for (uint at = THREAD % columns; at < THREADS; at += columns)
+        sum += parts[at];
+    return sum;
+}
+
+/* An item is THREADS / lanes columns of a sequence's matrices, which stay in registers likewise. Neighbouring
+ * threads have neighbouring columns, and a lane has SCAN_EACH consecutive rows. For each token the lanes of a
+ * column meet twice: to add up k M and the squares of k and q, and then q M. */
+KERNEL(scan_deltas, THREADS, delta_arguments) {
+    BEGIN;
+    SHARED float parts[4 * THREADS];
+    scan_arguments shape = arguments.scan;
+    uint width = shape.width, size = shape.state_size, value_size = width / shape.head_count;
+    uint columns = THREADS / shape.lanes, items_each = divide_up(width, columns),
+         first_row = THREAD / columns * SCAN_EACH;
+    EACH_ITEM(item, (ulong)COUNT(shape.sequences) * items_each) {
+        const GLOBAL int *sequence = PLACE(const int, SCAN_SEQUENCES) + item / items_each * 4;
+        uint wanted = (uint)(item % items_each) * columns + THREAD % columns, channel = min(wanted, width - 1);
+        bool sound = is_sound(sequence, COUNT(shape.tokens), shape.slot_count), active = sound && wanted < width;
+        uint head = channel / value_size, end = sound ? sequence[0] + sequence[1] : 0;
+        uint group = arguments.cycles ? head % shape.group_count : head / (shape.head_count / shape.group_count);
+        GLOBAL float *column =
+            PLACE(float, SCAN_STATE) + ((ulong)head * size + first_row) * value_size + channel % value_size;
+        float state[SCAN_EACH];
+        UNROLL for (uint i = 0; i < SCAN_EACH; i++) {
+            state[i] = active && first_row + i < size && sequence[2] >= 0
+                           ? column[(ulong)sequence[2] * width * size + i * value_size]
+                           : 0;
+        }
+        for (uint token = sequence[0]; token < end; token++) {
+            ulong at = ((ulong)token * shape.group_count + group) * size + first_row;
+            float k[SCAN_EACH], q[SCAN_EACH], sums[3] = {0};
+            UNROLL for (uint i = 0; i < SCAN_EACH; i++) {
+                k[i] = first_row + i < size ? PLACE(const float, DELTA_K)[at + i] : 0;
+                q[i] = first_row + i < size ? PLACE(const float, DELTA_Q)[at + i] : 0;
+                sums[0] = fma(k[i], state[i], sums[0]), sums[1] = fma(k[i], k[i], sums[1]),
+                sums[2] = fma(q[i], q[i], sums[2]);
+            }
+            UNROLL for (uint i = 0; i < 3; i++) {
+                parts[i * THREADS + THREAD] = sums[i];
+            }
+            BARRIER();
+            float k_scale = 1 / sqrt(sum_lanes(parts + THREADS, columns) + arguments.epsilon);
+            float q_scale = 1 / sqrt((sum_lanes(parts + 2 * THREADS, columns) + arguments.epsilon) * (float)size);
+            at = (ulong)token * shape.head_count + head;
+            float decay = exp(PLACE(const float, SCAN_RATES)[head] * softplus(PLACE(const float, SCAN_STEPS)[at]));
+            float missing = PLACE(const float, SCAN_X)[(ulong)token * width + channel] -
+                            decay * k_scale * sum_lanes(parts, columns);
+            float update = missing * k_scale / (1 + exp(-PLACE(const float, DELTA_STRENGTHS)[at])), sum = 0;
+            UNROLL for (uint i = 0; i < SCAN_EACH; i++) {
+                state[i] = fma(k[i], update, state[i] * decay);
+                sum = fma(q[i], state[i], sum);
+            }
+            parts[3 * THREADS + THREAD] = sum;
+            BARRIER();
+            if (active && first_row == 0)
+                PLACE(float, SCAN_RESULT)
+                [(ulong)token * width + channel] = sum_lanes(parts + 3 * THREADS, columns) * q_scale;
+        }
+        UNROLL for (uint i = 0; i < SCAN_EACH; i++) {
+            if (active && first_row + i < size)
+                column[(ulong)sequence[3] * width * size + i * value_size] = state[i];
         }
     }
 }

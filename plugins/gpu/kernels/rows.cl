@@ -18,6 +18,15 @@ KERNEL(elementwise, THREADS, elementwise_arguments) {
                     value = fma(other[other_at + c], x[(other_at + c) * width + column], value);
             } else if (action == ROWS_SCALE) {
                 value = hold_under(arguments.cap, x[at] * arguments.scale);
+            } else if (action == ROWS_SPLICE) {
+                uint size = arguments.head_size, new_size = arguments.new_head_size,
+                     within = column % new_size + arguments.start;
+                ulong head = row * (width / new_size) + column / new_size;
+                value = within < size ? x[head * size + within] : other[head * (new_size - size) + within - size];
+            } else if (arguments.activation == GPU_CLAMPED_SWISH) {
+                float limit = arguments.limit, gate = x[at] > limit ? limit : x[at], factor = other[at];
+                factor = factor > limit ? limit : factor < -limit ? -limit : factor;
+                value = gate / (1 + exp(-arguments.scale * gate)) * (factor + 1);
             } else if (action == ROWS_ADD) {
                 value = x[at] + other[other_at + column];
             } else {

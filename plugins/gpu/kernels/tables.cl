@@ -11,10 +11,14 @@ KERNEL(gather, THREADS, table_arguments) {
         if (at >= width || (id < table_rows ? id < arguments.first || id >= arguments.end : arguments.first > 0))
             continue;
         float values[8] = {0};
-        if (id < table_rows)
-            load_octet(arguments.type,
-                       PLACE(const uchar, TABLE_ITSELF) + (id - arguments.first) * row_bytes(arguments.type, width),
-                       width, at, values);
+        if (id < table_rows) {
+            const GLOBAL uchar *from =
+                PLACE(const uchar, TABLE_ITSELF) + (id - arguments.first) * weight_row_bytes(arguments.type, width);
+            if (is_other_type(arguments.type))
+                load_other_octet(arguments.type, from, width, at, values);
+            else
+                load_octet(arguments.type, from, width, at, values);
+        }
         UNROLL for (uint i = 0; i < 8; i++) {
             if (at + i < width)
                 PLACE(float, TABLE_ROWS)[row * width + at + i] = values[i];

@@ -19,13 +19,34 @@
     X(BF16, 30, 1, 2)                                                                                              \
     X(MXFP4, 39, 32, 17)
 
-#define GPU_TYPE_NUMBER(name, number, length, bytes) GPU_##name = (number),
-enum { GPU_TYPES(GPU_TYPE_NUMBER) };
+/* Those of weights alone, each with a case in weights.h. They share one copy of a kernel's loop. */
+#define GPU_OTHER_TYPES(X)                                                                                         \
+    X(Q2_K, 10, 256, 84)                                                                                           \
+    X(Q3_K, 11, 256, 110)                                                                                          \
+    X(IQ4_XS, 23, 256, 136)                                                                                        \
+    X(IQ1_S, 19, 256, 50)                                                                                          \
+    X(IQ1_M, 29, 256, 56)                                                                                          \
+    X(IQ2_XXS, 16, 256, 66)                                                                                        \
+    X(IQ2_XS, 17, 256, 74)                                                                                         \
+    X(IQ2_S, 22, 256, 82)                                                                                          \
+    X(IQ3_XXS, 18, 256, 98)                                                                                        \
+    X(IQ3_S, 21, 256, 110)                                                                                         \
+    X(TQ1_0, 34, 256, 54)                                                                                          \
+    X(TQ2_0, 35, 256, 66)                                                                                          \
+    X(Q1_0, 41, 128, 18)                                                                                           \
+    X(Q2_0, 42, 64, 18)                                                                                            \
+    X(NVFP4, 40, 64, 36)                                                                                           \
+    X(NVFP4_SCALED, 257, 64, 40)                                                                                   \
+    X(F8_E4M3, 43, 1, 1)                                                                                           \
+    X(F8_SCALED, 256, 32, 36)
 
-/* Those of ops.h, plus one. */
-enum { GPU_NO_ACTIVATION, GPU_SILU, GPU_GELU_TANH, GPU_GELU_ERF };
+#define GPU_TYPE_NUMBER(name, number, length, bytes) GPU_##name = (number),
+enum { GPU_TYPES(GPU_TYPE_NUMBER) GPU_OTHER_TYPES(GPU_TYPE_NUMBER) };
+
+/* Those of ops.h, plus one. Only `elementwise` has the last. */
+enum { GPU_NO_ACTIVATION, GPU_SILU, GPU_GELU_TANH, GPU_GELU_ERF, GPU_RELU_SQUARED, GPU_SIGMOID, GPU_CLAMPED_SWISH };
 /* Those of ops.h. */
-enum { GPU_SHARE_CHOSEN, GPU_SHARE_ALL, GPU_SHARE_SCORES };
+enum { GPU_SHARE_CHOSEN, GPU_SHARE_ALL, GPU_SHARE_SCORES, GPU_SHARE_PROPORTIONAL };
 
 /* Place 0 of every kernel: the run's symbols, then, for a tuning, counters that are zero between kernels. */
 enum { GPU_CONTROL = 0, GPU_MOST_SYMBOLS = 64, GPU_COUNTERS = 1 << 17 };
@@ -40,13 +61,14 @@ typedef struct gpu_count {
 /* rows.cl: `elementwise` and `norm_groups`. An item is GPU_THREADS * 4 elements of a row, or one group of a norm.
  */
 enum { ROWS_X = 1, ROWS_OTHER /* ? */, ROWS_BIAS /* ? */, ROWS_RESIDUAL /* ? */, ROWS_RESULT };
-enum { ROWS_ADD, ROWS_MUL /* after the activation */, ROWS_SCALE, ROWS_COMBINE };
+enum { ROWS_ADD, ROWS_MUL /* after the activation */, ROWS_SCALE, ROWS_COMBINE, ROWS_SPLICE /* SLICE or JOIN */ };
 typedef struct elementwise_arguments {
     gpu_count rows;
     unsigned action, width;
     unsigned other_width; /* 0 if one row serves all */
     unsigned activation;
-    float scale, cap;
+    float scale, cap, limit;
+    unsigned head_size, new_head_size, start; /* of a splice */
 } elementwise_arguments;
 
 typedef struct norm_arguments {
@@ -106,9 +128,10 @@ typedef struct product_arguments {
     product_shape shapes[PRODUCT_MOST];
 } product_arguments;
 
-/* experts.cl: `sort_choices` is one group, which cuts each expert's choices into tiles. Its result, which is the
- * PRODUCT_ROUTES of a tiled product, is: the count of tiles; then for each, its expert and `tile_length` choices,
- * with -1 past the last. Choices of experts that do not exist go under `expert_count`. */
+/* experts.cl: `list_experts` makes the choices of tokens that take every expert in order, with the arguments and
+ * the result's place of `sort_choices`. That is one group, which cuts each expert's choices into tiles. Its result,
+ * which is the PRODUCT_ROUTES of a tiled product, is: the count of tiles; then for each, its expert and
+ * `tile_length` choices, with -1 past the last. Choices of experts that do not exist go under `expert_count`. */
 enum { SORT_EXPERTS = 1, SORT_RESULT, SORT_THREADS = 256, SORT_MOST_EXPERTS = 2047 };
 typedef struct sort_arguments {
     gpu_count tokens;
@@ -116,11 +139,22 @@ typedef struct sort_arguments {
 } sort_arguments;
 
 /* experts.cl: `rank` sorts up to RANK_SPAN keys of a row, and keeps the best. A longer row takes several launches,
- * of which all but the last leave keys. */
-enum { RANK_SCORES = 1, RANK_KEYS_IN /* ? */, RANK_KEYS_OUT /* ? */, RANK_EXPERTS, RANK_SHARES, RANK_SPAN = 2048 };
+ * of which all but the last leave keys. A row with groups is one span. */
+enum {
+    RANK_SCORES = 1,
+    RANK_BIAS /* ? */,
+    RANK_FACTORS /* ? */,
+    RANK_KEYS_IN /* ? */,
+    RANK_KEYS_OUT /* ? */,
+    RANK_EXPERTS,
+    RANK_SHARES
+};
+enum { RANK_SPAN = 2048, RANK_MOST_GROUPS = 256 };
 typedef struct rank_arguments {
     gpu_count rows;
     unsigned width, key_count, kept, sharing;
+    unsigned groups, kept_groups, by_best_two;
+    float scale;
 } rank_arguments;
 
 /* attention.cl: an item of `attend` is up to ATTEND_QUERIES queries of one cache head, on every `split_count`th
@@ -133,6 +167,7 @@ enum {
     ATTEND_SEQUENCES,
     ATTEND_PAGES,
     ATTEND_SPANS,
+    ATTEND_SINKS /* ? */,
     ATTEND_RESULT,
     ATTEND_PARTS
 };
@@ -140,6 +175,7 @@ enum { ATTEND_QUERIES = 8, ATTEND_MOST_KEY_SIZE = 576, ATTEND_MOST_VALUE_SIZE = 
 typedef struct attention_arguments {
     gpu_count tokens, sequences, pages;
     unsigned key_type, value_type, key_size, value_size;
+    unsigned stored_value_size; /* of which a value is the start */
     unsigned page_length, page_count, head_count, group, split_count;
     float scale, cap;
 } attention_arguments;
@@ -158,6 +194,14 @@ typedef struct scan_arguments {
     gpu_count tokens, sequences;
     unsigned width, head_count, group_count, state_size, slot_count, lanes, rate_each;
 } scan_arguments;
+
+/* Likewise for a column of a head's matrix, with the places of `scan`. `state_size` is the size of a key. */
+enum { DELTA_K = SCAN_B, DELTA_Q = SCAN_C, DELTA_STRENGTHS = SCAN_SKIP };
+typedef struct delta_arguments {
+    scan_arguments scan;
+    unsigned cycles;
+    float epsilon;
+} delta_arguments;
 
 /* Of a tuning's kernel that packs weights. */
 enum { REPACK_FROM = 1, REPACK_TO };

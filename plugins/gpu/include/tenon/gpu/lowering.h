@@ -40,6 +40,8 @@ typedef struct tn_gpu_lowering {
     tn_value_id sorted_experts; /* the last that were sorted, and for which tiles */
     sort_arguments sorted_for;
     tn_gpu_ref sorted;
+    sort_arguments listed_for; /* the last list of every expert in order */
+    tn_gpu_ref listed;
 } tn_gpu_lowering;
 
 /* Adds a launch with a group for each of the items that there are at the bounds, up to a limit. The result lasts
@@ -80,8 +82,9 @@ typedef struct tn_gpu_products {
     const tn_node *norm, *last;
     const tn_node *products[PRODUCT_MOST]; /* if they are gated, the activated one comes first */
     uint32_t product_count;
-    tn_value_id x;        /* the input of the norm, or else of the products */
-    tn_value_id experts;  /* TN_NO_VALUE unless they are routed */
+    tn_value_id x; /* the input of the norm, or else of the products */
+    bool routed;
+    tn_value_id experts;  /* TN_NO_VALUE unless they are chosen */
     tn_value_id residual; /* that the last node adds, or TN_NO_VALUE */
     uint32_t activation;  /* of the last node */
     bool gated;
@@ -99,6 +102,9 @@ product_arguments tn_gpu_describe_products(const tn_gpu_lowering *lowering, cons
 
 /* The places of a match whose weights are whole, but for PRODUCT_X and PRODUCT_ROUTES. */
 void tn_gpu_place_products(const tn_gpu_lowering *lowering, const tn_gpu_products *match, tn_gpu_launch *launch);
+
+/* The expert of each choice of a match; none unless it is routed. It may emit a launch. */
+tn_gpu_ref tn_gpu_list_choices(tn_gpu_lowering *lowering, const tn_gpu_products *match);
 
 /* The routes of a match in tiles, as `sort_choices` leaves them, and the most tiles that there can be. */
 tn_gpu_ref tn_gpu_sort_choices(tn_gpu_lowering *lowering, const tn_gpu_products *match, uint32_t tile_length,
