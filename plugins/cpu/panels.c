@@ -15,8 +15,7 @@ static size_t results_bytes(const tn_graph *graph, const tn__step *step) {
 size_t tn__panels_work_bytes(const tn_graph *graph, const tn__step *step) {
     size_t most = 0;
     for (uint32_t i = 0; i < step->product_count; i++) {
-        const tn__matmul_kernel *kernel = tn__kernel_for(tn__operand(graph, step->products[i], 1));
-        size_t bytes = kernel->work_bytes + kernel->work_bytes_per_element * tn__step_depth(graph, step);
+        size_t bytes = tn__kernel_for(tn__operand(graph, step->products[i], 1))->work_bytes;
         most = bytes > most ? bytes : most;
     }
     return 2 * results_bytes(graph, step) + tn_round_up(most, 64);
@@ -29,7 +28,12 @@ typedef struct factor {
     const uint8_t *weights;
     const float *bias;
     size_t row_count, row_bytes;
+    size_t end_row; /* of the team's part */
 } factor;
+
+static size_t team_row(const tn__task *task, uint32_t team, const tn_node *node) {
+    return tn__team_first_panel(task->pool, team, tn__operand(task->graph, node, 1)) * TN__PANEL_ROWS;
+}
 
 static factor describe(const tn__task *task, const tn__batch *batch, const tn_node *node, size_t place) {
     const tn_value *weight = tn__operand(task->graph, node, 1);
@@ -46,6 +50,7 @@ static factor describe(const tn__task *task, const tn__batch *batch, const tn_no
                     .weights = weights + batch->expert * tn__matrix_bytes(weight, weight->layout),
                     .bias = bias ? bias + batch->expert * tn__matrix_height(weight) : NULL,
                     .row_count = tn__matrix_height(weight),
+                    .end_row = team_row(task, task->team + 1, node),
                     .row_bytes = tn_type_bytes(weight->type, depth)};
 }
 
@@ -57,11 +62,11 @@ static size_t rows_from(const factor *self, size_t row) {
 static float *multiply_panels(factor *self, size_t row, size_t row_stride) {
     tn__product *product = &self->product;
     product->panel = self->weights + row * self->row_bytes;
-    product->panel_count = (self->row_count - row + row_stride - 1) / row_stride;
+    product->panel_count = (self->end_row - row + row_stride - 1) / row_stride;
     product->panel_stride = row_stride * self->row_bytes;
     product->row_count = rows_from(self, row);
     self->kernel->multiply(product);
-    for (float *results = product->results; self->bias && row < self->row_count; row += row_stride)
+    for (float *results = product->results; self->bias && row < self->end_row; row += row_stride)
         for (size_t t = 0; t < product->token_count; t++, results += TN__PANEL_ROWS)
             tn__add(results, self->bias + row, results, rows_from(self, row));
     return product->results;
@@ -74,8 +79,8 @@ static void store_panel(const factor *self, const uint32_t *rows, const float *r
         size_t at = (rows ? rows[t] : t) * self->row_count + row;
         if (residual)
             tn__add(results, residual + at, to + at, count);
-        else if (count == TN__PANEL_ROWS)
-            memcpy(to + at, results, TN__PANEL_ROWS * sizeof *to);
+        else if (count == 16) /* a constant size needs no call */
+            memcpy(to + at, results, 16 * sizeof *to);
         else
             memcpy(to + at, results, count * sizeof *to);
     }
@@ -101,8 +106,9 @@ static void run_product(const tn__task *task, const tn__batch *batch, const tn_n
     factor second = describe(task, batch, partner ? partner : node, 1);
     float *to = tn__result(task, last ? last : node, 0);
     size_t row_stride = item_count * TN__PANEL_ROWS, panel_results = batch->token_count * TN__PANEL_ROWS;
+    size_t start = team_row(task, task->team, node);
 
-    for (size_t row = first * TN__PANEL_ROWS; row < end * TN__PANEL_ROWS; row += TN__PANEL_ROWS) {
+    for (size_t row = start + first * TN__PANEL_ROWS; row < start + end * TN__PANEL_ROWS; row += TN__PANEL_ROWS) {
         float *results = multiply_panels(&leading, row, row_stride);
         if (activates)
             tn__activate_row(task, last, results, partner ? multiply_panels(&second, row, row_stride) : NULL,
@@ -131,8 +137,8 @@ static size_t choose_item_rows(const tn__task *task, size_t token_count) {
 }
 
 static size_t items_of(const tn__task *task, uint32_t product, size_t item_rows) {
-    return (tn__matrix_height(tn__operand(task->graph, task->step->products[product], 1)) + item_rows - 1) /
-           item_rows;
+    const tn_node *node = task->step->products[product];
+    return (team_row(task, task->team + 1, node) - team_row(task, task->team, node) + item_rows - 1) / item_rows;
 }
 
 size_t tn__count_items(const tn__task *task, size_t token_count) {

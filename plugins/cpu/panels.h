@@ -24,14 +24,20 @@ static inline const tn__token_form *tn__step_form(const tn_graph *graph, const t
 
 static inline size_t tn__token_bytes(const tn_graph *graph, const tn__step *step) {
     const tn__token_form *form = tn__step_form(graph, step);
-    return form ? tn__step_depth(graph, step) / 32 * form->bytes_per_32
-                : tn__step_depth(graph, step) * sizeof(float);
+    size_t depth = tn__step_depth(graph, step);
+    return form ? (depth + form->length - 1) / form->length * form->bytes : depth * sizeof(float);
 }
 
 /* How much of the start of a thread's scratch tn__run_items() takes: a multiple of 64. */
 size_t tn__panels_work_bytes(const tn_graph *graph, const tn__step *step);
 
-/* A batch's work is cut into items of a few panels, numbered through all the step's products. */
+/* A thread works on its own team's panels, and then helps each other team: false when it is back at its own. */
+static inline bool tn__help_next_team(tn__task *helping, const tn__task *own) {
+    helping->team = (helping->team + 1) % tn__pool_seating(own->pool)->team_count;
+    return helping->team != own->team;
+}
+
+/* A team's part of a batch is cut into items of a few panels, numbered through all the step's products. */
 size_t tn__count_items(const tn__task *task, size_t token_count);
 void tn__run_items(const tn__task *task, const tn__batch *batch, size_t first, size_t end);
 

@@ -57,9 +57,12 @@ static void run(const tn__task *task) {
     if (batch.token_count == 0)
         return;
     batch.tokens = prepare(task, batch.token_count);
-    size_t item_count = tn__count_items(task, batch.token_count);
-    for (uint64_t first, end; tn__pool_take(task->pool, item_count, UINT64_MAX, &first, &end);)
-        tn__run_items(task, &batch, first, end);
+    tn__task turn = *task;
+    do {
+        size_t item_count = tn__count_items(&turn, batch.token_count);
+        for (uint64_t first, end; tn__pool_take_of(turn.pool, turn.team, item_count, UINT64_MAX, &first, &end);)
+            tn__run_items(&turn, &batch, first, end);
+    } while (tn__help_next_team(&turn, task));
 }
 
 const tn__step_kind tn__products_step = {work_bytes, shared_bytes, run};

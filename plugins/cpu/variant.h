@@ -1,5 +1,5 @@
-/* What tells one variant from another. Each defines it in its folder's variant.c, which like all code outside the
- * kernels is compiled for the baseline instruction set. */
+/* What tells one variant from another. Like all code outside the kernels, it is compiled for the baseline
+ * instruction set. */
 #ifndef TENON_CPU_VARIANT_H
 #define TENON_CPU_VARIANT_H
 

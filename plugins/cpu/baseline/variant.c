@@ -12,3 +12,8 @@ const tn__matmul_kernel *tn__packed_matmul(tn_type type) {
     (void)type;
     return NULL;
 }
+
+double tn__spin_int8(size_t rounds) {
+    (void)rounds;
+    return 0;
+}

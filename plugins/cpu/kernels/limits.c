@@ -1,14 +1,6 @@
 /* Loops that do nothing but load, or nothing but multiply, for measuring what the hardware can do. */
-#include "kernels.h"
+#include "matmul.h"
 #include "vector.h"
-
-#if defined(__x86_64__)
-#define KEEP(value) __asm__ volatile("" : "+x"(value))
-#elif defined(__aarch64__)
-#define KEEP(value) __asm__ volatile("" : "+w"(value))
-#else
-#define KEEP(value) __asm__ volatile("" : "+m"(value))
-#endif
 
 /* Several streams at once keep more of memory's banks busy than one does. */
 double tn__stream_bytes(const void *data, size_t bytes) {
@@ -37,22 +29,4 @@ double tn__spin_floats(size_t rounds) {
         }
     }
     return 2.0 * LANES * CHAINS * (double)rounds;
-}
-
-/* Only the multiplier is counted on: a real kernel has its additions to do as well. */
-double tn__spin_int8(size_t rounds) {
-#ifdef __AVX2__
-    enum { CHAINS = 12 };
-    __m256i products[CHAINS] = {{0}}, ones = _mm256_set1_epi8(1);
-    for (size_t round = 0; round < rounds; round++) {
-        UNROLL for (size_t i = 0; i < CHAINS; i++) {
-            KEEP(products[i]);
-            products[i] = _mm256_maddubs_epi16(products[i], ones);
-        }
-    }
-    return 2.0 * 32 * CHAINS * (double)rounds;
-#else
-    (void)rounds;
-    return 0;
-#endif
 }

@@ -1,56 +1,91 @@
-/* Products with weights as the file holds them: four rows are decoded to F32, then multiplied with every token.
- * Each lane sums its own share of a row, and the lanes are added at the end. */
+/* Products with weights as the file holds them. A slice of the panel is decoded to F32 once, and stays in the
+ * first-level cache while all tokens pass. Each lane sums its own share of a row, and the lanes are added at the
+ * end of the slice. */
 #include <tenon/sdk/blocks.h>
 
-#include "kernels.h"
+#include "matmul.h"
 #include "vector.h"
 
-enum { ROWS = 4, TOKENS = 2, SLICE = 16 * LANES };
+/* The slice is a whole number of blocks of every type. */
+enum { ROWS = 4, TOKENS = VECTOR_REGISTERS == 32 ? 5 : LANES == 8 ? 3 : 2, SLICE = 256, LINE = 64 };
 
-TEMPLATE void multiply_tile(const float *rows, const float *x, size_t depth, float *results, const size_t tokens) {
-    vec sums[TOKENS][ROWS] = {{{0}}};
-    size_t k = 0;
-    while (k + LANES <= depth) {
-        vec parts[TOKENS][ROWS] = {{{0}}};
-        for (size_t end = depth - k < SLICE ? depth : k + SLICE; k + LANES <= end; k += LANES)
-            UNROLL for (size_t t = 0; t < tokens; t++) {
-                UNROLL for (size_t r = 0; r < ROWS; r++) {
-                    parts[t][r] = vec_fma(vec_load(rows + r * depth + k), vec_load(x + t * depth + k), parts[t][r]);
-                }
-            }
+TEMPLATE void add_products(size_t tokens, const float *rows, const float *x, size_t depth, size_t count,
+                           vec sums[TOKENS][ROWS]) {
+    vec elements[TOKENS];
+    UNROLL for (size_t t = 0; t < tokens; t++) {
+        elements[t] = vec_load_some(x + t * depth, count);
+    }
+    UNROLL for (size_t r = 0; r < ROWS; r++) {
+        vec weights = vec_load(rows + r * SLICE);
+        IN_REGISTER(weights);
         UNROLL for (size_t t = 0; t < tokens; t++) {
-            UNROLL for (size_t r = 0; r < ROWS; r++) {
-                sums[t][r] += parts[t][r];
-            }
+            sums[t][r] = vec_fma(weights, elements[t], sums[t][r]);
         }
     }
+}
+
+/* The `length` is whole vectors, or else less than one. */
+TEMPLATE void multiply_tile(size_t tokens, const float *rows, const float *x, size_t depth, size_t length,
+                            float *results) {
+    vec sums[TOKENS][ROWS];
+    UNROLL for (size_t i = 0; i < tokens * ROWS; i++) {
+        sums[i / ROWS][i % ROWS] = (vec){0};
+    }
+    if (tokens == 1 && length < LANES)
+        add_products(1, rows, x, depth, length, sums);
+    ROLLED for (size_t k = 0; k + LANES <= length; k += LANES) {
+        add_products(tokens, rows + k, x + k, depth, LANES, sums);
+    }
     UNROLL for (size_t t = 0; t < tokens; t++) {
-        UNROLL for (size_t r = 0; r < ROWS; r++) {
-            float sum = vec_sum(sums[t][r]);
-            for (size_t i = k; i < depth; i++)
-                sum += rows[r * depth + i] * x[t * depth + i];
-            results[t * TN__PANEL_ROWS + r] = sum;
+        vec before = vec_load_some(results + t * PANEL_ROWS, ROWS);
+        vec_store_some(results + t * PANEL_ROWS, before + vec_sum_four(sums[t]), ROWS);
+    }
+}
+
+static void multiply_slice(const float *rows, size_t row_count, const float *x, size_t depth, size_t length,
+                           size_t left, float *results) {
+    for (size_t size; left > 0; left -= size, x += size * depth, results += size * PANEL_ROWS) {
+        size = length < LANES ? 1 : left < TOKENS ? left : TOKENS;
+        for (size_t row = 0; row < row_count; row += ROWS) {
+            /* Slices of tokens are too short for the hardware to see them coming. */
+            if (size + row / ROWS < left && row / ROWS < TOKENS)
+                for (size_t k = 0; k < length; k += LINE / sizeof *x)
+                    __builtin_prefetch(x + (size + row / ROWS) * depth + k, 0, 2);
+#define TILE(tokens) multiply_tile(tokens, rows + row * SLICE, x, depth, length, results + row)
+            WITH_CONSTANT(size, TOKENS, TILE);
+#undef TILE
         }
     }
 }
 
 static void multiply(const tn__product *product) {
-    size_t depth = product->depth, row_bytes = tn_type_bytes(product->type, depth);
+    const size_t depth = product->depth, row_count = product->row_count, token_count = product->token_count;
+    const size_t row_bytes = tn_type_bytes(product->type, depth), slice_bytes = tn_type_bytes(product->type, SLICE);
+    const uint8_t *weights = product->panel, *ahead = weights + PANEL_ROWS * row_bytes;
     tn_decode_fn decode = tn_decoder(product->type);
-    const float *x = product->tokens;
     float *rows = product->work;
     /* Whole panels are activated, so the rows that a last one lacks must hold numbers too. */
-    if (product->row_count < TN__PANEL_ROWS)
-        memset(product->results, 0, product->token_count * TN__PANEL_ROWS * sizeof *product->results);
-    for (size_t row = 0; row < product->row_count; row += ROWS) {
-        size_t present = product->row_count - row < ROWS ? product->row_count - row : ROWS, t = 0;
-        decode(product->panel + row * row_bytes, rows, present * depth);
-        memset(rows + present * depth, 0, (ROWS - present) * depth * sizeof *rows);
-        for (; t + TOKENS <= product->token_count; t += TOKENS)
-            multiply_tile(rows, x + t * depth, depth, product->results + t * TN__PANEL_ROWS + row, TOKENS);
-        if (t < product->token_count)
-            multiply_tile(rows, x + t * depth, depth, product->results + t * TN__PANEL_ROWS + row, 1);
+    memset(product->results, 0, token_count * PANEL_ROWS * sizeof *product->results);
+    memset(rows + row_count * SLICE, 0, -row_count % ROWS * SLICE * sizeof *rows);
+    for (size_t slice = 0; slice < depth; slice += SLICE, weights += slice_bytes) {
+        const size_t length = depth - slice < SLICE ? depth - slice : SLICE, whole = length / LANES * LANES;
+        const float *x = (const float *)product->tokens + slice;
+        for (size_t row = 0; row < row_count; row++, ahead += slice_bytes) {
+            /* The next panel is fetched front to back, which this one is not read in. */
+            for (size_t i = 0; i < slice_bytes; i += LINE)
+                __builtin_prefetch(ahead + i, 0, 2);
+            if (whole < length)
+                vec_store(rows + row * SLICE + whole, (vec){0});
+            decode(weights + row * row_bytes, rows + row * SLICE, length);
+        }
+        if (whole > 0)
+            multiply_slice(rows, row_count, x, depth, whole, token_count, product->results);
+        if (whole < length)
+            multiply_slice(rows + whole, row_count, x + whole, depth, length - whole, token_count,
+                           product->results);
     }
 }
 
-const tn__matmul_kernel tn__plain_matmul = {.work_bytes_per_element = ROWS * sizeof(float), .multiply = multiply};
+const tn__matmul_kernel tn__plain_matmul = {.work_bytes = sizeof(float) * SLICE * PANEL_ROWS, .multiply = multiply};
+
+const size_t tn__panel_rows = PANEL_ROWS;

@@ -15,6 +15,9 @@
 #define LANES 4
 #endif
 
+/* Of the weights that a matrix kernel takes at a time: at least two vectors. */
+#define PANEL_ROWS (LANES == 16 ? 32 : 16)
+
 #if defined(__AVX512F__) || defined(__aarch64__)
 #define VECTOR_REGISTERS 32
 #else
@@ -23,7 +26,8 @@
 
 /* For templates: functions whose constant arguments must fold away. With a sanitizer's checks in every copy they
  * would take many minutes to compile, so there they stay functions. */
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || !defined(__OPTIMIZE__) || defined(FOLD_NOTHING)
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || !defined(__OPTIMIZE__) ||                     \
+    defined(EMULATED_VECTORS)
 #define TEMPLATE static inline
 #define UNROLL
 #else
@@ -32,16 +36,31 @@
 #endif
 #define ROLLED _Pragma("GCC unroll 1")
 
-/* Hides a vector's origin from the compiler, which then neither drops nor reorders the work that made it. */
-#if defined(FOLD_NOTHING)
-#define IN_REGISTER(value) __asm__ volatile("" : "+m"(value))
-#elif defined(__x86_64__)
-#define IN_REGISTER(value) __asm__("" : "+v"(value))
+/* Does call(count) with `count` as a constant, if it is from 1 to `most`, which is at most 6. An unrolled loop
+ * would do the same, but only after the compiler has worked through the whole template for a count that it does not
+ * know. */
+#define WITH_CONSTANT(count, most, call)                                                                           \
+    do {                                                                                                           \
+        IF_CONSTANT(count, most, call, 1)                                                                          \
+        IF_CONSTANT(count, most, call, 2) IF_CONSTANT(count, most, call, 3) IF_CONSTANT(count, most, call, 4)      \
+            IF_CONSTANT(count, most, call, 5) IF_CONSTANT(count, most, call, 6)                                    \
+    } while (0)
+#define IF_CONSTANT(count, most, call, n)                                                                          \
+    if ((n) <= (most) && (count) == (n))                                                                           \
+        call(n);
+
+#if defined(__x86_64__) && !defined(EMULATED_VECTORS)
+#define VECTOR_OPERAND "v"
 #elif defined(__aarch64__)
-#define IN_REGISTER(value) __asm__("" : "+w"(value))
+#define VECTOR_OPERAND "w"
 #else
-#define IN_REGISTER(value) __asm__("" : "+m"(value))
+#define VECTOR_OPERAND "m"
 #endif
+
+/* Hides a vector's origin from the compiler, which then cannot merge the work that made it with what follows. */
+#define IN_REGISTER(value) __asm__("" : "+" VECTOR_OPERAND(value))
+/* Nor can it drop that work. */
+#define KEEP(value) __asm__ volatile("" : "+" VECTOR_OPERAND(value))
 
 typedef float vec __attribute__((vector_size(4 * LANES)));
 typedef int32_t ivec __attribute__((vector_size(4 * LANES)));

@@ -5,3 +5,4 @@ set_tests_properties(test-cpu-pool PROPERTIES LABELS threads)
 target_link_options(test-cpu-pool PRIVATE LINKER:--wrap=pthread_create)
 
 tenon_test_program(cpu-same-bits same_bits.c tenon-conformance m)
+tenon_test_program(cpu-check check.c tenon-conformance m)
