@@ -41,6 +41,7 @@ venv python3-venv "$(test_python)" -c 'import ensurepip'
 clients python3-venv "$(test_python)" -c 'import ensurepip'
 clients chromium command -v chromium
 portability clang command -v clang
+portability libsimde-dev test -e /usr/include/simde/x86/avx512.h
 portability qemu-user command -v qemu-x86_64
 portability gcc-aarch64-linux-gnu command -v aarch64-linux-gnu-gcc
 portability libc6-dev-arm64-cross echo '#include <stdio.h>' | aarch64-linux-gnu-gcc -E -
