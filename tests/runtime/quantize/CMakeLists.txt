@@ -1,0 +1,1 @@
+tenon_test_program(quantize-rows quantize_rows.c tenon-quantize)
