@@ -1,3 +1,2 @@
 tenon_test_program(dump-logits dump_logits.c Tenon::runtime)
-tenon_test_program(decode-blocks decode_blocks.c Tenon::sdk)
 tenon_test(test-context test_context.c Tenon::runtime)

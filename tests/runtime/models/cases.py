@@ -10,18 +10,29 @@ from runtime.models.harness import distance, logits
 
 from support.tiny_models import (
     FAMILIES,
+    deepseek2,
+    deepseek3,
     falcon_mamba,
     gemma2,
     gemma3,
+    gemma4,
     gpt2,
+    gpt_oss,
+    gptneox,
     granitehybrid,
     lfm2,
     llama,
     mamba,
     mamba2,
     mistral,
+    nemotron,
+    phi2,
+    phi3,
+    qwen2,
     qwen3moe,
+    qwen35,
     random_tokens,
+    smollm3,
 )
 
 GOLDEN = Path(__file__).with_name("golden.json")
@@ -83,12 +94,39 @@ CASES: dict[str, tuple[Any, dict[str, Any]]] = {name: (family, {}) for name, fam
     "granitehybrid-attending-dense": (granitehybrid, ATTENDING | DENSE),
     "qwen3moe-unnormalised": (qwen3moe, {"norm_topk_prob": False, "mlp_only_layers": [0]}),
     "qwen3moe-window": (qwen3moe, {"use_sliding_window": True, "sliding_window": 33}),
+    "qwen2-window": (qwen2, {"use_sliding_window": True, "sliding_window": 33, "max_window_layers": 1}),
+    "qwen35-skipping": (
+        qwen35,
+        {"mtp_num_hidden_layers": 1, "linear_num_key_heads": 6, "linear_value_head_dim": 8},
+    ),
+    "phi2-normed": (phi2, {"qk_layernorm": True, "num_key_value_heads": 2, "tie_word_embeddings": True}),
+    "phi3-window": (phi3, {"rope_scaling": None, "partial_rotary_factor": None, "sliding_window": 33}),
+    "gptneox-serial": (gptneox, {"use_parallel_residual": False, "attention_bias": False}),
+    "gptneox-base": (gptneox, {"rotary_emb_base": 100}),
+    "nemotron-biased": (nemotron, {"attention_bias": True, "mlp_bias": True, "head_dim": 24}),
+    "smollm3-listed": (smollm3, {"num_hidden_layers": 2, "no_rope_layers": [0, 1]}),
+    "smollm3-window": (smollm3, {"no_rope_layer_interval": 2, "use_sliding_window": True, "sliding_window": 33}),
+    "gpt_oss-clamped": (gpt_oss, {"swiglu_limit": 3.0, "swiglu_alpha": 1.0}),
+    "gemma4-usual-rope": (gemma4, {"rope_parameters": None, "use_double_wide_mlp": False}),
+    "deepseek2-grouped": (
+        deepseek2,
+        {
+            "q_lora_rank": 24,
+            "topk_method": "group_limited_greedy",
+            "n_group": 4,
+            "topk_group": 2,
+            "attention_bias": True,
+        },
+    ),
+    "deepseek3-unnormalised": (deepseek3, {"norm_topk_prob": False, "rope_scaling": None, "scoring_func": None}),
+    "deepseek3-halves": (deepseek3, {"rope_interleave": False}),
 }
 # Conversion to GGUF loses or refuses these.
 FOLDER_ONLY = {
     "llama-yarn-untruncated", "llama-yarn-mscale", "gpt2-unscaled", "gpt2-scaled-by-layer", "mistral",
     "gemma2-scalar", "gemma3-pattern", "falcon_mamba-epsilon", "granitehybrid-rope",
-    "lfm2-biased", "qwen3moe-unnormalised", "qwen3moe-window",
+    "lfm2-biased", "qwen3moe-unnormalised", "qwen3moe-window", "qwen2-window", "phi2-normed", "gptneox-base",
+    "smollm3-window", "gpt_oss-clamped", "gemma4-usual-rope", "deepseek3-halves",
 }  # fmt: skip
 
 

@@ -3,6 +3,7 @@
 python convert.py CONVERT_HF_TO_GGUF [--FLAG...] FOLDER...
 """
 
+import json
 import runpy
 import sys
 from pathlib import Path
@@ -21,5 +22,15 @@ if __name__ == "__main__":
 
     converter.__globals__["get_model_class"] = without_tokenizer
     for folder in folders:
-        sys.argv[1:] = [str(folder), "--outtype", "f32", "--outfile", f"{folder}.gguf", *flags]
+        config = json.loads((folder / "config.json").read_text())
+        bare = config["model_type"].startswith("qwen3_5") and "mtp_num_hidden_layers" not in config
+        sys.argv[1:] = [
+            str(folder),
+            "--outtype",
+            "f32",
+            "--outfile",
+            f"{folder}.gguf",
+            *flags,
+            *["--no-mtp"] * bare,
+        ]
         converter()

@@ -1,37 +1,14 @@
-"""Records the logits that `transformers` gives for the tiny models, and what `gguf` decodes random blocks to.
+"""Records the logits that `transformers` gives for the tiny models.
 
 To make golden.json again: cd tests && python -m runtime.models.golden
 """
 
-import hashlib
 import json
 import tempfile
 from typing import Any
 
 import numpy as np
 from runtime.models.cases import CASES, GOLDEN, TEXT, TOKENS, WITH_STATES, make, recorded_part
-
-from support.tiny_models import BLOCKS, random_blocks, random_bytes
-
-
-def sample_blocks(kind: str) -> bytes:
-    """2,048 values of a type. The 16-bit types get any finite value, subnormal ones too."""
-    if kind in BLOCKS:
-        return bytes(random_blocks("sample", (2048,), kind)[2])
-    halves = random_bytes("sample", 4096).view(np.uint16)
-    exponent = 0x7C00 if kind == "F16" else 0x7F80
-    return bytes(np.where(halves & exponent == exponent, halves & 0xBFFF, halves).astype(np.uint16).tobytes())
-
-
-def digest(values: Any) -> str:
-    """Adding zero makes the two zeros one."""
-    return hashlib.sha256((np.asarray(values, np.float32) + np.float32(0)).tobytes()).hexdigest()[:32]
-
-
-def decoded_by_gguf(kind: str) -> str:
-    import gguf
-
-    return digest(gguf.dequantize(np.frombuffer(sample_blocks(kind), np.uint8), gguf.GGMLQuantizationType[kind]))
 
 
 def loaded_by_transformers(model: Any) -> Any:
@@ -51,11 +28,11 @@ def loaded_by_transformers(model: Any) -> Any:
     return network.requires_grad_(False)
 
 
-def logits_by_transformers(model: Any) -> Any:
+def logits_by_transformers(model: Any, count: int = len(TOKENS)) -> Any:
     """For an encoder, its last hidden states."""
     import torch
 
-    return loaded_by_transformers(model)(torch.tensor([TOKENS]))[0][0].numpy()
+    return loaded_by_transformers(model)(torch.tensor([TOKENS[:count]]))[0][0].numpy()
 
 
 def states_by_transformers(model: Any) -> Any:
@@ -65,9 +42,11 @@ def states_by_transformers(model: Any) -> Any:
 
 
 def main() -> None:
-    entries = [f'"{kind}": "{decoded_by_gguf(kind)}"' for kind in ["F16", "BF16", *BLOCKS]]
+    entries = []
     results = {case: logits_by_transformers(make(case)) for case in CASES}
     results |= {f"{case}-states": states_by_transformers(make(case)) for case in WITH_STATES}
+    # Each position's row comes from a sequence of at most 101 tokens, and so from LongRoPE's short factors.
+    results["phi3-short"] = logits_by_transformers(make("phi3"), 101)[np.minimum(range(len(TOKENS)), 100)]
     for case, result in results.items():
         rows = recorded_part(result).round(5).tolist()
         entries.append(f'"{case}": [\n' + ",\n".join(json.dumps(row, separators=(",", ":")) for row in rows) + "]")

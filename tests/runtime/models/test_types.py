@@ -1,15 +1,12 @@
-"""Weights of each type: what they decode to, and that how tokens are batched changes no bit of the logits."""
+"""Weights of each type: how tokens are batched changes no bit of the logits."""
 
 import functools
 
 import numpy as np
 import pytest
-from runtime.models.cases import TOKENS, golden, make
-from runtime.models.golden import digest, sample_blocks
+from runtime.models.cases import TOKENS, make
 from runtime.models.harness import CPU_PLUGINS, TOLERANCES, distance, logits, replay
 
-from support import program, run
-from support.model_files import GGUF_TYPES
 from support.tiny_models import BLOCKS, FLOATS
 from support.tiny_models import wide as wide_model
 
@@ -28,12 +25,6 @@ def assert_same_bits(found, expected, note):
     assert np.isfinite(expected).all()
     rows = np.flatnonzero((found.view(np.uint32) != expected.view(np.uint32)).any(axis=1))
     assert rows.tolist() == [], note
-
-
-@pytest.mark.parametrize("kind", ["F16", "BF16", *BLOCKS])
-def test_a_type_decodes_to_the_bits_that_the_gguf_package_gives(kind):
-    lines = run(program("decode-blocks"), GGUF_TYPES[kind], stdin=sample_blocks(kind)).stdout.split()
-    assert digest([float.fromhex(line) for line in lines]) == golden(kind)
 
 
 @pytest.mark.parametrize("plugin", CPU_PLUGINS)

@@ -6,7 +6,7 @@ from support.tiny_models.parts import DECODER, Draft
 WINDOW = 40
 
 
-def _decoder(draft, hidden=None):
+def decoder(draft, hidden=None):
     for number, layer in enumerate(draft.layers()):
         draft.norm(f"{layer}.input_layernorm")
         draft.norm(f"{layer}.post_attention_layernorm")
@@ -19,12 +19,12 @@ def _decoder(draft, hidden=None):
 
 
 def llama(seed=0, **changes):
-    return _decoder(Draft(seed, "LlamaForCausalLM", "llama", DECODER | changes))
+    return decoder(Draft(seed, "LlamaForCausalLM", "llama", DECODER | changes))
 
 
 def mistral(seed=0, **changes):
     """Its GGUF has no window."""
-    return _decoder(Draft(seed, "MistralForCausalLM", "mistral", DECODER | {"sliding_window": WINDOW} | changes))
+    return decoder(Draft(seed, "MistralForCausalLM", "mistral", DECODER | {"sliding_window": WINDOW} | changes))
 
 
 def mixtral(seed=0, **changes):
@@ -37,7 +37,7 @@ def mixtral(seed=0, **changes):
             stem = f"{layer}.block_sparse_moe.experts.{expert}"
             draft.gated(stem, draft.config["intermediate_size"], ("w1", "w3", "w2"))
 
-    return _decoder(draft, hidden)
+    return decoder(draft, hidden)
 
 
 def qwen3moe(seed=0, **changes):
@@ -61,7 +61,7 @@ def qwen3moe(seed=0, **changes):
         for expert in range(config["num_experts"]):
             draft.gated(f"{layer}.mlp.experts.{expert}", config["moe_intermediate_size"])
 
-    return _decoder(draft, hidden)
+    return decoder(draft, hidden)
 
 
 GEMMA = DECODER | {

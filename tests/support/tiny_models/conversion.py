@@ -4,9 +4,13 @@ import re
 
 import numpy as np
 
+from support.tiny_models import departures
+
 ARCHITECTURES = {
     "mistral": "llama", "mixtral": "llama", "gemma3_text": "gemma3", "falcon_mamba": "mamba",
-    "qwen3_moe": "qwen3moe", "granitemoehybrid": "granitehybrid",
+    "qwen3_moe": "qwen3moe", "granitemoehybrid": "granitehybrid", "phi": "phi2", "gpt_neox": "gptneox",
+    "gpt_oss": "gpt-oss", "deepseek_v2": "deepseek2", "deepseek_v3": "deepseek2", "ministral3": "mistral3",
+    "qwen3_5_text": "qwen35", "qwen3_5_moe_text": "qwen35moe", "gemma4_text": "gemma4",
 }  # fmt: skip
 
 # By the end of a module's path. The longest match counts, and a bar parts the halves of a tensor.
@@ -48,9 +52,10 @@ KEYS = {
     "attention.scale": "attention_multiplier", "embedding_scale": "embedding_multiplier",
     "residual_scale": "residual_multiplier", "logit_scale": "logits_scaling",
     "attn_logit_softcapping": "attn_logit_softcapping", "final_logit_softcapping": "final_logit_softcapping",
-    "expert_count": "num_local_experts num_experts", "expert_used_count": "num_experts_per_tok",
+    "expert_count": "num_local_experts num_experts", "expert_used_count": "num_experts_per_tok top_k_experts",
     "expert_feed_forward_length": "moe_intermediate_size",
-    "expert_shared_feed_forward_length": "shared_intermediate_size", "shortconv.l_cache": "conv_L_cache",
+    "expert_shared_feed_forward_length": "shared_intermediate_size shared_expert_intermediate_size",
+    "shortconv.l_cache": "conv_L_cache",
     "ssm.conv_kernel": "conv_kernel mamba_d_conv", "ssm.state_size": "state_size mamba_d_state",
     "ssm.time_step_rank": "mamba_n_heads num_heads time_step_rank", "ssm.group_count": "n_groups mamba_n_groups",
     "rope.freq_base_swa": "rope_local_base_freq",
@@ -58,6 +63,7 @@ KEYS = {
 SCALING_KEYS = {
     "rope_type": "type", "factor": "factor", "original_max_position_embeddings": "original_context_length",
     "beta_fast": "yarn_beta_fast", "beta_slow": "yarn_beta_slow", "attention_factor": "yarn_attn_factor",
+    "truncate": "yarn_truncate",
 }  # fmt: skip
 
 
@@ -74,7 +80,8 @@ def lfm2_hidden_width(config):
 
 def is_matrix(name, values):
     """Whether a tensor is one that is stored in the file's own type."""
-    return values.ndim > 1 and not re.search(r"conv1d|\.conv\.|ssm_(a|d|dt|norm)\b|gate_inp|token_types", name)
+    kept = r"conv1d|\.conv\.|ssm_(a|d|dt|norm)\b|gate_inp|token_types|\.bias"
+    return values.ndim > 1 and not re.search(kept, name)
 
 
 def _architecture(config):
@@ -86,7 +93,9 @@ def _architecture(config):
 
 def _rope(config):
     given = config.get("rope_scaling") or config.get("rope_parameters") or {}
-    return {"rope_type": given.get("type"), "rope_theta": config.get("rope_theta")} | given
+    share = config.get("partial_rotary_factor") or config.get("rotary_pct")
+    older = {"rope_type": given.get("type"), "rope_theta": config.get("rope_theta"), "partial_rotary_factor": share}
+    return older | given.get("full_attention", given)
 
 
 def metadata(config):
@@ -102,11 +111,13 @@ def metadata(config):
         keys["attention.key_length"] = keys["attention.value_length"] = head_size(config)
     if "ssm.conv_kernel" in keys:
         keys["ssm.inner_size"] = config.get("expand", config.get("mamba_expand")) * config["hidden_size"]
-    if name == "lfm2" or name.startswith("granite"):
+    if rope["partial_rotary_factor"]:
+        keys["rope.dimension_count"] = int(rope["partial_rotary_factor"] * head_size(config))
+    if name == "lfm2" or config["model_type"] == "granitemoehybrid":
         heads = config["num_key_value_heads"]
         keys["attention.head_count_kv"] = [heads * ("attention" in kind) for kind in config["layer_types"]]
 
-    if name == "llama":
+    if name in ("llama", "smollm3", "mistral3"):
         keys["rope.dimension_count"] = head_size(config)
     elif name == "gpt2":
         keys.setdefault("feed_forward_length", 4 * config["n_embd"])
@@ -116,14 +127,15 @@ def metadata(config):
         keys["feed_forward_length"] = lfm2_hidden_width(config)
     elif name.startswith("gemma"):
         keys["attention.sliding_window"] = config["sliding_window"]
-    elif name.startswith("granite"):
+    elif config["model_type"] == "granitemoehybrid":
         keys["rope.scaling.finetuned"] = name != "granitehybrid"
     elif name.startswith("mamba"):
         keys["attention.layer_norm_rms_epsilon"] = keys.pop("attention.layer_norm_epsilon")
         keys |= {"context_length": 2**20, "feed_forward_length": 0, "attention.head_count": 0}
     if name == "mamba":
         keys["ssm.dt_b_c_rms"] = config["model_type"] == "falcon_mamba"
-    return {"general.architecture": name} | {f"{name}.{key}": keys[key] for key in keys}
+    keys |= departures.keys(name, config, rope)
+    return {"general.architecture": name} | {f"{name}.{key}": keys[key] for key in keys if keys[key] is not None}
 
 
 def _rename(config, name):
@@ -132,19 +144,22 @@ def _rename(config, name):
     suffix = f".{path.pop()}" if path[-1] in ("weight", "bias") else ""
     numbers = [part for part in path if part.isdigit()]
     path = [part for part in path if not part.isdigit()]
-    module = next(NAMES[end] for first in range(len(path)) if (end := ".".join(path[first:])) in NAMES)
+    names = NAMES | departures.NAMES.get(_architecture(config), {})
+    module = next(names[end] for first in range(len(path)) if (end := ".".join(path[first:])) in names)
     if path[-1] == "post_attention_layernorm" and config["model_type"].startswith("gemma"):
         module = "post_attention_norm"
-    if not config.get("num_local_experts"):
+    if config.get("num_local_experts") == 0:
         module = module.replace("_shexp", "")
     return module + "_exps" * (len(numbers) == 2), suffix, numbers
 
 
 def _rearrange(config, name, module, values):
     architecture = _architecture(config)
+    if architecture in departures.NAMES or architecture == "nemotron":
+        return departures.rearrange(architecture, config, name, module, values)
     if ".c_" in name:
         return values.T
-    if module in ("attn_q", "attn_k") and architecture.startswith(("llama", "granite")):
+    if module in ("attn_q", "attn_k") and architecture.startswith(("llama", "granite", "smollm3", "mistral3")):
         # The two halves of each head become adjacent pairs of rows.
         return values.reshape(-1, 2, head_size(config) // 2, *values.shape[1:]).swapaxes(1, 2).reshape(values.shape)
     if module.endswith("norm") and architecture.startswith("gemma"):
@@ -160,9 +175,15 @@ def _rearrange(config, name, module, values):
 
 
 def tensors(config, in_folder):
-    found = {}
+    found, architecture = {}, _architecture(config)
+    parameters = departures.PARAMETERS.get(architecture, {})
     for name, values in in_folder.items():
         if name.startswith("pooler."):
+            continue
+        name = re.sub(r"^mtp\.(layers\.0\.)?", f"model.layers.{config.get('num_hidden_layers')}.", name)
+        if end := next((end for end in parameters if name.endswith(f".{end}")), None):
+            parts = parameters[end](values, config)
+            found |= {f"blk.{name.split('.')[2]}.{part}": parts[part] for part in parts}
             continue
         module, suffix, numbers = _rename(config, name)
         layer = f"blk.{numbers[0]}." if numbers else ""
@@ -175,6 +196,7 @@ def tensors(config, in_folder):
         else:
             found[layer + module + suffix] = values
     rope = _rope(config)
+    departures.finish_tensors(architecture, config, rope, found)
     if rope["rope_type"] == "llama3":
         size = head_size(config)
         wavelengths = 2 * np.pi * rope["rope_theta"] ** (np.arange(0, size, 2) / size)

@@ -59,9 +59,11 @@ class Draft:
         if biased:
             self.values(f"{name}.bias", (channels,), 0.4)
 
-    def finish(self, table="model.embed_tokens", norm="model.norm", spread=0.25, mean=1):
+    def finish(
+        self, table="model.embed_tokens", norm="model.norm", spread=0.25, mean=1, biased=False, output="lm_head"
+    ):
         self.values(f"{table}.weight", (self.config["vocab_size"], self.width), spread)
-        self.norm(norm, mean=mean)
+        self.norm(norm, biased=biased, mean=mean)
         if not self.config.get("tie_word_embeddings"):
-            self.linear("lm_head", self.config["vocab_size"], self.width, 2)
+            self.linear(output, self.config["vocab_size"], self.width, 2)
         return Model(self.config, self.tensors)
