@@ -38,8 +38,10 @@ typedef struct tn__conversion {
     const tn__mix *mix;
     tn__recipe *recipes;
     size_t recipe_count;
-    tn__weights weights; /* of a folder */
-    /* Used until the header is made. */
+    struct tn__reading *reading; /* of a folder */
+    /* Used until the header is made and checked. */
+    const struct tn__convention *convention;
+    struct tn_tokenizer *tokenizer;
     tn__mix_subject subject;
     tn__gguf_writer writer;
 } tn__conversion;

@@ -1,7 +1,7 @@
 /* Plans a conversion, chooses the types, and opens the result as a model. */
 #include <stdlib.h>
 
-#include "convert/conversion.h"
+#include "convert/export.h"
 #include "formats/gguf_reader.h"
 #include "formats/loading.h"
 #include "formats/text.h"
@@ -46,7 +46,8 @@ static void free_conversion(void *conversion) {
         tn__free_recipe(&self->recipes[i]);
     free(self->recipes);
     tn__gguf_discard(&self->writer);
-    tn__weights_clear(&self->weights);
+    tn_tokenizer_destroy(self->tokenizer);
+    tn__reading_destroy(self->reading);
     tn_model_close(self->source);
     free(self);
 }
@@ -79,6 +80,8 @@ static void choose_types(tn__conversion *self) {
             each->tensor.type = TN_TYPE_MXFP4;
             kept++;
         }
+        if (each->tensor.type > UINT8_MAX) /* no GGUF has it */
+            each->tensor.type = TN_TYPE_F32;
         twice += has_blocks(each->source_type) && has_blocks(each->tensor.type) &&
                  each->source_type != each->tensor.type;
     }
@@ -103,13 +106,24 @@ static tn_status plan(tn__conversion *self, const char *path, tn__file *file, tn
     TN_TRY(tn_model_open(path, 0, &self->source, error));
     if (!(file->path = strdup(self->source->path)))
         return TN_FAIL_MEMORY(error);
-    TN_TRY(self->source->gguf ? tn__plan_from_gguf(self, error) : TN_FAIL(error, TN_ERROR_UNSUPPORTED, "a folder"));
+    TN_TRY(self->source->gguf ? tn__plan_from_gguf(self, error) : tn__plan_from_folder(self, error));
     choose_types(self);
     tn__gguf_put_u32(&self->writer, "general.quantization_version", 2);
     tn__gguf_put_u32(&self->writer, "general.file_type", self->mix->file_type);
     for (size_t i = 0; i < self->recipe_count; i++)
         tn__gguf_put_tensor(&self->writer, &self->recipes[i].tensor);
     return tn__gguf_finish(&self->writer, file, error);
+}
+
+/* Only the tensors come from the header. The settings, the tokenizer and all else stay the folder's. */
+static tn_status become_folder(tn_model *model, const tn_model *source, tn_error *error) {
+    tn__gguf_free(model->gguf);
+    free(model->family);
+    model->gguf = NULL;
+    model->config = json_incref(source->config);
+    model->plain_tensors = true;
+    model->family = strdup(source->family);
+    return model->family ? TN_OK : TN_FAIL_MEMORY(error);
 }
 
 static tn_status open_converted(tn_model *model, const char *path, const tn_convert_options *options,
@@ -128,7 +142,15 @@ static tn_status open_converted(tn_model *model, const char *path, const tn_conv
         return status;
     }
     model->thread_count = options->thread_count;
-    return tn__load_gguf(model, file, 0, error);
+    TN_TRY(tn__load_gguf(model, file, 0, error));
+    if (self->source->gguf)
+        return TN_OK;
+    if (!(options->flags & TN_CONVERT_TO_GGUF))
+        return become_folder(model, self->source, error);
+    status = tn__verify(self, model, error);
+    tn_tokenizer_destroy(self->tokenizer);
+    self->tokenizer = NULL;
+    return status;
 }
 
 tn_status tn_model_convert(const char *path, const tn_convert_options *options, tn_model **model, tn_error *error) {

@@ -6,8 +6,9 @@
 #include "quantize/quantize.h"
 
 enum {
-    STEP_ELEMENTS = 1 << 16, /* few enough to stay in the cache from the read to the quantiser */
-    PIECE_BYTES = 1 << 20,   /* a read of more than two of these is shared among threads */
+    STEP_ELEMENTS = 1 << 16,   /* few enough to stay in the cache from the read to the quantiser */
+    TURNED_ELEMENTS = 1 << 20, /* each read of a transposed weight passes over all of it, so these are few */
+    PIECE_BYTES = 1 << 20,     /* a read of more than two of these is shared among threads */
 };
 
 static uint64_t least(uint64_t a, uint64_t b) {
@@ -16,6 +17,11 @@ static uint64_t least(uint64_t a, uint64_t b) {
 
 static uint64_t row_length(const tn__recipe *recipe) {
     return recipe->tensor.dims[recipe->tensor.rank - 1];
+}
+
+static uint64_t step_elements(const tn__recipe *recipe) {
+    const tn_source *source = recipe->stretches[0].weight;
+    return source && ((const tn__weight *)source->user)->form == TN__TRANSPOSED ? TURNED_ELEMENTS : STEP_ELEMENTS;
 }
 
 static bool shuffles_within_rows(const tn__recipe *recipe) {
@@ -87,7 +93,7 @@ static tn_status make_bytes(const tn__recipe *recipe, uint64_t begin, uint64_t e
         return tn__file_read(only->file, only->offset + begin, end - begin, to, error);
     uint64_t length = row_length(recipe), row_bytes = tn_type_bytes(recipe->tensor.type, length);
     /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a tensor that has bytes has no empty rows */
-    uint64_t step_rows = least((STEP_ELEMENTS + length - 1) / length, (end - begin) / row_bytes + 1);
+    uint64_t step_rows = least((step_elements(recipe) + length - 1) / length, (end - begin) / row_bytes + 1);
     uint64_t step = step_rows * length;
     float *values = malloc(step * (sizeof(float) + sizeof(double)) + row_bytes);
     if (!values)

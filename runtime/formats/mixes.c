@@ -68,7 +68,8 @@ static int by_layer_and_name(const void *left, const void *right) {
 }
 
 static bool holds_values(const char *name) {
-    return strstr(name, "attn_v.weight") || strstr(name, "attn_qkv.weight") || strstr(name, "attn_kv_b.weight");
+    return strstr(name, "attn_v.weight") || strstr(name, "attn_qkv.weight") ||
+           strstr(name, "attn_qkv_gate.weight") || strstr(name, "attn_kv_b.weight");
 }
 
 typedef struct chooser {
