@@ -1,4 +1,4 @@
-/* The SDK's blocks.c draws the blocks. A vector holds one element of several keys, or several of one value. */
+/* The SDK's layouts/ draws the blocks. A vector holds one element of several keys, or several of one value. */
 #include "cache.h"
 
 #include <tenon/sdk/blocks.h>
@@ -46,7 +46,7 @@ TEMPLATE void widen_keys(tn_type type, const uint8_t *restrict from, const uint8
     const size_t bytes = tn_type_bytes(type, 32) * BLOCK;
     for (size_t first = 0; first < size; first += 32, from += bytes, next += bytes) {
         for (size_t i = 0; i < bytes; i += 64)
-            __builtin_prefetch(next + i);
+            __builtin_prefetch(next + i, 0, 2);
         ROLLED for (size_t lane = 0; lane < BLOCK; lane += LANES) {
             const uint8_t *block = from + lane;
             vec scale = load_split_f16(block), minimum = load_split_f16(block + 2 * BLOCK);
@@ -63,11 +63,15 @@ TEMPLATE void widen_keys(tn_type type, const uint8_t *restrict from, const uint8
 
 TEMPLATE void widen_values(tn_type type, const uint8_t *restrict from, const uint8_t *next, size_t size,
                            float *restrict to) {
-    static const int32_t lane_bits[] = {1, 2, 4, 8, 16, 32, 64, 128};
+    static const int32_t lane_bits[] = {1,   2,   4,    8,    16,   32,   64,    128,
+                                        256, 512, 1024, 2048, 4096, 8192, 16384, 32768};
     const size_t bytes = tn_type_bytes(type, 32);
     for (const float *end = to + size * BLOCK; to < end; to += 32, from += bytes, next += bytes) {
-        __builtin_prefetch(next);
-        vec halves = vec_load_f16(from);
+        __builtin_prefetch(next, 0, 2);
+        /* A whole vector of halves may reach past the block. */
+        uint16_t scales[LANES] = {0};
+        memcpy(scales, from, LANES * sizeof *scales <= bytes ? sizeof scales : 16);
+        vec halves = vec_load_f16(scales);
         int32_t word;
         memcpy(&word, from + fifths_offset(type), sizeof word);
         UNROLL for (size_t i = 0; i < 32; i += LANES) {

@@ -70,8 +70,21 @@ typedef struct tn__attention {
 size_t tn__attention_work_bytes(const tn__attention *attention, size_t token_count);
 
 /* The queries of one cache head, for some tokens of the sequence whose pages begin at `first_page`. */
-void tn__attend(const tn__attention *attention, size_t cache_head, int32_t first_page, size_t first_token,
-                size_t token_count, void *work);
+typedef struct tn__queries {
+    size_t cache_head, first_token, token_count;
+    int32_t first_page;
+} tn__queries;
+
+void tn__attend(const tn__attention *attention, const tn__queries *which, void *work);
+
+/* The same bits in two stages, for one token, so that threads can share its entries. Each chunk of entries that its
+ * span reaches gives `parts` [chunk][group]. Then those of each query head, which is a `row` of the results, are
+ * merged. */
+size_t tn__attention_chunk(void);
+size_t tn__attention_part_bytes(const tn__attention *attention);
+void tn__attend_parts(const tn__attention *attention, const tn__queries *which, size_t first_chunk,
+                      size_t end_chunk, void *parts, void *work);
+void tn__merge_parts(const tn__attention *attention, size_t row, const void *parts, size_t chunk_count, void *work);
 
 /* Recurrent state, dense. The kernels take `count` channels from `first` on, and at most this many. */
 
