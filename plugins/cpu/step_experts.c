@@ -86,34 +86,41 @@ static size_t items_of(const tn__task *task, const sorting *sorted, size_t exper
     return token_count ? tn__count_items(task, token_count) : 0;
 }
 
-static void run(const tn__task *task) {
-    size_t choice_count = count_choices(task->graph, task->step, task->counts), item_count = 0;
-    sorting sorted = sort_choices(task, choice_count);
-    for (uint64_t first, end; tn__pool_take(task->pool, choice_count, UINT64_MAX, &first, &end);)
-        for (size_t place = first; place < end; place++)
-            prepare(task, &sorted, place);
-    for (size_t expert = 0; expert < sorted.expert_count; expert++)
-        item_count += items_of(task, &sorted, expert);
-    tn__pool_barrier(task->pool);
-
+static void run_team(const tn__task *task, const sorting *sorted) {
+    size_t item_count = 0;
+    for (size_t expert = 0; expert < sorted->expert_count; expert++)
+        item_count += items_of(task, sorted, expert);
     /* A thread's claims only rise. An expert may have many more tokens than the others, so they stay short. */
     size_t expert = 0, start = 0, most = item_count / (8 * task->thread_count) + 1;
-    for (uint64_t first, end; tn__pool_take(task->pool, item_count, most, &first, &end);) {
+    for (uint64_t first, end; tn__pool_take_of(task->pool, task->team, item_count, most, &first, &end);) {
         while (first < end) {
-            size_t count = items_of(task, &sorted, expert), place = sorted.starts[expert];
+            size_t count = items_of(task, sorted, expert), place = sorted->starts[expert];
             if (first >= start + count) {
                 start += count, expert++;
                 continue;
             }
             size_t stop = end < start + count ? end : start + count;
             tn__batch batch = {.tokens = task->shared + place * tn__token_bytes(task->graph, task->step),
-                               .token_count = sorted.starts[expert + 1] - place,
+                               .token_count = sorted->starts[expert + 1] - place,
                                .expert = expert,
-                               .rows = sorted.choices + place};
+                               .rows = sorted->choices + place};
             tn__run_items(task, &batch, first - start, stop - start);
             first = stop;
         }
     }
+}
+
+static void run(const tn__task *task) {
+    size_t choice_count = count_choices(task->graph, task->step, task->counts);
+    sorting sorted = sort_choices(task, choice_count);
+    for (uint64_t first, end; tn__pool_take(task->pool, choice_count, UINT64_MAX, &first, &end);)
+        for (size_t place = first; place < end; place++)
+            prepare(task, &sorted, place);
+    tn__pool_barrier(task->pool);
+    tn__task turn = *task;
+    do
+        run_team(&turn, &sorted);
+    while (tn__help_next_team(&turn, task));
 }
 
 const tn__step_kind tn__experts_step = {work_bytes, shared_bytes, run};

@@ -205,6 +205,7 @@ const tn__row tn__checked_rows[] = {
     QUICK("latent", TYPES, LATENT(5, 96, 64), .past = 250, .sequence_count = 2, FEW_COUNTS),
     ROW("latent-stale", TYPES, LATENT(3, 64, 31), .past = 251, .stale = true, FEW_COUNTS),
     ROW("latent-whole", 0, ATTENDING(2, 2, 64), .latent = true, .type = TN_TYPE_F16, .past = 40, FEW_COUNTS),
+    ROW("latent-one-token", 0, LATENT(8, 96, 64), .type = TN_TYPE_F16, .past = 600, ONE_TOKEN),
     ROW("latent-of-576", 0, LATENT(128, 576, 512), .type = TN_TYPE_F16, .past = 20, TN__STEPS(3, 1)),
     QUICK("heads-of-512", 0, ATTENDING(1, 8, 512), IN_F16, .past = 40, FEW_COUNTS),
     EACH_BOUND(LARGE, "sinks", 0, ATTENDING(2, 8, 64), IN_F16, .biased = true, .past = 300, .window = 128),

@@ -13,7 +13,7 @@
 #include "kernels.h"
 
 /* A piece of the values stays in the first cache while all its columns are summed. */
-enum { BLOCKS = CHUNK / BLOCK, PIECE = 64, WIDENED_PIECE = 32 };
+enum { PIECE = 64, WIDENED_PIECE = 32 };
 
 /* The keys or the values of a chunk. */
 typedef struct side {
@@ -136,10 +136,13 @@ static void widen(const side *from, span entries, const uint8_t **blocks) {
 
 /* Runs a kernel on the tile's entries, in pieces that end at multiples of `length`, a power of two. */
 static void run_pieces(side *over, tn__tile_fn kernel, tn__tile tile, size_t length) {
-    const uint8_t *widened[BLOCKS];
+    const uint8_t *widened[BLOCKS], *idle[BLOCKS];
+    /* The widener fetches for itself. */
+    for (size_t block = 0; block < BLOCKS && over->widener; block++)
+        idle[block] = (const uint8_t *)over->wide;
     length = over->widener ? WIDENED_PIECE : length;
     tile.blocks = over->widener ? widened : over->blocks;
-    tile.ahead = over->widener ? widened : over->ahead;
+    tile.ahead = over->widener ? idle : over->ahead;
     for (size_t end = tile.end; tile.first < end; tile.first = tile.end) {
         tile.end = least(end, (tile.first | (length - 1)) + 1);
         if (over->widener)

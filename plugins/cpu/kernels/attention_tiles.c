@@ -1,8 +1,15 @@
 #include "attention_tiles.h"
 
-TEMPLATE void fetch_step(const uint8_t *at, const tn_type type) {
-    UNROLL for (size_t i = 0; i < BLOCK * element_bytes(type); i += 64) {
-        __builtin_prefetch(at + i, 0, 2);
+/* A core gets more from memory by reading a few distant pages in step than by reading one after another. So while
+ * STREAMS neighbouring blocks are read, as many are fetched from all over the chunk, by turns. */
+enum { STREAMS = 4 };
+
+/* Fetches as much as a step reads. `step` counts those of the neighbours, and `ahead` begins at their first stream.
+ */
+TEMPLATE void fetch_step(const uint8_t *const *ahead, size_t step, const tn_type type) {
+    const size_t bytes = BLOCK * element_bytes(type);
+    UNROLL for (size_t i = 0; i < bytes; i += 64) {
+        __builtin_prefetch(ahead[step % STREAMS * (BLOCKS / STREAMS)] + step * (bytes / STREAMS) + i, 0, 2);
     }
 }
 
@@ -20,16 +27,16 @@ TEMPLATE void add_step(vec (*sums)[2], const uint8_t *elements, const float *fac
 TEMPLATE void score_tile(const tn__tile *tile, const tn_type type, const size_t count) {
     const size_t size = tile->size, step = BLOCK * element_bytes(type);
     for (size_t block = tile->first / BLOCK; block * BLOCK < tile->end; block++) {
-        const uint8_t *keys = tile->blocks[block], *ahead = tile->ahead[block];
+        const uint8_t *keys = tile->blocks[block], *const *ahead = tile->ahead + block / STREAMS;
         vec sums[TILE][2];
         UNROLL for (size_t q = 0; q < count; q++) {
             sums[q][0] = sums[q][1] = vec_all(0);
         }
-        ROLLED for (const float *elements = tile->from, *end = elements + size * TILE; elements < end;
-                    elements += TILE) {
-            fetch_step(ahead, type);
+        const float *elements = tile->from;
+        ROLLED for (size_t i = block % STREAMS * size, end = i + size; i < end;
+                    i++, keys += step, elements += TILE) {
+            fetch_step(ahead, i, type);
             add_step(sums, keys, elements, 1, type, count);
-            keys += step, ahead += step;
         }
         float *to = tile->to + block * BLOCK;
         UNROLL for (size_t q = 0; q < count; q++) {
@@ -49,12 +56,15 @@ TEMPLATE void weigh_tile(const tn__tile *tile, const tn_type type, const size_t 
         }
         for (size_t entry = tile->first; entry < end;) {
             const uint8_t *values = tile->blocks[entry / BLOCK] + (entry % BLOCK * width + column) * bytes;
-            const uint8_t *ahead = tile->ahead[entry / BLOCK] + (column + entry % BLOCK) * BLOCK * bytes;
-            ROLLED for (size_t stop = least(end, entry / BLOCK * BLOCK + BLOCK); entry < stop; entry++) {
-                fetch_step(ahead, type);
-                add_step(sums, values, tile->from + entry, CHUNK, type, count);
-                values += width * bytes, ahead += BLOCK * bytes;
+            const float *weights = tile->from + entry;
+            const uint8_t *const *ahead = tile->ahead + entry / BLOCK / STREAMS;
+            size_t step = column * STREAMS + entry % (STREAMS * BLOCK);
+            size_t length = least(end, entry / BLOCK * BLOCK + BLOCK) - entry;
+            ROLLED for (size_t stop = step + length; step < stop; step++, values += width * bytes, weights++) {
+                fetch_step(ahead, step, type);
+                add_step(sums, values, weights, CHUNK, type, count);
             }
+            entry += length;
         }
         UNROLL for (size_t q = 0; q < count; q++) {
             vec_store(to + q * width, sums[q][0]);

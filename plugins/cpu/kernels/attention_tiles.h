@@ -5,7 +5,7 @@
 
 #include "cache.h"
 
-enum { CHUNK = 256, TILE = 6 };
+enum { CHUNK = 256, BLOCKS = CHUNK / BLOCK, TILE = 6 };
 
 typedef struct tn__tile {
     const uint8_t *const *blocks; /* of the chunk's keys or values */

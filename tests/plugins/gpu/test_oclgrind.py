@@ -22,6 +22,8 @@ FEW = [
     "ROUTE/F32/ties",
     "CAUSAL_CONV/F32/one-channel",
     "SELECTIVE_SCAN/F32/odd-rate-each",
+    "DELTA_SCAN/F32/one-element",
+    "ROUTED_MATMUL/F32/all-in-order",
 ]
 # Ragged edges of every type, and the kernels' longer loops.
 MORE = [
@@ -33,6 +35,7 @@ MORE = [
     "ATTENTION/F16/odd-heads,ATTENTION/Q8_0/stale-one-token,ATTENTION/Q4_0/odd-pages",
     "ROUTE/F32/,!best-logit,!round",
     "CAUSAL_CONV/F32/,SELECTIVE_SCAN/F32/groups,!round,!bias",
+    "DELTA_SCAN/F32/large-steps,SLICE/F32/every,JOIN/F32/every,ATTENTION/F16/sinks-large,ATTENTION/F16/latent-stale",
     "chain/F32/gated-odd,chain/F32/copied-odd,chain/F32/experts-exposed",
 ]
 ROUTINE = re.compile(r"|tenon: .*building the kernels.*|Instructions executed for kernel '\w+':|\s+[\d,]+ - .*")
