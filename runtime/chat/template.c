@@ -1,0 +1,110 @@
+/* Parses a template, and finds out what it can show by rendering trial conversations. */
+#include "chat/chat.h"
+#include "formats/model.h"
+
+#define QUESTION "{\"role\": \"user\", \"content\": \"Why?\"}"
+#define TOOLS                                                                                                      \
+    "\"tools\": [{\"type\": \"function\", \"function\": {\"name\": \"trial_tool\", \"description\": \"Tries.\", "  \
+    "\"parameters\": {\"type\": \"object\", \"properties\": {\"key\": {\"type\": \"string\", \"description\": "    \
+    "\"A key.\"}}, \"required\": [\"key\"]}}}]"
+
+static const char with_system[] =
+    "{\"messages\": [{\"role\": \"system\", \"content\": \"trial_system\"}, " QUESTION "]}";
+static const char with_tools[] = "{\"messages\": [" QUESTION "], " TOOLS "}";
+static const char with_call[] =
+    "{\"messages\": [" QUESTION ", {\"role\": \"assistant\", \"tool_calls\": [{\"id\": \"123456789\", \"type\": "
+    "\"function\", \"function\": {\"name\": \"trial_tool\", \"arguments\": {\"key\": \"trial_value\"}}}]}, "
+    "{\"role\": "
+    "\"tool\", \"tool_call_id\": \"123456789\", \"name\": \"trial_tool\", \"content\": \"trial_result\"}], " TOOLS
+    "}";
+
+/* `*text` is NULL if the template refuses. */
+static tn_status try_request(const tn__template *form, const tn_tokenizer *tokenizer, const char *source,
+                             char **text) {
+    tn__chat_request request = {0};
+    tn__rendering rendering = {0};
+    json_t *json = json_loads(source, 0, NULL);
+    tn_status status = json ? tn__read_chat_request(json, true, &request, NULL) : TN_ERROR_HOST_MEMORY;
+    if (status == TN_OK)
+        status = tn__render_request(form, tokenizer, &request, true, &rendering, NULL);
+    json_decref(request.json);
+    *text = rendering.text;
+    return status;
+}
+
+static bool shows(const char *text, const char *word) {
+    return text && strstr(text, word);
+}
+
+static tn_status examine(tn__template *form, const tn_tokenizer *tokenizer, tn_error *error) {
+    const char *trials[] = {with_system, with_tools, with_call};
+    char *texts[TN__COUNT(trials)] = {0};
+    tn_status status = TN_OK;
+    for (size_t i = 0; i < TN__COUNT(trials) && (status == TN_OK || status == TN_ERROR_INVALID); i++)
+        status = try_request(form, tokenizer, trials[i], &texts[i]);
+    form->shows_system = shows(texts[0], "trial_system");
+    form->shows_tools = shows(texts[1], "trial_tool");
+    form->shows_calls = shows(texts[2], "trial_value");
+    /* A template that knows nothing of tools may still print any role, but its model has never seen this one. */
+    bool knows_tools = form->shows_tools || form->shows_calls;
+    form->shows_results = knows_tools && shows(texts[2], "trial_result");
+    form->calls = knows_tools ? tn__find_call_format(form->source, texts[2]) : tn__plain_calls;
+    form->thought = tn__find_thought_format(form->source, &form->thinks);
+    /* Calls that are shown in a format that cannot be read back would teach the model to write that one. */
+    if (form->calls == tn__plain_calls)
+        form->shows_tools = form->shows_calls = form->shows_results = false;
+    for (size_t i = 0; i < TN__COUNT(texts); i++)
+        free(texts[i]);
+    return status == TN_ERROR_HOST_MEMORY ? TN_FAIL_MEMORY(error) : TN_OK;
+}
+
+static tn_status prepare(tn__template *form, const tn_model *origin, const tn_tokenizer *tokenizer,
+                         tn_error *error) {
+    if (!form->source)
+        return TN_OK;
+    tn_status status = tn__jinja_parse(form->source, strlen(form->source), &form->jinja, error);
+    if (status != TN_OK && origin) {
+        tn_error_prefix(error, "its chat template");
+        tn_error_prefix(error, origin->path);
+    }
+    return status == TN_OK ? examine(form, tokenizer, error) : status;
+}
+
+tn_status tn_chat_template_create(const tn_model *model, const tn_tokenizer *tokenizer, const char *source,
+                                  size_t length, tn_chat_template **chat, tn_error *error) {
+    if ((!model && !source) || !chat)
+        return TN_FAIL(error, TN_ERROR_INVALID, "tn_chat_template_create needs a model or a source, and a place");
+    *chat = NULL;
+    tn_chat_template *made = calloc(1, sizeof *made);
+    if (!made)
+        return TN_FAIL_MEMORY(error);
+    made->tokenizer = tokenizer;
+    tn_status status = tn__find_sources(model, (tn__text){source, length}, made, error);
+    if (status == TN_OK)
+        status = prepare(&made->usual, source ? NULL : model, tokenizer, error);
+    if (status == TN_OK)
+        status = prepare(&made->for_tools, source ? NULL : model, tokenizer, error);
+    if (status == TN_OK)
+        *chat = made;
+    else
+        tn_chat_template_destroy(made);
+    return status;
+}
+
+void tn_chat_template_destroy(tn_chat_template *chat) {
+    if (!chat)
+        return;
+    tn__jinja_destroy(chat->usual.jinja);
+    tn__jinja_destroy(chat->for_tools.jinja);
+    free(chat->usual.source);
+    free(chat->for_tools.source);
+    free(chat);
+}
+
+const char *tn_chat_template_source(const tn_chat_template *chat) {
+    return chat->usual.source;
+}
+
+const char *tn_chat_template_format(const tn_chat_template *chat) {
+    return (chat->for_tools.source ? &chat->for_tools : &chat->usual)->calls->name;
+}
