@@ -84,7 +84,18 @@ def main() -> None:
             ours = [options.tenon, "convert", options.model, result, "--type", kind, "-t", options.threads]
             theirs = [options.llama_cpp / "llama-quantize", options.model, result, kind, options.threads]
             rows.append([kind, *cells(*(measure(options, each, result, logits) for each in (ours, theirs)))])
-    heading = ["type", "MB", "llama.cpp", "KL", "llama.cpp", "ratio", "seconds", "llama.cpp", "speed", "by CPU time"]
+    heading = [
+        "type",
+        "MB",
+        "llama.cpp",
+        "KL",
+        "llama.cpp",
+        "ratio",
+        "seconds",
+        "llama.cpp",
+        "speed",
+        "by CPU time",
+    ]
     print_table(heading, rows, 1)
 
 

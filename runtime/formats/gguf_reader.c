@@ -206,6 +206,11 @@ static tn_status take_tensor(reader *in, uint64_t alignment, tn_model *model) {
     for (uint32_t i = tensor.rank; i > 0; i--)
         TN_TRY(take(in, &tensor.dims[i - 1], sizeof *tensor.dims));
     TN_TRY(take(in, &tensor.type, sizeof tensor.type));
+    if (tensor.type >= TN_TYPE_F8_SCALED && tn_type_describe(tensor.type).name)
+        return TN_FAIL(in->error, TN_ERROR_UNSUPPORTED,
+                       "%s: tensor %s has the unknown type number %" PRIu32
+                       "; use another quantisation of this model",
+                       in->file->path, name, tensor.type);
     TN_TRY(take(in, &tensor.offset, sizeof tensor.offset));
     if (tensor.offset > MAX_OFFSET)
         return TN__FAIL_DAMAGED(in->error, in->file, "tensor %s has the absurd offset %" PRIu64, name,

@@ -4,6 +4,7 @@
 
 #include "formats/gguf_reader.h"
 #include "formats/loading.h"
+#include "formats/scaled.h"
 #include "formats/text.h"
 
 tn_status tn__model_set_identity(tn_model *model, const char *path, tn__text family, tn_error *error) {
@@ -65,6 +66,8 @@ tn_status tn_model_open(const char *path, uint32_t flags, tn_model **model, tn_e
 
     tn_model *opened = calloc(1, sizeof *opened);
     tn_status status = opened ? load(opened, path, flags, error) : TN_FAIL_MEMORY(error);
+    if (status == TN_OK)
+        status = tn__fold_scales(opened, error);
     if (status == TN_OK) {
         *model = opened;
         return TN_OK;
@@ -102,6 +105,8 @@ void tn_model_get_info(const tn_model *model, tn_model_info *info) {
         .tensor_count = model->tensor_count,
         .metadata_count = json_object_size(model->config),
     };
+    if (model->file_count > 1 && model->files[model->file_count - 1]->generate)
+        full.file_count--; /* that of the scaled weights is no file on disk */
     if (model->gguf) {
         full.format = model->gguf->version == 2 ? "GGUF v2" : "GGUF v3";
         full.metadata_count = model->gguf->entry_count;

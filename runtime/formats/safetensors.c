@@ -72,8 +72,13 @@ static tn_status add_entry(tn_model *model, const tn__file *file, uint64_t data_
     tensor.bytes = end - begin;
     TN_TRY(tn__tensor_check_extent(&tensor, error));
 
-    if (!find_type(json_string_value(dtype), &tensor.type))
-        return omit(model, name, dtype, error);
+    if (!find_type(json_string_value(dtype), &tensor.type)) {
+        TN_TRY(omit(model, name, dtype, error));
+        /* Bytes may be part of a scaled weight, so they are listed until tn__fold_scales() has seen them. */
+        if (strcmp(json_string_value(dtype), "U8") != 0 && strncmp(json_string_value(dtype), "F8_", 3) != 0)
+            return TN_OK;
+        tensor.type = TN_TYPE_I8;
+    }
     TN_TRY(tn__model_add_tensor(model, &tensor, error));
     uint64_t needed = model->tensors[model->tensor_count - 1].bytes;
     if (needed != tensor.bytes)

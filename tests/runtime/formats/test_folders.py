@@ -62,9 +62,9 @@ def test_odd_shapes_open(folder):
 
 
 def test_a_foreign_dtype_matters_only_when_it_is_needed(sharded):
-    write_safetensors(sharded / SHARDS["b"], {"b": ("F8_E4M3", (2,), b"12"), "mask": np.ones(3, bool)})
+    write_safetensors(sharded / SHARDS["b"], {"b": ("U8", (2,), b"12"), "mask": np.ones(3, bool)})
     assert list(describe(sharded)["tensors"]) == ["a"]
-    assert "tensor b has the dtype F8_E4M3" in probe_refusal("read", sharded, "b")
+    assert "tensor b has the dtype U8" in probe_refusal("read", sharded, "b")
 
 
 def test_a_missing_shard_is_named(sharded):

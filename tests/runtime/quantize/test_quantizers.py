@@ -90,7 +90,9 @@ def test_how_a_tensor_is_cut_into_calls_changes_nothing(quantize, kind):
         np.testing.assert_array_equal(quantize(kind, x, piece), quantize(kind, x))
 
 
-@pytest.mark.parametrize(("kind", "bits", "least", "end"), [("F16", 11, -24, 65520), ("BF16", 8, -133, 511 * 2.0**119)])
+@pytest.mark.parametrize(
+    ("kind", "bits", "least", "end"), [("F16", 11, -24, 65520), ("BF16", 8, -133, 511 * 2.0**119)]
+)
 def test_floats_narrow_to_the_nearest_even_up_to_the_last_that_is_finite(quantize, kind, bits, least, end):
     x = (np.arange(1 << 20, dtype=np.uint32)[:, None] << 12 | np.uint32([0, 1, 0xFFF])).ravel().view(np.float32)
     x = x[abs(x) < end]
