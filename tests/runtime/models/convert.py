@@ -20,7 +20,18 @@ if __name__ == "__main__":
         found.set_vocab = lambda self: None
         return found
 
+    base = converter.__globals__["ModelBase"]
+    read_config = base.load_hparams
+
+    def with_rotary_pct(*arguments, **options):
+        """The converter asks GPT-NeoX for a key that transformers 5 renames while reading the config for it."""
+        read = read_config(*arguments, **options)
+        if read["model_type"] == "gpt_neox":
+            read["rotary_pct"] = read["rope_parameters"]["partial_rotary_factor"]
+        return read
+
     converter.__globals__["get_model_class"] = without_tokenizer
+    base.load_hparams = staticmethod(with_rotary_pct)
     for folder in folders:
         config = json.loads((folder / "config.json").read_text())
         bare = config["model_type"].startswith("qwen3_5") and "mtp_num_hidden_layers" not in config

@@ -77,6 +77,63 @@ def multimodal(prefix):
     return rewrite
 
 
+def wrapped(model_type, prefix, *towers):
+    """As the text model of a multimodal one, whose output layer goes with the prefix."""
+
+    def rewrite(model):
+        model.config = {"model_type": model_type, "text_config": model.config}
+        rename(model, r"^model\.", prefix)
+        if prefix.startswith("language_model."):
+            rename(model, "^lm_head", "language_model.lm_head")
+            del model.config["text_config"]["tie_word_embeddings"]
+        model.tensors |= {f"{tower}.norm.weight": np.ones(8, np.float32) for tower in towers}
+
+    return rewrite
+
+
+def mistral_small(model):
+    model.config |= {"model_type": "mistral", "head_dim": 16, "sliding_window": None}
+    wrapped("mistral3", "language_model.model.", "vision_tower")(model)
+
+
+def separate_experts(model):
+    for name in [name for name in model.tensors if name.endswith("experts.down_proj")]:
+        stem = name.removesuffix(".down_proj")
+        gate, up = np.split(model.tensors.pop(f"{stem}.gate_up_proj"), 2, axis=1)
+        for part, stack in ("gate", gate), ("up", up), ("down", model.tensors.pop(name)):
+            model.tensors |= {f"{stem}.{i}.{part}_proj.weight": each for i, each in enumerate(stack)}
+
+
+def copied_layer(old, new):
+    """Adds tensors that nothing reads."""
+
+    def rewrite(model):
+        model.tensors |= {re.sub(old, new, name): values for name, values in model.tensors.items()}
+
+    return rewrite
+
+
+def periodic_attention(model):
+    del model.config["layer_types"]
+    model.config["full_attention_interval"] = 2
+
+
+def listed_heads(model):
+    config = model.config
+    own = {"head_dim": config.pop("global_head_dim"), "num_key_value_heads": config.pop("num_global_key_value_heads")}
+    config["per_layer_config"] = {"1": own}
+
+
+def longrope_called(name):
+    return lambda model: model.config["rope_scaling"].update(type=name)
+
+
+def newer_gptneox(model):
+    config = model.config
+    config["rope_parameters"] = {"rope_theta": config.pop("rotary_emb_base"), "partial_rotary_factor": config.pop("rotary_pct")}
+    rename(model, "embed_out", "lm_head")
+
+
 def early_bert(model):
     rename(model, "^", "bert.")
     rename(model, "Norm.weight", "Norm.gamma")
@@ -87,7 +144,7 @@ def early_bert(model):
 FORMS = {
     **{
         f"{case}-rope-parameters": (case, rope_parameters)
-        for case in ["llama", "llama-linear", "llama-llama3", "llama-yarn-tuned"]
+        for case in ["llama", "llama-linear", "llama-llama3", "llama-yarn-tuned", "phi3", "gpt_oss", "deepseek3"]
     },
     "gemma3-rope-parameters": ("gemma3", rope_for_each_kind),
     "gemma3-layer-types": ("gemma3-pattern", listed_windows),
@@ -101,6 +158,20 @@ FORMS = {
     "granitehybrid-newer": ("granitehybrid", newer_granite),
     "mixtral-fused": ("mixtral", fused_experts),
     "qwen3moe-fused": ("qwen3moe", fused_experts),
+    "qwen35-interval": ("qwen35", periodic_attention),
+    "qwen35-multimodal": ("qwen35-skipping", wrapped("qwen3_5", "model.language_model.", "model.visual")),
+    "qwen35moe-multimodal": ("qwen35moe", wrapped("qwen3_5_moe", "model.language_model.", "model.visual")),
+    "qwen35moe-separate": ("qwen35moe", separate_experts),
+    "gemma4-multimodal": ("gemma4", wrapped("gemma4", "model.language_model.", "model.audio_tower", "model.embed_vision")),
+    "gemma4-idle-keys": ("gemma4", copied_layer(r"\.1(\.self_attn\.[kv]_)", r".3\1")),
+    "gemma4-listed-heads": ("gemma4moe", listed_heads),
+    "mistral3-multimodal": ("mistral3", wrapped("mistral3", "language_model.model.", "vision_tower")),
+    "mistral3-multimodal-newer": ("mistral3", wrapped("mistral3", "model.language_model.", "model.vision_tower")),
+    "mistral3-multimodal-small": ("llama", mistral_small),
+    **{f"phi3-{name}": ("phi3", longrope_called(name)) for name in ["su", "yarn"]},
+    "gptneox-newer": ("gptneox-base", newer_gptneox),
+    "deepseek3-fused": ("deepseek3", fused_experts),
+    "deepseek3-skipping": ("deepseek3", copied_layer(r"layers\.1\.", "layers.2.")),
     "bert-early": ("bert", early_bert),
 }
 

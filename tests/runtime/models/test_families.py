@@ -11,6 +11,13 @@ from runtime.models.harness import ALL_PLUGINS, TOLERANCES, distance, logits, re
 from support.tiny_models import FAMILIES, FLOATS, WINDOW
 
 DECODERS = [family for family in FAMILIES if family != "bert"]
+
+
+def plugins(usual):
+    """For what does not depend on the plugin, one is enough by default."""
+    return [pytest.param(plugin, marks=[pytest.mark.slow] * (plugin != usual)) for plugin in ALL_PLUGINS]
+
+
 SCALED = ["llama-linear", "llama-llama3", "llama-yarn"]
 
 
@@ -20,7 +27,7 @@ def test_a_folder_gives_the_golden_logits(tmp_path, case, plugin):
     assert error(make(case).write_folder(tmp_path), case, plugin) < TOLERANCES["f32"]
 
 
-@pytest.mark.parametrize("plugin", ALL_PLUGINS)
+@pytest.mark.parametrize("plugin", plugins("cpu-baseline"))
 @pytest.mark.parametrize("case", [case for case in CASES if case not in FOLDER_ONLY])
 def test_a_gguf_gives_the_golden_logits(tmp_path, case, plugin):
     assert error(make(case).write_gguf(tmp_path / "model.gguf"), case, plugin) < TOLERANCES["f32"]
@@ -46,7 +53,7 @@ def test_a_16_bit_cache_costs_a_little_accuracy(tmp_path, case, keys, values, co
     assert TOLERANCES[coarsest] / 100 < found < TOLERANCES[coarsest]
 
 
-@pytest.mark.parametrize("plugin", ALL_PLUGINS)
+@pytest.mark.parametrize("plugin", plugins("cpu-avx2"))
 @pytest.mark.parametrize("case", DECODERS)
 def test_single_tokens_after_a_prompt_without_logits_give_the_golden_logits(tmp_path, case, plugin):
     calls = []
@@ -58,7 +65,7 @@ def test_single_tokens_after_a_prompt_without_logits_give_the_golden_logits(tmp_
     assert distance(recorded_part(rows), golden(case)) < TOLERANCES["f32"]
 
 
-@pytest.mark.parametrize("case", ["gemma3", "mamba", "granitehybrid", "mixtral"])
+@pytest.mark.parametrize("case", ["gemma3", "mamba", "granitehybrid", "mixtral", "gptneox", "gpt_oss", "deepseek2", "gemma4"])
 def test_tensors_that_are_rearranged_at_load_may_be_of_16_bits_in_shards(tmp_path, case):
     for kind in "F16", "BF16":
         assert error(make(case).write_folder(tmp_path, kind, shards=3), case) < TOLERANCES["f32"], kind
@@ -122,6 +129,30 @@ def test_gpt2_needs_no_prefix_and_ignores_its_saved_masks(tmp_path, case):
         ("qwen3moe", "norm_topk_prob"),
         ("qwen3moe-window", "use_sliding_window"),
         ("bert", "layer_norm_eps"),
+        ("qwen2-window", "use_sliding_window"),
+        ("qwen2-window", "max_window_layers"),
+        ("qwen35", "rope_parameters.partial_rotary_factor"),
+        ("qwen35", "rope_parameters.rope_theta"),
+        *[("gemma4", key) for key in ["sliding_window", "final_logit_softcapping", "rope_parameters"]],
+        *[("phi2", key) for key in ["partial_rotary_factor", "layer_norm_eps"]],
+        ("phi2-normed", "qk_layernorm"),
+        *[("phi3", key) for key in ["rope_scaling", "original_max_position_embeddings"]],
+        ("phi3-window", "sliding_window"),
+        *[("gpt_oss", key) for key in ["sliding_window", "rope_scaling.truncate"]],
+        *[("gpt_oss-clamped", key) for key in ["swiglu_limit", "swiglu_alpha"]],
+        *[("deepseek2", key) for key in ["rope_scaling.mscale_all_dim", "routed_scaling_factor"]],
+        ("deepseek2-grouped", "topk_method"),
+        ("deepseek3-unnormalised", "norm_topk_prob"),
+        ("deepseek3-halves", "rope_interleave"),
+        ("gptneox", "rotary_pct"),
+        ("gptneox-serial", "use_parallel_residual"),
+        ("gptneox-base", "rotary_emb_base"),
+        *[("nemotron", key) for key in ["partial_rotary_factor", "norm_eps"]],
+        *[("granite", key) for key in ["embedding_multiplier", "attention_multiplier", "residual_multiplier"]],
+        ("granite", "logits_scaling"),
+        ("smollm3-listed", "no_rope_layers"),
+        *[("smollm3-window", key) for key in ["no_rope_layer_interval", "use_sliding_window"]],
+        *[("mistral3", f"rope_parameters.{key}") for key in ["llama_4_scaling_beta", "mscale"]],
     ],
 )
 def test_leaving_out_a_setting_misses_the_golden_logits(tmp_path, case, setting):
@@ -142,6 +173,14 @@ def test_leaving_out_a_setting_misses_the_golden_logits(tmp_path, case, setting)
         ("falcon_mamba", {"model_type": "mamba"}),
         ("mixtral", {"num_experts_per_tok": 3}),
         ("bert", {"hidden_act": "silu"}),
+        ("qwen3", {"model_type": "llama"}),
+        ("gemma4", {"hidden_size_per_layer_input": 0}),
+        ("gemma4moe", {"enable_moe_block": False}),
+        ("deepseek2", {"n_shared_experts": 0}),
+        ("deepseek3", {"topk_group": 4}),
+        ("nemotron", {"hidden_act": "gelu"}),
+        ("glm4", {"partial_rotary_factor": 1.0}),
+        ("smollm3", {"no_rope_layer_interval": 5}),
     ],
     ids=str,
 )
@@ -162,6 +201,28 @@ def test_the_default_value_of_any_bias_or_norm_misses_the_golden_logits(tmp_path
         model = make(case)
         model.tensors[name] = np.full_like(tensors[name], name.endswith("weight"))
         assert error(model.write_folder(tmp_path), case) > 10 * TOLERANCES["f32"], name
+
+
+@pytest.mark.parametrize(
+    ("case", "pattern", "idle"),
+    [
+        ("qwen2", "bias", 0),
+        ("phi2", "lm_head.bias", 0),
+        ("glm4", "post_(self_attn|mlp)", 1),
+        ("gpt_oss", "sinks", -100),
+        *[("gpt_oss", name, 0) for name in ["router.bias", "gate_up_proj_bias", "down_proj_bias"]],
+        ("deepseek3", "e_score_correction_bias", 0),
+        *[("deepseek3", name, 1) for name in ["q_a_layernorm", "kv_a_layernorm"]],
+        *[("qwen35", name, 0) for name in ["dt_bias", "A_log", "in_proj_a", "in_proj_b", "k_norm"]],
+        ("qwen35moe", "shared_expert_gate", 0),
+        *[("gemma4moe", name, 1) for name in ["layer_scalar", "router.scale", "per_expert_scale"]],
+        *[("gemma4", name, 0) for name in ["embed_tokens_per_layer", "per_layer_model_projection"]],
+    ],
+)
+def test_idle_values_for_a_familys_own_tensors_miss_the_golden_logits(tmp_path, case, pattern, idle):
+    model = make(case)
+    model.tensors |= {name: np.full_like(values, idle) for name, values in model.tensors.items() if re.search(pattern, name)}
+    assert error(model.write_folder(tmp_path), case) > 10 * TOLERANCES["f32"]
 
 
 def test_a_gguf_with_the_query_and_key_rows_of_a_folder_misses_the_golden_logits(tmp_path):

@@ -38,7 +38,7 @@ def test_a_gguf_may_hold_the_experts_gate_and_up_as_one(tmp_path, plugin):
     )
 
 
-@pytest.mark.parametrize("case", ["llama-biased", "gemma3", "bert"])
+@pytest.mark.parametrize("case", ["llama-biased", "gemma3", "bert", "phi2"])
 def test_a_gguf_may_hold_queries_keys_and_values_as_one(tmp_path, case):
     model = make(case)
     tensors = model.gguf_tensors()
@@ -46,6 +46,51 @@ def test_a_gguf_may_hold_queries_keys_and_values_as_one(tmp_path, case):
         parts = [tensors.pop(name.replace("_q.", f"_{part}.")) for part in "qkv"]
         tensors[name.replace("_q.", "_qkv.")] = np.concatenate(parts)
     assert error(write_gguf(tmp_path / "m.gguf", model.gguf_metadata(), tensors), case) < TOLERANCES["f32"]
+
+
+def test_a_skipped_tower_gets_a_notice(tmp_path):
+    notice = "only its text model runs"
+    assert notice in tenon("plan", "-m", in_form("gemma4-multimodal").write_folder(tmp_path), "-dev", "CPU").stderr
+    assert notice not in tenon("plan", "-m", make("gemma4").write_folder(tmp_path), "-dev", "CPU").stderr
+
+
+def older_deepseek(model):
+    """Its metadata and tensors, as they were before the latent's two matrices were stored apart."""
+    metadata, tensors = model.gguf_metadata(), model.gguf_tensors()
+    for part in "key", "value":
+        metadata[f"deepseek2.attention.{part}_length"] = metadata.pop(f"deepseek2.attention.{part}_length_mla")
+    metadata["deepseek2.attention.head_count_kv"] = model.config["num_attention_heads"]
+    for layer in range(model.config["num_hidden_layers"]):
+        del tensors[f"blk.{layer}.attn_k_b.weight"], tensors[f"blk.{layer}.attn_v_b.weight"]
+        tensors[f"blk.{layer}.attn_kv_b.weight"] = model.tensors[f"model.layers.{layer}.self_attn.kv_b_proj.weight"]
+    return metadata, tensors
+
+
+@pytest.mark.parametrize("case", ["deepseek2", "deepseek3"])
+def test_an_older_gguf_of_deepseek_holds_one_matrix_for_the_latent(tmp_path, case):
+    assert error(write_gguf(tmp_path / "m.gguf", *older_deepseek(make(case))), case) < TOLERANCES["f32"]
+
+
+def test_that_matrix_may_be_of_blocks(tmp_path):
+    metadata, tensors = older_deepseek(make("deepseek2"))
+    blocks = dict(tensors)
+    for name in [name for name in tensors if "kv_b" in name]:
+        quants = np.round(tensors[name] * 256).astype(np.int8)
+        scales = np.full((len(quants), 1), 1 / 256, np.float16)
+        blocks[name] = "Q8_0", quants.shape, np.hstack([scales.view(np.int8), quants]).tobytes()
+        tensors[name] = np.float32(quants / 256)
+    found, expected = (logits(write_gguf(tmp_path / "m.gguf", metadata, each), TOKENS[:40], "reference") for each in (blocks, tensors))
+    assert distance(found, expected) < TOLERANCES["f32"]
+
+
+def test_a_gguf_of_qwen35_may_hold_its_gate_and_its_steps_apart_and_only_the_interval_of_its_layers(tmp_path):
+    model = make("qwen35")
+    metadata, tensors = model.gguf_metadata() | {"qwen35.full_attention_interval": 2}, model.gguf_tensors()
+    del metadata["qwen35.attention.recurrent_layers"]
+    for layer in "blk.0", "blk.2":
+        for whole, first, second, cut in ("attn_qkv_gate", "attn_qkv", "attn_gate", 160), ("ssm_beta_alpha", "ssm_beta", "ssm_alpha", 6):
+            tensors[f"{layer}.{first}.weight"], tensors[f"{layer}.{second}.weight"] = np.split(tensors.pop(f"{layer}.{whole}.weight"), [cut])
+    assert error(write_gguf(tmp_path / "m.gguf", metadata, tensors), "qwen35") < TOLERANCES["f32"]
 
 
 def test_an_early_gguf_of_mixtral_holds_a_tensor_for_each_expert(tmp_path):
@@ -71,6 +116,8 @@ def test_a_gguf_of_bert_needs_no_token_types(tmp_path):
         ("gemma2-scalar", {"gemma2.attention.scale": 40**-0.5}),
         ("granitehybrid-rope", {"granitehybrid.rope.scaling.finetuned": True}),
         ("qwen3moe-unnormalised", {"qwen3moe.expert_weights_norm": False}),
+        ("gptneox-base", {"gptneox.rope.freq_base": 100.0}),
+        ("gpt_oss", {"gpt-oss.rope.scaling.yarn_truncate": None}),
     ],
     ids=str,
 )
@@ -88,7 +135,7 @@ def test_a_gguf_with_the_layers_of_gemma_27b_has_its_attention_scale(tmp_path, f
 
 
 @pytest.mark.oracle
-@pytest.mark.parametrize("form", [form for form in FORMS if "multimodal" not in form])
+@pytest.mark.parametrize("form", [form for form in FORMS if not form.endswith("skipping") and "multimodal" not in form])
 def test_transformers_reads_a_form_alike(form):
     assert (
         distance(recorded_part(logits_by_transformers(in_form(form))), golden(FORMS[form][0])) < TOLERANCES["f32"]
@@ -101,6 +148,35 @@ def test_transformers_reads_a_form_alike(form):
 def test_what_transformers_saves_gives_the_golden_logits(tmp_path, case, original):
     loaded_by_transformers(make(case)).float().save_pretrained(tmp_path, save_original_format=original)
     assert error(tmp_path, case) < TOLERANCES["f32"]
+
+
+@pytest.mark.oracle
+@pytest.mark.parametrize("original", [True, False])
+@pytest.mark.parametrize(
+    ("case", "stem", "vision"),
+    [
+        ("qwen35", "Qwen3_5", {"depth": 1, "num_heads": 2, "num_position_embeddings": 4, "out_hidden_size": 64}),
+        ("gemma4", "Gemma4", {"num_hidden_layers": 1, "num_attention_heads": 2, "num_key_value_heads": 2, "head_dim": 8}),
+        ("mistral3", "Mistral3", {"model_type": "pixtral", "num_hidden_layers": 1, "num_attention_heads": 2}),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_multimodal_model_from_transformers_gives_the_golden_logits(tmp_path, case, stem, vision, original):
+    import transformers
+
+    text = loaded_by_transformers(make(case)).float()
+    config = getattr(transformers, f"{stem}Config")(
+        text_config=text.config,
+        vision_config={"hidden_size": 16, "intermediate_size": 16} | vision,
+        tie_word_embeddings=text.config.tie_word_embeddings,
+    )
+    whole = getattr(transformers, f"{stem}ForConditionalGeneration")(config)
+    whole.model.language_model.load_state_dict(text.model.state_dict())
+    whole.lm_head.load_state_dict(text.lm_head.state_dict())
+    whole.float().save_pretrained(tmp_path, save_original_format=original)
+    assert error(tmp_path, case) < TOLERANCES["f32"]
+    assert tenon("plan", "-q", "-m", tmp_path, "-dev", "CPU").stderr == ""
+    assert "only its text model runs" in tenon("plan", "-m", tmp_path, "-dev", "CPU").stderr
 
 
 @pytest.mark.oracle
