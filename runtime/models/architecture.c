@@ -3,6 +3,8 @@
 
 #include <strings.h>
 
+#include "formats/scaled.h"
+
 static const tn__family *const families[] = {
     &tn__bert,        &tn__deepseek2, &tn__deepseek3,  &tn__gemma2,    &tn__gemma3,  &tn__gemma4,
     &tn__glm4,        &tn__gpt2,      &tn__gpt_neox,   &tn__gpt_oss,   &tn__granite, &tn__granite_hybrid,
@@ -63,14 +65,10 @@ tn_status tn__read_architecture(const tn_model *model, tn__architecture *archite
     tn__architecture *self = memset(architecture, 0, sizeof *architecture);
     tn__settings settings = {.model = model, .error = error};
     TN_TRY(find_family(model, &self->family, error));
+    TN_TRY(tn__check_quantization(model, error));
     settings.defaults = self->family->defaults;
     if (model->tensor_count == 0)
         tn__refuse(&settings, TN_ERROR_FORMAT, "it holds no weights; a vocabulary alone can only tokenize");
-    if (tn__has(&settings, NULL, "quantization_config"))
-        tn__refuse(
-            &settings, TN_ERROR_UNSUPPORTED,
-            "quantised safetensors (quantization_config in config.json) are not supported; use a GGUF of the "
-            "model, or its unquantised weights");
 
     read_layer_count(&settings, self);
     self->width = tn__count(&settings, "embedding_length", "hidden_size|n_embd", TN__REQUIRED, TN__MAX_WIDTH);

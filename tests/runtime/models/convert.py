@@ -18,6 +18,7 @@ if __name__ == "__main__":
     def without_tokenizer(*arguments, **options):
         found = find_class(*arguments, **options)
         found.set_vocab = lambda self: None
+        found.no_mtp = False  # --no-mtp would otherwise outlast its folder
         return found
 
     base = converter.__globals__["ModelBase"]

@@ -120,7 +120,10 @@ def periodic_attention(model):
 
 def listed_heads(model):
     config = model.config
-    own = {"head_dim": config.pop("global_head_dim"), "num_key_value_heads": config.pop("num_global_key_value_heads")}
+    own = {
+        "head_dim": config.pop("global_head_dim"),
+        "num_key_value_heads": config.pop("num_global_key_value_heads"),
+    }
     config["per_layer_config"] = {"1": own}
 
 
@@ -130,7 +133,10 @@ def longrope_called(name):
 
 def newer_gptneox(model):
     config = model.config
-    config["rope_parameters"] = {"rope_theta": config.pop("rotary_emb_base"), "partial_rotary_factor": config.pop("rotary_pct")}
+    config["rope_parameters"] = {
+        "rope_theta": config.pop("rotary_emb_base"),
+        "partial_rotary_factor": config.pop("rotary_pct"),
+    }
     rename(model, "embed_out", "lm_head")
 
 
@@ -162,7 +168,10 @@ FORMS = {
     "qwen35-multimodal": ("qwen35-skipping", wrapped("qwen3_5", "model.language_model.", "model.visual")),
     "qwen35moe-multimodal": ("qwen35moe", wrapped("qwen3_5_moe", "model.language_model.", "model.visual")),
     "qwen35moe-separate": ("qwen35moe", separate_experts),
-    "gemma4-multimodal": ("gemma4", wrapped("gemma4", "model.language_model.", "model.audio_tower", "model.embed_vision")),
+    "gemma4-multimodal": (
+        "gemma4",
+        wrapped("gemma4", "model.language_model.", "model.audio_tower", "model.embed_vision"),
+    ),
     "gemma4-idle-keys": ("gemma4", copied_layer(r"\.1(\.self_attn\.[kv]_)", r".3\1")),
     "gemma4-listed-heads": ("gemma4moe", listed_heads),
     "mistral3-multimodal": ("mistral3", wrapped("mistral3", "language_model.model.", "vision_tower")),

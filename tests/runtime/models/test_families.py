@@ -65,7 +65,9 @@ def test_single_tokens_after_a_prompt_without_logits_give_the_golden_logits(tmp_
     assert distance(recorded_part(rows), golden(case)) < TOLERANCES["f32"]
 
 
-@pytest.mark.parametrize("case", ["gemma3", "mamba", "granitehybrid", "mixtral", "gptneox", "gpt_oss", "deepseek2", "gemma4"])
+@pytest.mark.parametrize(
+    "case", ["gemma3", "mamba", "granitehybrid", "mixtral", "gptneox", "gpt_oss", "deepseek2", "gemma4"]
+)
 def test_tensors_that_are_rearranged_at_load_may_be_of_16_bits_in_shards(tmp_path, case):
     for kind in "F16", "BF16":
         assert error(make(case).write_folder(tmp_path, kind, shards=3), case) < TOLERANCES["f32"], kind
@@ -221,7 +223,9 @@ def test_the_default_value_of_any_bias_or_norm_misses_the_golden_logits(tmp_path
 )
 def test_idle_values_for_a_familys_own_tensors_miss_the_golden_logits(tmp_path, case, pattern, idle):
     model = make(case)
-    model.tensors |= {name: np.full_like(values, idle) for name, values in model.tensors.items() if re.search(pattern, name)}
+    model.tensors |= {
+        name: np.full_like(values, idle) for name, values in model.tensors.items() if re.search(pattern, name)
+    }
     assert error(model.write_folder(tmp_path), case) > 10 * TOLERANCES["f32"]
 
 

@@ -11,8 +11,8 @@ from runtime.models.golden import loaded_by_transformers, logits_by_transformers
 from runtime.models.harness import TOLERANCES, distance, logits
 
 from support import llama_cpp, run, tenon
-from support.model_files import write_gguf
-from support.tiny_models import FAMILIES, wide
+from support.model_files import write_gguf, write_safetensors
+from support.tiny_models import FAMILIES, random_bytes, wide
 
 # The converter does not read GPT-2's n_inner.
 CONVERTIBLE = [case for case in CASES if case not in FOLDER_ONLY and case != "gpt2-untied"]
@@ -79,7 +79,10 @@ def test_that_matrix_may_be_of_blocks(tmp_path):
         scales = np.full((len(quants), 1), 1 / 256, np.float16)
         blocks[name] = "Q8_0", quants.shape, np.hstack([scales.view(np.int8), quants]).tobytes()
         tensors[name] = np.float32(quants / 256)
-    found, expected = (logits(write_gguf(tmp_path / "m.gguf", metadata, each), TOKENS[:40], "reference") for each in (blocks, tensors))
+    found, expected = (
+        logits(write_gguf(tmp_path / "m.gguf", metadata, each), TOKENS[:40], "reference")
+        for each in (blocks, tensors)
+    )
     assert distance(found, expected) < TOLERANCES["f32"]
 
 
@@ -88,9 +91,44 @@ def test_a_gguf_of_qwen35_may_hold_its_gate_and_its_steps_apart_and_only_the_int
     metadata, tensors = model.gguf_metadata() | {"qwen35.full_attention_interval": 2}, model.gguf_tensors()
     del metadata["qwen35.attention.recurrent_layers"]
     for layer in "blk.0", "blk.2":
-        for whole, first, second, cut in ("attn_qkv_gate", "attn_qkv", "attn_gate", 160), ("ssm_beta_alpha", "ssm_beta", "ssm_alpha", 6):
-            tensors[f"{layer}.{first}.weight"], tensors[f"{layer}.{second}.weight"] = np.split(tensors.pop(f"{layer}.{whole}.weight"), [cut])
+        for whole, first, second, cut in (
+            ("attn_qkv_gate", "attn_qkv", "attn_gate", 160),
+            ("ssm_beta_alpha", "ssm_beta", "ssm_alpha", 6),
+        ):
+            tensors[f"{layer}.{first}.weight"], tensors[f"{layer}.{second}.weight"] = np.split(
+                tensors.pop(f"{layer}.{whole}.weight"), [cut]
+            )
     assert error(write_gguf(tmp_path / "m.gguf", metadata, tensors), "qwen35") < TOLERANCES["f32"]
+
+
+def test_a_quantised_gguf_holds_the_gate_of_a_shared_expert_as_a_vector(tmp_path):
+    model = make("qwen35moe")
+    tensors = {name: values.squeeze() for name, values in model.gguf_tensors().items()}
+    assert error(write_gguf(tmp_path / "m.gguf", model.gguf_metadata(), tensors), "qwen35moe") < TOLERANCES["f32"]
+
+
+def published_gpt_oss(folder):
+    """Writes a folder whose experts are MXFP4, and gives its logits from their values as floats."""
+    model, packed = make("gpt_oss"), {}
+    values = np.float32([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
+    for name in [name for name in model.tensors if name.endswith("_proj") and "experts" in name]:
+        count, depth, rows = model.tensors[name].shape
+        blocks = random_bytes(name, count * rows * depth // 2).reshape(count, rows, -1, 16)
+        scales = (123 if "gate" in name else 118) + blocks[..., 0] % 3
+        pairs = values[np.stack([blocks & 15, blocks >> 4], -1)] * 2.0 ** (scales[..., None, None] - 127.0)
+        model.tensors[name] = np.float32(pairs).reshape(count, rows, depth).swapaxes(1, 2).copy()
+        packed |= {f"{name}_blocks": blocks, f"{name}_scales": scales}
+    expected = logits(model.write_folder(folder), TOKENS[:48])
+    model.config["quantization_config"] = {"quant_method": "mxfp4"}
+    kept = {name: each for name, each in model.tensors.items() if f"{name}_blocks" not in packed}
+    write_safetensors(model.write_folder(folder) / "model.safetensors", kept | packed)
+    return expected
+
+
+def test_the_experts_of_gpt_oss_may_be_mxfp4(tmp_path):
+    expected = published_gpt_oss(tmp_path)
+    assert distance(logits(tmp_path, TOKENS[:48], "reference"), expected) < TOLERANCES["f32"]
+    assert tenon("plan", "-q", "-m", tmp_path, "-dev", "CPU").stderr == ""
 
 
 def test_an_early_gguf_of_mixtral_holds_a_tensor_for_each_expert(tmp_path):
@@ -135,7 +173,9 @@ def test_a_gguf_with_the_layers_of_gemma_27b_has_its_attention_scale(tmp_path, f
 
 
 @pytest.mark.oracle
-@pytest.mark.parametrize("form", [form for form in FORMS if not form.endswith("skipping") and "multimodal" not in form])
+@pytest.mark.parametrize(
+    "form", [form for form in FORMS if not form.endswith("skipping") and "multimodal" not in form]
+)
 def test_transformers_reads_a_form_alike(form):
     assert (
         distance(recorded_part(logits_by_transformers(in_form(form))), golden(FORMS[form][0])) < TOLERANCES["f32"]
@@ -156,7 +196,11 @@ def test_what_transformers_saves_gives_the_golden_logits(tmp_path, case, origina
     ("case", "stem", "vision"),
     [
         ("qwen35", "Qwen3_5", {"depth": 1, "num_heads": 2, "num_position_embeddings": 4, "out_hidden_size": 64}),
-        ("gemma4", "Gemma4", {"num_hidden_layers": 1, "num_attention_heads": 2, "num_key_value_heads": 2, "head_dim": 8}),
+        (
+            "gemma4",
+            "Gemma4",
+            {"num_hidden_layers": 1, "num_attention_heads": 2, "num_key_value_heads": 2, "head_dim": 8},
+        ),
         ("mistral3", "Mistral3", {"model_type": "pixtral", "num_hidden_layers": 1, "num_attention_heads": 2}),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -230,6 +274,19 @@ def test_what_llama_cpp_converts_gives_the_golden_logits_and_is_what_the_tests_w
     assert {tensor.name for tensor in reader.tensors} == set(tensors)
     for tensor in reader.tensors:
         np.testing.assert_allclose(tensor.data, tensors[tensor.name], rtol=1e-5, strict=True, err_msg=tensor.name)
+
+
+@pytest.mark.oracle
+def test_what_llama_cpp_converts_of_mxfp4_experts_gives_their_logits(tmp_path):
+    expected = published_gpt_oss(tmp_path / "model")
+    run(
+        sys.executable,
+        Path(__file__).with_name("convert.py"),
+        llama_cpp("convert_hf_to_gguf.py"),
+        tmp_path / "model",
+    )
+    assert "MXFP4" in tenon("inspect", "-m", tmp_path / "model.gguf").stdout
+    assert distance(logits(tmp_path / "model.gguf", TOKENS[:48], "reference"), expected) < TOLERANCES["f32"]
 
 
 @pytest.mark.oracle

@@ -66,8 +66,14 @@ def test_a_token_takes_only_its_latent_row_or_those_of_layers_that_do_not_borrow
 
 def test_a_latent_cache_may_be_of_blocks(start, tiny):
     model = tiny("deepseek2", qk_rope_head_dim=32)
-    exact, rounded = (start(model, key_type=kind).decode(text(0, 70), outputs=range(70)) for kind in ("f32", "q8_0"))
-    assert 0 < np.median([distance(a[None], b[None]) for a, b in zip(rounded, exact, strict=True)]) < TOLERANCES["blocks"]
+    exact, rounded = (
+        start(model, key_type=kind).decode(text(0, 70), outputs=range(70)) for kind in ("f32", "q8_0")
+    )
+    assert (
+        0
+        < np.median([distance(a[None], b[None]) for a, b in zip(rounded, exact, strict=True)])
+        < TOLERANCES["blocks"]
+    )
 
 
 @pytest.mark.parametrize("form", ["folder", "gguf"])

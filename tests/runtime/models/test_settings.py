@@ -16,7 +16,11 @@ def complaint(path):
 @pytest.mark.parametrize(
     ("case", "changes", "words"),
     [
-        ("phi3", {"rope_scaling": LONG | {"long_factor": [2] * 5}}, "long_factor in config.json must be a list of 6"),
+        (
+            "phi3",
+            {"rope_scaling": LONG | {"long_factor": [2] * 5}},
+            "long_factor in config.json must be a list of 6",
+        ),
         ("phi3", {"rope_scaling": LONG | {"short_factor": [0] * 6}}, "short_factor in config.json must be a list"),
         ("phi3", {"rope_scaling": LONG | {"long_factor": [1e-44] * 6}}, "too small to divide by"),
         ("phi3", {"rope_scaling": LONG | {"type": None}}, "lacks rope_scaling.rope_type"),

@@ -96,7 +96,7 @@ def rearrange(architecture, config, name, module, values):
     if not architecture.startswith("qwen35"):
         return values
     if module == "ssm_norm" or ".linear_attn." not in name:
-        return values + (module != "ssm_norm" and module.endswith("norm")) if values.ndim == 1 else values.squeeze()
+        return values + (module != "ssm_norm" and module.endswith("norm"))
     return _cycle_value_heads(config, module, -np.exp(values) if module == "ssm_a" else values.squeeze())
 
 
