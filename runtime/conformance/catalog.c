@@ -291,6 +291,7 @@ const tn__row tn__checked_rows[] = {
 
     ROW("round", 0, .op = TN_OP_SELECTIVE_SCAN, SCAN(4, 64, 128), ALL_COUNTS),
     ROW("rate-each", 0, .op = TN_OP_SELECTIVE_SCAN, SCAN(256, 1, 16), .extra = true, .sequence_count = 3, ALL_COUNTS),
+    ROW("rate-each-groups", 0, .op = TN_OP_SELECTIVE_SCAN, SCAN(96, 1, 32), .group = 48, .extra = true, FEW_COUNTS),
     ROW("groups", 0, .op = TN_OP_SELECTIVE_SCAN, SCAN(6, 20, 64), .group = 2, .sequence_count = 5, ALL_COUNTS),
     ROW("odd", 0, .op = TN_OP_SELECTIVE_SCAN, SCAN(15, 7, 11), .group = 5, .sequence_count = 2, ALL_COUNTS),
     ROW("odd-rate-each", 0, .op = TN_OP_SELECTIVE_SCAN, SCAN(15, 3, 37), .group = 1, .extra = true, FEW_COUNTS),

@@ -4,7 +4,7 @@
 
 /* The scan takes TILE channels at once, and finds the steps of RUN tokens at once. It fetches its state AHEAD
  * elements early. */
-enum { TILE = 4, RUN = 16, AHEAD = 1024 };
+enum { TILE = 4, RUN = 16, AHEAD = 1024, MOST_TURNED = 64 };
 
 /* The channels from `first` on of a sequence's input at `time`. Those before 0 are in the source slot. */
 static const float *conv_input(const tn__convolution *conv, const tn__slotted *sequence, ptrdiff_t time,
@@ -124,6 +124,75 @@ static void find_steps(const tn__scan *scan, size_t first_token, size_t token_co
     }
 }
 
+/* Of LANES rows of LANES. Each round exchanges the squares of `distance` that lie off the diagonal. */
+static void transpose(const float *from, size_t from_stride, float *to, size_t to_stride) {
+    vec rows[LANES];
+    UNROLL for (size_t i = 0; i < LANES; i++) {
+        rows[i] = vec_load(from + i * from_stride);
+    }
+#define UPPER(i, distance) ((i) & (distance) ? LANES + (i) - (distance) : (i))
+#define LOWER(i, distance) ((i) & (distance) ? LANES + (i) : (i) + (distance))
+#define EXCHANGE(distance)                                                                                         \
+    UNROLL for (size_t i = 0; i < LANES && (distance) < LANES; i++) {                                              \
+        vec upper = rows[i], lower = rows[(i | (distance)) % LANES];                                               \
+        if (!(i & (distance))) {                                                                                   \
+            rows[i] = SHUFFLE(upper, lower, UPPER, (distance) % LANES);                                            \
+            rows[(i | (distance)) % LANES] = SHUFFLE(upper, lower, LOWER, (distance) % LANES);                     \
+        }                                                                                                          \
+    }
+    EXCHANGE(1);
+    EXCHANGE(2);
+    EXCHANGE(4);
+    EXCHANGE(8);
+    UNROLL for (size_t i = 0; i < LANES; i++) {
+        vec_store(to + i * to_stride, rows[i]);
+    }
+}
+
+/* The first Mamba's shape: a channel is a head, with a short state and a rate for each element. Here a lane is a
+ * channel, so the states and rates of LANES channels are turned to [element][lane], and no sum is horizontal. */
+static void scan_turned(const tn__scan *scan, const tn__slotted *sequence, size_t first, const float *source,
+                        float *state) {
+    const size_t size = scan->state_size, width = scan->head_count, stride = scan->group_count * size;
+    float states[MOST_TURNED * LANES], rates[MOST_TURNED * LANES];
+    for (size_t at = 0; at < LANES * size; at += 16) {
+        __builtin_prefetch(source + AHEAD + at);
+        __builtin_prefetch(scan->rates + first * size + AHEAD + at);
+    }
+    for (size_t z = 0; z < size; z += LANES) {
+        transpose(source + z, size, states + z * LANES, LANES);
+        transpose(scan->rates + first * size + z, size, rates + z * LANES, LANES);
+    }
+    const vec skip = vec_load(scan->skip + first);
+    for (size_t begin = (size_t)sequence->first, end = begin + (size_t)sequence->count; begin < end; begin += RUN) {
+        size_t length = end - begin < RUN ? end - begin : RUN;
+        vec steps[RUN], x[RUN];
+        for (size_t t = 0; t < length; t++) {
+            x[t] = vec_load(scan->x + (begin + t) * width + first);
+            steps[t] = vec_softplus(vec_load(scan->steps + (begin + t) * width + first));
+        }
+        for (size_t t = 0, at = begin * stride + first / (width / scan->group_count) * size; t < length;
+             t++, at += stride) {
+            vec input = steps[t] * x[t], sums[2] = {skip * x[t], {0}};
+            for (size_t z = 0; z < size; z += TILE) {
+                vec decays[TILE];
+                UNROLL for (size_t i = 0; i < TILE; i++) {
+                    decays[i] = steps[t] * vec_load(rates + (z + i) * LANES);
+                }
+                vec_exp_each(decays, TILE);
+                UNROLL for (size_t i = 0; i < TILE; i++) {
+                    vec next = vec_fma(vec_load(states + (z + i) * LANES), decays[i], input * scan->b[at + z + i]);
+                    vec_store(states + (z + i) * LANES, next);
+                    sums[i % 2] = vec_fma(next, vec_all(scan->c[at + z + i]), sums[i % 2]);
+                }
+            }
+            vec_store(scan->results + (begin + t) * width + first, sums[0] + sums[1]);
+        }
+    }
+    for (size_t z = 0; z < size; z += LANES)
+        transpose(states + z * LANES, LANES, state + z, size);
+}
+
 void tn__scan_sequence(const tn__scan *scan, const tn__slotted *sequence, size_t first, size_t count) {
     size_t size = scan->state_size, width = scan->head_count * scan->head_size,
            first_head = first / scan->head_size;
@@ -141,6 +210,11 @@ void tn__scan_sequence(const tn__scan *scan, const tn__slotted *sequence, size_t
                     .size = size};
     const float *source = sequence->source < 0 ? memset(row.state, 0, count * size * sizeof(float))
                                                : scan->state + ((size_t)sequence->source * width + first) * size;
+    if (scan->rate_each && scan->head_size == 1 && size <= MOST_TURNED && size % LANES == 0 && count % LANES == 0) {
+        for (size_t i = 0; i < count; i += LANES)
+            scan_turned(scan, sequence, first + i, source + i * size, row.state + i * size);
+        return;
+    }
     if (sequence->count == 0)
         memmove(row.state, source, count * size * sizeof(float));
 

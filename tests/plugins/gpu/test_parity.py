@@ -5,8 +5,11 @@ from runtime.models.harness import TOLERANCES, distance, logits, replay
 
 from support.tiny_models import BLOCKS, FAMILIES, bert, random_tokens, wide
 
-DECODERS = [family for family in FAMILIES if family != "bert"]
 slow = pytest.mark.oracle
+# The others have no op, input or attribute that these lack.
+DISTINCT = ["llama", "gpt2", "gemma2", "mamba", "mamba2", "lfm2", "mixtral", "qwen3moe", "qwen35moe", "gemma4moe"]
+DISTINCT += ["gpt_oss", "deepseek3", "nemotron", "mistral3"]
+DECODERS = [pytest.param(each, marks=[] if each in DISTINCT else slow) for each in FAMILIES if each != "bert"]
 
 
 def calls(prompt):
@@ -35,7 +38,7 @@ def test_an_encoder_gives_the_embeddings_of_the_cpu(gpu, tmp_path, layers):
         ("llama", "Q4_0", 128),
         *[pytest.param("llama", kind, 64, marks=slow) for kind in ["F16", "BF16", *BLOCKS]],
         *[pytest.param(family, "Q4_K", 128, marks=slow) for family in ["gpt2", "gemma2", "mamba2", "lfm2"]],
-        *[pytest.param(family, "Q4_K", 128, marks=slow) for family in ["mixtral", "qwen3moe"]],
+        *[pytest.param(family, "Q4_K", 128, marks=slow) for family in ["mixtral", "qwen3moe", "gpt_oss", "deepseek2"]],
     ],
 )
 def test_wide_weights_and_a_16_bit_cache_give_the_logits_of_the_reference(gpu, tmp_path, family, kind, head_size):
