@@ -4,7 +4,7 @@
 
 /* The scan takes TILE channels at once, and finds the steps of RUN tokens at once. It fetches its state AHEAD
  * elements early. */
-enum { TILE = 4, RUN = 16, AHEAD = 1024, MOST_TURNED = 64 };
+enum { TILE = 4, RUN = 16, AHEAD = 1024, LEAST_TURNED = 4, MOST_TURNED_SIZE = 64 };
 
 /* The channels from `first` on of a sequence's input at `time`. Those before 0 are in the source slot. */
 static const float *conv_input(const tn__convolution *conv, const tn__slotted *sequence, ptrdiff_t time,
@@ -150,11 +150,12 @@ static void transpose(const float *from, size_t from_stride, float *to, size_t t
 }
 
 /* The first Mamba's shape: a channel is a head, with a short state and a rate for each element. Here a lane is a
- * channel, so the states and rates of LANES channels are turned to [element][lane], and no sum is horizontal. */
+ * channel, so the states and rates of LANES channels are turned to [element][lane], and no sum is horizontal. That
+ * pays from LEAST_TURNED tokens on. The sums run in the order of scan_tile(). */
 static void scan_turned(const tn__scan *scan, const tn__slotted *sequence, size_t first, const float *source,
                         float *state) {
     const size_t size = scan->state_size, width = scan->head_count, stride = scan->group_count * size;
-    float states[MOST_TURNED * LANES], rates[MOST_TURNED * LANES];
+    float states[MOST_TURNED_SIZE * LANES], rates[MOST_TURNED_SIZE * LANES];
     for (size_t at = 0; at < LANES * size; at += 16) {
         __builtin_prefetch(source + AHEAD + at);
         __builtin_prefetch(scan->rates + first * size + AHEAD + at);
@@ -173,7 +174,7 @@ static void scan_turned(const tn__scan *scan, const tn__slotted *sequence, size_
         }
         for (size_t t = 0, at = begin * stride + first / (width / scan->group_count) * size; t < length;
              t++, at += stride) {
-            vec input = steps[t] * x[t], sums[2] = {skip * x[t], {0}};
+            vec input = steps[t] * x[t], sums[LANES] = {{0}};
             for (size_t z = 0; z < size; z += TILE) {
                 vec decays[TILE];
                 UNROLL for (size_t i = 0; i < TILE; i++) {
@@ -183,10 +184,13 @@ static void scan_turned(const tn__scan *scan, const tn__slotted *sequence, size_
                 UNROLL for (size_t i = 0; i < TILE; i++) {
                     vec next = vec_fma(vec_load(states + (z + i) * LANES), decays[i], input * scan->b[at + z + i]);
                     vec_store(states + (z + i) * LANES, next);
-                    sums[i % 2] = vec_fma(next, vec_all(scan->c[at + z + i]), sums[i % 2]);
+                    sums[z % LANES + i] = vec_fma(next, vec_all(scan->c[at + z + i]), sums[z % LANES + i]);
                 }
             }
-            vec_store(scan->results + (begin + t) * width + first, sums[0] + sums[1]);
+            for (size_t left = LANES / 2; left; left /= 2)
+                for (size_t i = 0; i < left; i++)
+                    sums[i] = sums[2 * i] + sums[2 * i + 1];
+            vec_store(scan->results + (begin + t) * width + first, sums[0] + skip * x[t]);
         }
     }
     for (size_t z = 0; z < size; z += LANES)
@@ -210,7 +214,8 @@ void tn__scan_sequence(const tn__scan *scan, const tn__slotted *sequence, size_t
                     .size = size};
     const float *source = sequence->source < 0 ? memset(row.state, 0, count * size * sizeof(float))
                                                : scan->state + ((size_t)sequence->source * width + first) * size;
-    if (scan->rate_each && scan->head_size == 1 && size <= MOST_TURNED && size % LANES == 0 && count % LANES == 0) {
+    if (scan->rate_each && scan->head_size == 1 && sequence->count >= LEAST_TURNED && size <= MOST_TURNED_SIZE &&
+        size % LANES == 0 && count % LANES == 0) {
         for (size_t i = 0; i < count; i += LANES)
             scan_turned(scan, sequence, first + i, source + i * size, row.state + i * size);
         return;

@@ -9,13 +9,14 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
 /* Operands are separated by spaces, as in "w:Q4_0[8,32]". Before the colon, w is a weight, s a state that is read
- * and > one that is written; with none it is an input. "-" is one left out. N and S are symbols, both bound by 8.
+ * and > one that is written; with none it is an input. "-" is one left out, and "=" the last again. N and S are
+ * symbols, both bound by 8.
  */
 typedef struct example {
     tn_op op;
     const char *operands;
     const char *expected; /* the results, or words of the message */
-    tn_attribute attributes[2];
+    tn_attribute attributes[4];
 } example;
 
 #define INTEGER(name, number)                                                                                      \
@@ -31,6 +32,10 @@ typedef struct example {
 #define LOOKUP "I32[S,3] I32[9] I32[N,2]"
 #define B_AND_C "F32[N,10] F32[N,10] "
 #define SCANNED "w:F32[4] I32[S,4] >:F32[2,12,5]"
+#define LATENT "s:F16[4,8,1,16] = "
+#define DELTA(keys, state) "F32[N,12] F32[N,4] w:F32[4] " keys " " keys " F32[N,4] I32[S,4] >:" state
+#define CLAMPED INTEGER(ACTIVATION, TN_ACTIVATION_CLAMPED_SWISH)
+#define GROUPED(count, groups, kept) INTEGER(COUNT, count), INTEGER(GROUPS, groups), INTEGER(KEPT_GROUPS, kept)
 
 static const example accepted[] = {
     {TN_OP_GATHER_ROWS, "w:Q4_0[100,64] I32[N]", "F32[N,64]", NONE},
@@ -57,6 +62,15 @@ static const example accepted[] = {
     {TN_OP_SELECTIVE_SCAN, "F32[N,12] F32[N,4] w:F32[4,5] " B_AND_C SCANNED, "F32[N,12] F32[2,12,5]", NONE},
     {TN_OP_COMBINE, "F32[N,12] F32[N,3]", "F32[N,4]", NONE},
     {TN_OP_SCALE, "F32[N,6]", "F32[N,6]", {REAL(SCALE, -2), REAL(CAP, 30)}},
+    {TN_OP_ACTIVATE, "F32[N,6] F32[N,6]", "F32[N,6]", {CLAMPED, REAL(LIMIT, 7), REAL(SCALE, 1.7)}},
+    {TN_OP_ATTENTION, "F32[N,64] " CACHES LOOKUP " w:F32[4]", "F32[N,96]", NONE},
+    {TN_OP_ATTENTION, "F32[N,48] " LATENT LOOKUP, "F32[N,30]", {INTEGER(HEAD_SIZE, 10)}},
+    {TN_OP_ROUTE, "F32[N,6] w:F32[6] w:F32[6]", "I32[N,4] F32[N,4]", {GROUPED(4, 3, 2)}},
+    {TN_OP_ROUTED_MATMUL, "F32[N,192] w:Q4_0[6,10,32] - w:F32[6,10]", "F32[N,60]", NONE},
+    {TN_OP_SLICE, "F32[N,12]", "F32[N,6]", {INTEGER(HEAD_SIZE, 4), INTEGER(START, 2), INTEGER(COUNT, 2)}},
+    {TN_OP_SLICE, "F32[N,12]", "F32[N,7]", {INTEGER(START, 5), INTEGER(COUNT, 7)}},
+    {TN_OP_JOIN, "F32[N,12] F32[N,6]", "F32[N,18]", {INTEGER(HEAD_SIZE, 4)}},
+    {TN_OP_DELTA_SCAN, DELTA("F32[N,10]", "F32[2,20,3]"), "F32[N,12] F32[2,20,3]", NONE},
     {TN_OP_READ_ROWS, "s:Q4_0[4,8,2,32] I32[N]", "Q4_0[N,64]", NONE},
     {TN_OP_READ_ROWS, "s:F32[2,3,6] I32[S]", "F32[S,18]", NONE},
     {TN_OP_WRITE_ROWS, "Q4_0[N,64] I32[N] >:Q4_0[4,8,2,32]", "Q4_0[4,8,2,32]", NONE},
@@ -65,6 +79,28 @@ static const example accepted[] = {
 };
 
 static const example refused[] = {
+    {TN_OP_ACTIVATE, "F32[N,6]", "needs a factor", {CLAMPED, REAL(LIMIT, 7)}},
+    {TN_OP_ACTIVATE, "F32[N,6] F32[N,6]", "LIMIT above 0", {CLAMPED}},
+    {TN_OP_ACTIVATE, "F32[N,6]", "takes no LIMIT", {REAL(LIMIT, 7)}},
+    {TN_OP_ATTENTION, "F32[N,64] " CACHES LOOKUP " w:F32[2]", "the sinks", NONE},
+    {TN_OP_ATTENTION, "F32[N,64] " CACHES LOOKUP, "keys that are the values", {INTEGER(HEAD_SIZE, 8)}},
+    {TN_OP_ATTENTION, "F32[N,48] " LATENT LOOKUP, "at most their size", {INTEGER(HEAD_SIZE, 17)}},
+    {TN_OP_ROUTE, "F32[N,6] w:F32[5]", "the bias", {INTEGER(COUNT, 2)}},
+    {TN_OP_ROUTE, "F32[N,6] - w:F32[5]", "the factors", {INTEGER(COUNT, 2)}},
+    {TN_OP_ROUTE, "F32[N,6]", "GROUPS must divide", {GROUPED(2, 4, 2)}},
+    {TN_OP_ROUTE, "F32[N,6]", "GROUPS must divide", {GROUPED(2, 0, 2)}},
+    {TN_OP_ROUTE, "F32[N,6]", "at least COUNT", {GROUPED(5, 3, 2)}},
+    {TN_OP_ROUTE, "F32[N,6]", "two experts", {GROUPED(2, 6, 2), INTEGER(GROUP_MERIT, TN_GROUP_MERIT_BEST_TWO)}},
+    {TN_OP_ROUTED_MATMUL, "F32[N,64] w:Q4_0[6,10,32]", "[N, C * K]", NONE},
+    {TN_OP_ROUTED_MATMUL, "F32[N,32] w:Q4_0[6,10,32] I32[N,2] w:F32[10]", "F32[E, M]", NONE},
+    {TN_OP_SLICE, "F32[N,12]", "within a head", {INTEGER(HEAD_SIZE, 4), INTEGER(START, 3), INTEGER(COUNT, 2)}},
+    {TN_OP_SLICE, "F32[N,12]", "within a head", {INTEGER(START, -1), INTEGER(COUNT, 2)}},
+    {TN_OP_SLICE, "F32[N,12]", "must divide", {INTEGER(HEAD_SIZE, -4), INTEGER(COUNT, 2)}},
+    {TN_OP_JOIN, "F32[N,12] F32[N,4]", "H * B", {INTEGER(HEAD_SIZE, 4)}},
+    {TN_OP_JOIN, "F32[N,12] F32[S,4]", "H * B", NONE},
+    {TN_OP_DELTA_SCAN, DELTA("F32[N,10]", "F32[2,20,4]"), "the state", NONE},
+    {TN_OP_DELTA_SCAN, DELTA("F32[N,15]", "F32[2,20,3]"), "G divide H", NONE},
+    {TN_OP_DELTA_SCAN, DELTA("F32[N,10]", "F32[2,20,3]"), "GROUPING", {INTEGER(GROUPING, 2)}},
     {TN_OP_GATHER_ROWS, "w:I32[100,64] I32[N]", "rows of reals", NONE},
     {TN_OP_GATHER_ROWS, "w:F32[100] I32[N]", "rows of reals", NONE},
     {TN_OP_GATHER_ROWS, "w:F32[100,64] I64[N]", "I32[N]", NONE},
@@ -167,11 +203,12 @@ static tn_status build(const example *given, tn_graph **graph, tn_error *error) 
     TN_TRY(tn_builder_create((uint32_t[]){8, 8}, 2, &builder, error));
     char text[128];
     snprintf(text, sizeof text, "%s", given->operands);
-    tn_value_id inputs[8], state = TN_NO_VALUE;
+    tn_value_id inputs[8], state = TN_NO_VALUE, last = TN_NO_VALUE;
     uint32_t count = 0;
     for (char *rest = text; rest;) {
         char *operand = strsep(&rest, " ");
-        *(*operand == '>' ? &state : &inputs[count++]) = declare(builder, operand);
+        last = *operand == '=' ? last : declare(builder, operand);
+        *(*operand == '>' ? &state : &inputs[count++]) = last;
     }
     tn_builder_add(builder, given->op, inputs, count, state, given->attributes, COUNT_OF(given->attributes));
     return tn_builder_finish(builder, graph, error);
