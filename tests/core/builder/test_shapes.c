@@ -170,7 +170,7 @@ static const example refused[] = {
     {TN_OP_COMBINE, "F32[N,12] F32[S,3]", "the shares", NONE},
     {TN_OP_SCALE, "F32[N,6]", "CAP must be", {REAL(CAP, -1)}},
     {TN_OP_SCALE, "F32[N,6]", "CAP must be", {REAL(CAP, NAN)}},
-    {TN_OP_ROUTE, "F32[N,6]", "SHARING is unknown", {INTEGER(COUNT, 2), INTEGER(SHARING, 3)}},
+    {TN_OP_ROUTE, "F32[N,6]", "SHARING is unknown", {INTEGER(COUNT, 2), INTEGER(SHARING, 4)}},
     {TN_OP_READ_ROWS, "w:F16[8,32] I32[N]", "must be a state", NONE},
     {TN_OP_READ_ROWS, "s:F16[8,32] I32[N,2]", "I32[N]", NONE},
     {TN_OP_WRITE_ROWS, "F32[N,32] I32[N] >:F16[8,32]", "of the state's type", NONE},
