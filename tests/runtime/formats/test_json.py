@@ -1,9 +1,12 @@
 import json
+import math
 import sys
 
 import pytest
 
+from support import tenon
 from support.model_probe import probe, probe_refusal
+from support.tiny_models import llama
 
 
 def load(folder, text):
@@ -59,3 +62,17 @@ def test_a_large_vocabulary_loads(tmp_path):
 def test_bad_json_is_named(tmp_path, text, cause):
     (tmp_path / "file.json").write_text(text)
     assert cause in probe_refusal("json", tmp_path, "file.json").removeprefix(str(tmp_path))
+
+
+def test_a_folder_runs_alike_with_a_mark_crlf_other_key_order_and_odd_numbers(tmp_path):
+    def reply():
+        return tenon("run", "-m", tmp_path, "--raw", "-p", "the end", "-n", 8, "--temp", 0, "-t", 1).stdout
+
+    llama().write_folder(tmp_path, shards=2)
+    expected = reply()
+    odd = {"time_step_limit": [0.0, math.inf], "loss": math.nan, "model_max_length": int(1e30)}
+    for path in tmp_path.glob("*.json"):
+        reversed_keys = json.loads(path.read_text(), object_pairs_hook=lambda pairs: dict(pairs[::-1]))
+        path.write_text(json.dumps(reversed_keys | odd, indent=1), "utf-8-sig", newline="\r\n")
+    assert expected
+    assert reply() == expected
