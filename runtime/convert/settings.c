@@ -5,8 +5,7 @@
 #include "convert/export.h"
 
 void tn__note_unread(const tn__conversion *self, const char *setting) {
-    tn__note(self, TN_LOG_WARNING,
-             "llama.cpp does not follow its %s in a %s GGUF, and will give other results than Tenon", setting,
+    tn__note(self, TN_LOG_WARNING, "Tenon follows its %s in a %s GGUF, but llama.cpp does not", setting,
              self->convention->name);
 }
 

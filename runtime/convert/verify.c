@@ -14,18 +14,20 @@ static bool is_near(double a, double b) {
     return fabs(a - b) <= 1e-5 * fabs(a) + 1e-20;
 }
 
-static bool has_attributes_of(const tn_graph *graph, const tn_node *node, const tn_graph *other_graph,
+/* How many attributes of `other` the node lacks. The order of rows makes up for a grouping, and if they were
+ * `reordered` for a pairing. */
+static uint32_t count_lacking(const tn_graph *graph, const tn_node *node, const tn_graph *other_graph,
                               const tn_node *other, bool reordered) {
+    uint32_t count = 0;
     for (uint32_t i = 0; i < other->attribute_count; i++) {
         const tn_attribute *wanted = &other_graph->attributes[other->first_attribute + i];
-        /* The order of the rows makes up for these. */
         if ((wanted->key == TN_ATTRIBUTE_PAIRING && reordered) || wanted->key == TN_ATTRIBUTE_GROUPING)
             continue;
-        if (isnormal(wanted->value.real) ? !is_near(wanted->value.real, tn_node_real(graph, node, wanted->key, 0))
-                                         : wanted->value.integer != tn_node_integer(graph, node, wanted->key))
-            return false;
+        bool is_real = isnormal(wanted->value.real); /* a small integer has no exponent */
+        count += is_real ? !is_near(wanted->value.real, tn_node_real(graph, node, wanted->key, 0))
+                         : wanted->value.integer != tn_node_integer(graph, node, wanted->key);
     }
-    return true;
+    return count;
 }
 
 /* A weight that the runtime makes from settings, such as RoPE's frequencies; else NULL. */
@@ -59,8 +61,8 @@ static uint64_t count_differences(const tn__reading *a, const tn__reading *b) {
         bool same = left->op == right->op;
         for (uint32_t i = 0; same && (i < left->input_count || i < right->input_count); i++)
             same = is_same_value(a, tn_node_input(a->graph, left, i), b, tn_node_input(b->graph, right, i));
-        differences += !same + !has_attributes_of(a->graph, left, b->graph, right, reordered) +
-                       !has_attributes_of(b->graph, right, a->graph, left, reordered);
+        differences += !same + count_lacking(a->graph, left, b->graph, right, reordered) +
+                       count_lacking(b->graph, right, a->graph, left, reordered);
     }
     return differences;
 }
