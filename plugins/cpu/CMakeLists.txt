@@ -5,7 +5,9 @@ if(NOT TARGET Tenon::sdk)
     include(TenonBuild)
 endif()
 
-pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET GLOBAL hwloc>=2.5)
+if(NOT TARGET PkgConfig::HWLOC)
+    pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET GLOBAL hwloc>=2.5)
+endif()
 
 add_library(tenon-cpu-common STATIC
     compile.c layout.c measure.c panels.c pool.c run.c step_attention.c step_experts.c step_products.c
@@ -31,7 +33,7 @@ endfunction()
 # NEEDS names features in processor.c. Variants that differ only in their products of bytes share the other kernels:
 # those of the one that they are BASED_ON. Linters see each source once, as the variant that is LINTED has it.
 function(tenon_cpu_variant name rank)
-    cmake_parse_arguments(variant "LINTED" "NEEDS;BASED_ON" "FLAGS" ${ARGN})
+    cmake_parse_arguments(variant "LINTED;TEST_ONLY" "NEEDS;BASED_ON" "FLAGS" ${ARGN})
     set(folder ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
     if(NOT variant_BASED_ON)
         set(variant_BASED_ON ${name})
@@ -42,11 +44,15 @@ function(tenon_cpu_variant name rank)
         tenon_cpu_kernels(tenon-floats-${name} "$<IF:$<BOOL:${TENON_SANITIZE}>,-O2,-O3>;${variant_FLAGS}" ${sources})
         set_target_properties(tenon-floats-${name} PROPERTIES EXPORT_COMPILE_COMMANDS ${variant_LINTED})
     endif()
-    if(variant_NEEDS AND TENON_CPU_VARIANTS AND NOT name IN_LIST TENON_CPU_VARIANTS)
+    if(variant_NEEDS AND NOT variant_TEST_ONLY AND TENON_CPU_VARIANTS AND NOT name IN_LIST TENON_CPU_VARIANTS)
         return()
     endif()
 
-    tenon_add_plugin(cpu-${name} ${folder}/plugin.c)
+    if(variant_TEST_ONLY)
+        add_library(tenon-cpu-${name} MODULE ${folder}/plugin.c)
+    else()
+        tenon_add_plugin(cpu-${name} ${folder}/plugin.c)
+    endif()
     set_target_properties(tenon-cpu-${name} PROPERTIES EXPORT_COMPILE_COMMANDS ${variant_LINTED})
     target_compile_definitions(tenon-cpu-${name} PRIVATE VARIANT_NAME="${name}" VARIANT_RANK=${rank})
     target_link_libraries(tenon-cpu-${name} PRIVATE tenon-floats-${variant_BASED_ON} tenon-cpu-common)

@@ -16,30 +16,30 @@ enum { SAVES_AVX = 0x06, SAVES_AVX512 = 0xe6 };
 
 typedef struct feature {
     const char *name;
-    unsigned leaf, subleaf, word, bit, saved;
+    unsigned leaf, subleaf, word, mask, saved;
 } feature;
 
-FEATURE SSSE3 = {"SSSE3", 1, 0, ECX, 9, 0};
-FEATURE SSE4_1 = {"SSE4.1", 1, 0, ECX, 19, 0};
-FEATURE FMA = {"FMA", 1, 0, ECX, 12, SAVES_AVX};
-FEATURE F16C = {"F16C", 1, 0, ECX, 29, SAVES_AVX};
-FEATURE AVX2 = {"AVX2", 7, 0, EBX, 5, SAVES_AVX};
-FEATURE AVXVNNI = {"AVX-VNNI", 7, 1, EAX, 4, SAVES_AVX};
-FEATURE AVX512F = {"AVX-512F", 7, 0, EBX, 16, SAVES_AVX512};
-FEATURE AVX512DQ = {"AVX-512DQ", 7, 0, EBX, 17, SAVES_AVX512};
-FEATURE AVX512BW = {"AVX-512BW", 7, 0, EBX, 30, SAVES_AVX512};
-FEATURE AVX512VL = {"AVX-512VL", 7, 0, EBX, 31, SAVES_AVX512};
-FEATURE AVX512VNNI = {"AVX-512 VNNI", 7, 0, ECX, 11, SAVES_AVX512};
+FEATURE SSSE3 = {"SSSE3", 1, 0, ECX, bit_SSSE3, 0};
+FEATURE SSE4_1 = {"SSE4.1", 1, 0, ECX, bit_SSE4_1, 0};
+FEATURE FMA = {"FMA", 1, 0, ECX, bit_FMA, SAVES_AVX};
+FEATURE F16C = {"F16C", 1, 0, ECX, bit_F16C, SAVES_AVX};
+FEATURE AVX2 = {"AVX2", 7, 0, EBX, bit_AVX2, SAVES_AVX};
+FEATURE AVXVNNI = {"AVX-VNNI", 7, 1, EAX, bit_AVXVNNI, SAVES_AVX};
+FEATURE AVX512F = {"AVX-512F", 7, 0, EBX, bit_AVX512F, SAVES_AVX512};
+FEATURE AVX512DQ = {"AVX-512DQ", 7, 0, EBX, bit_AVX512DQ, SAVES_AVX512};
+FEATURE AVX512BW = {"AVX-512BW", 7, 0, EBX, bit_AVX512BW, SAVES_AVX512};
+FEATURE AVX512VL = {"AVX-512VL", 7, 0, EBX, bit_AVX512VL, SAVES_AVX512};
+FEATURE AVX512VNNI = {"AVX-512 VNNI", 7, 0, ECX, bit_AVX512VNNI, SAVES_AVX512};
 
 /* A leaf or a subleaf that the processor lacks reads as zero. */
 static bool is_present(const feature *wanted) {
     unsigned words[4] = {0};
     __get_cpuid_count(wanted->leaf, wanted->subleaf, &words[EAX], &words[EBX], &words[ECX], &words[EDX]);
-    return words[wanted->word] >> wanted->bit & 1;
+    return words[wanted->word] & wanted->mask;
 }
 
 static bool is_enabled(const feature *wanted) {
-    static const feature system_saves = {"OSXSAVE", 1, 0, ECX, 27, 0};
+    static const feature system_saves = {"OSXSAVE", 1, 0, ECX, bit_OSXSAVE, 0};
     unsigned low = 0, high = 0;
     if (is_present(&system_saves))
         __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));

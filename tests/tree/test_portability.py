@@ -1,5 +1,7 @@
 """Other compilers and other processors."""
 
+import platform
+
 import pytest
 
 from support import ROOT, run
@@ -9,14 +11,28 @@ PORTABLE = ["sdk/*.c", "reference/*.c", "cpu/kernels/*.c", "cpu/baseline/*.c"]
 FLAGS = ["-std=gnu11", "-D_GNU_SOURCE", '-DTN_VERSION=""', "-O2", "-Wall", "-Wextra", "-Wshadow", "-Werror"]
 
 
-@pytest.mark.parametrize("compiler", ["aarch64-linux-gnu-gcc", "clang"])
-def test_the_portable_plugin_code_compiles_without_warnings(compiler, tmp_path):
-    if setting("TENON_SANITIZE"):
-        pytest.skip("it does not use the build, and runs with the plain one")
-    sources = [path for pattern in PORTABLE for path in ROOT.glob(f"plugins/{pattern}")]
-    assert len(sources) > len(PORTABLE)
-    for source in sources:
-        run(tool(compiler), *FLAGS, *INCLUDE_FLAGS, f"-I{ROOT}/plugins/cpu", "-c", source, "-o", tmp_path / "o")
+@pytest.mark.parametrize(
+    "target",
+    [
+        ["-march=x86-64"],
+        ["-march=nehalem"],
+        ["-march=alderlake"],
+        ["-march=icelake-server"],
+        ["--target=aarch64-linux-gnu"],
+        ["--target=aarch64-linux-gnu", "-march=armv8.2-a+dotprod+i8mm"],
+    ],
+    ids=lambda flags: flags[-1].partition("=")[2],
+)
+def test_clang_finds_nothing_to_warn_of_in_the_plugins_code(target):
+    """GCC builds the same code for all these, in the tests of the CPU's variants."""
+    if setting("TENON_SANITIZE") or platform.machine() != "x86_64":
+        pytest.skip("it does not use the build, and runs with the plain one on x86-64")
+    if "aarch64" in target[0]:
+        tool("aarch64-linux-gnu-gcc")  # brings the C library's headers
+    patterns = PORTABLE if target == ["-march=x86-64"] else ["cpu/packed/matmul*.c", "cpu/packed/quantize.c"]
+    sources = [path for pattern in patterns for path in ROOT.glob(f"plugins/{pattern}")]
+    assert len(sources) > len(patterns)
+    run(tool("clang"), *target, *FLAGS, *INCLUDE_FLAGS, f"-I{ROOT}/plugins/cpu", "-fsyntax-only", *sources)
 
 
 @pytest.mark.parametrize(("target", "cause"), [("i686-linux-gnu", "4-byte"), ("powerpc64-linux-gnu", "BIG_ENDIAN")])

@@ -27,7 +27,7 @@
 /* For templates: functions whose constant arguments must fold away. With a sanitizer's checks in every copy they
  * would take many minutes to compile, so there they stay functions. */
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || !defined(__OPTIMIZE__) ||                     \
-    defined(EMULATED_VECTORS)
+    defined(TEMPLATES_AS_FUNCTIONS)
 #define TEMPLATE static inline
 #define UNROLL
 #else
@@ -42,14 +42,17 @@
 #define WITH_CONSTANT(count, most, call)                                                                           \
     do {                                                                                                           \
         IF_CONSTANT(count, most, call, 1)                                                                          \
-        IF_CONSTANT(count, most, call, 2) IF_CONSTANT(count, most, call, 3) IF_CONSTANT(count, most, call, 4)      \
-            IF_CONSTANT(count, most, call, 5) IF_CONSTANT(count, most, call, 6)                                    \
+        IF_CONSTANT(count, most, call, 2)                                                                          \
+        IF_CONSTANT(count, most, call, 3) IF_CONSTANT(count, most, call, 4) IF_CONSTANT(count, most, call, 5)      \
+            IF_CONSTANT(count, most, call, 6)                                                                      \
     } while (0)
 #define IF_CONSTANT(count, most, call, n)                                                                          \
     if ((n) <= (most) && (count) == (n))                                                                           \
         call(n);
 
-#if defined(__x86_64__) && !defined(EMULATED_VECTORS)
+#if defined(VECTOR_OPERAND)
+/* An emulation's vectors are in no register. */
+#elif defined(__x86_64__)
 #define VECTOR_OPERAND "v"
 #elif defined(__aarch64__)
 #define VECTOR_OPERAND "w"

@@ -38,7 +38,7 @@
 #define SIGNED_DOTS BY_DOTS(0, 0, 1)
 
 /* Arm's smmla multiplies eight elements of two tokens with those of two rows. */
-#ifdef __ARM_FEATURE_MATMUL_INT8
+#if defined(__ARM_FEATURE_MATMUL_INT8) && SIGNED_DOTS
 #define MATRIX_DOTS 1
 #else
 #define MATRIX_DOTS 0

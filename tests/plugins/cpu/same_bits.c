@@ -1,7 +1,7 @@
-/* usage: cpu-same-bits PLUGIN TYPE_NUMBER
- * Runs each small case of the conformance suite twice: as it is on three threads, and token by token on one. Prints
- * a line for each, which ends in "same" or tells the difference. Then it does so again with a last token of NaN,
- * which no token before it may notice. */
+/* usage: cpu-same-bits PLUGIN TYPE_NUMBER [OP/LABEL]...
+ * Runs each small case of the conformance suite, or those named, twice: as it is on three threads, and token by
+ * token on one. Prints a line for each, which ends in "same" or tells the difference. Then it does so again with a
+ * last token of NaN, which no token before it may notice. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -111,8 +111,17 @@ static tn_status open_target(tn__target *target, const char *path, uint32_t thre
     return TN_OK;
 }
 
+static bool is_wanted(const tn__row *row, char **names) {
+    char name[80];
+    snprintf(name, sizeof name, "%s/%s", row->spec.op ? tn_op_name(row->spec.op) : "chain", row->label);
+    bool wanted = !*names;
+    for (; *names; names++)
+        wanted |= strcmp(*names, name) == 0;
+    return wanted;
+}
+
 int main(int count, char **arguments) {
-    if (count != 3)
+    if (count < 3)
         return 2;
     tn_type type = (tn_type)strtoul(arguments[2], NULL, 10);
     tn__target targets[2] = {{0}};
@@ -122,7 +131,9 @@ int main(int count, char **arguments) {
         status = open_target(&targets[i], arguments[1], i ? 1 : 3, &error);
     for (const tn__row *row = tn__checked_rows; row->label && status == TN_OK; row++) {
         bool mixes_tokens = row->spec.chain == tn__chain_tied || row->spec.chain == tn__chain_copied;
-        for (int spoiled = 0; spoiled < 2 && !row->large && !mixes_tokens && (row->each || !type); spoiled++)
+        if (row->large || mixes_tokens || (type && !row->each) || !is_wanted(row, arguments + 3))
+            continue;
+        for (int spoiled = 0; spoiled < 2; spoiled++)
             try_row(targets, row, type, spoiled);
     }
     if (status != TN_OK)
