@@ -19,4 +19,18 @@ bool tn__can_quantize(tn_type type);
  * cause and the way out, and the caller puts the tensor's name before it. */
 tn_status tn__quantize(tn_type type, const float *from, void *to, size_t count, tn_error *error);
 
+/* How many times the error in each column counts, from tn__weigh_columns(). With no columns, all count once. */
+typedef struct tn__importance {
+    const float *columns;
+    size_t width;
+} tn__importance;
+
+/* For a matrix whose input comes from a norm: a column that the norm amplifies passes on more of its error. Turns
+ * the norm's `width` weights into the columns of the result, in place. */
+tn__importance tn__weigh_columns(float *norm, size_t width);
+
+/* As tn__quantize(), for whole rows. Floats and the types with offsets take no notice of the importance. */
+tn_status tn__quantize_rows(tn_type type, const float *from, void *to, size_t count, tn__importance importance,
+                            tn_error *error);
+
 #endif

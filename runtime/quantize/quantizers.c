@@ -22,7 +22,7 @@
     X(IQ4_NL, 127, UNEVEN, GUESSES(10, -27, 15), .mirrored = 10, .repeats = 1)                                     \
     X(IQ4_XS, 4064, UNEVEN, GUESSES(10, -27, 15), .mirrored = 10, .repeats = 1, .multipliers = 64, .nearby = 1)    \
     X(Q3_K, 128, CENTRED(16, 3), GUESSES(5, -0.6f, 1), .mirrored = 3, .multipliers = 64, .nearby = 1)              \
-    X(Q6_K, 4096, CENTRED(16, 6), GUESSES(16, -7.8f, 0.6f), .multipliers = 256, .nearby = 1)                       \
+    X(Q6_K, 4096, CENTRED(16, 6), GUESSES(16, -7.8f, 0.6f), .multipliers = 256, .nearby = 4)                       \
     X(Q2_K, 15, SHIFTED(16, 2), GUESSES(8, -0.3f, 1), .stride = 3, .repeats = 1, .multipliers = 16, .nearby = 1)   \
     X(Q4_K, 63, SHIFTED(32, 4), GUESSES(21, -1.2f, 0.6f), .stride = 13, .repeats = 1, .multipliers = 64,           \
       .nearby = 2)                                                                                                 \
@@ -39,10 +39,21 @@ TN_FOLDED bool within(const float *x, size_t count, float limit) {
     return most <= (int32_t)tn_f32_bits(limit);
 }
 
+/* Gives the importance of each element of the tile that starts at `first`, or NULL. */
+static const float *repeat_columns(tn__importance importance, size_t first, float to[TILE]) {
+    if (!importance.columns)
+        return NULL;
+    for (size_t i = 0, column = first % importance.width; i < TILE; i += 32) {
+        memcpy(to + i, importance.columns + column, 32 * sizeof *to);
+        column = column + 32 < importance.width ? column + 32 : 0;
+    }
+    return to;
+}
+
 /* A last tile that is not whole is filled with zeros. */
 #define DEFINE_BLOCKS(name, reach, ...)                                                                            \
-    static size_t run_##name(const float *from, uint8_t *to, size_t count) {                                       \
-        float padded[TILE];                                                                                        \
+    static size_t run_##name(const float *from, uint8_t *to, size_t count, tn__importance importance) {            \
+        float padded[TILE], counts[TILE];                                                                          \
         uint8_t blocks[2 * TILE];                                                                                  \
         for (size_t done = 0; done < count; done += TILE) {                                                        \
             const float *x = from + done;                                                                          \
@@ -52,7 +63,7 @@ TN_FOLDED bool within(const float *x, size_t count, float limit) {
             if (!within(x, TILE, (reach)*65504.0f))                                                                \
                 return done;                                                                                       \
             tile t;                                                                                                \
-            quantize_tile((scheme){__VA_ARGS__}, x, &t);                                                           \
+            quantize_tile((scheme){__VA_ARGS__}, x, repeat_columns(importance, done, counts), &t);                 \
             uint8_t *at = to + tn_type_bytes(TN_TYPE_##name, done);                                                \
             pack_##name(&t, left < TILE ? blocks : at);                                                            \
             if (left < TILE)                                                                                       \
@@ -83,7 +94,9 @@ TN_FOLDED float narrow_F32(float value) {
 #define FLOAT_TYPES(X) X(F32, FLT_MAX, float) X(F16, 0x1.ffdffep15f, uint16_t) X(BF16, 0x1.fefffep127f, uint16_t)
 
 #define DEFINE_FLOATS(name, limit, stored)                                                                         \
-    static size_t run_##name(const float *restrict from, uint8_t *restrict to, size_t count) {                     \
+    static size_t run_##name(const float *restrict from, uint8_t *restrict to, size_t count,                       \
+                             tn__importance importance) {                                                          \
+        (void)importance;                                                                                          \
         for (size_t done = 0; done < count; done += TILE) {                                                        \
             size_t length = count - done < TILE ? count - done : TILE;                                             \
             if (!within(from + done, length, limit))                                                               \

@@ -30,6 +30,8 @@ typedef struct scheme {
  * extreme weight is at GRID. */
 typedef struct groups {
     pairs x[MOST_LENGTH / 2];
+    pairs importance[MOST_LENGTH / 2]; /* how many times each counts in the sums, if weighted */
+    bool weighted;
     vec origin, pitch, per_pitch;
     vec sum; /* of x, if shifted */
 } groups;
@@ -46,6 +48,15 @@ typedef struct line {
 
 TN_FOLDED vec sum_pairs(pairs x) {
     return __builtin_convertvector(dot_pairs(x, (pairs){0} + 1), vec);
+}
+
+TN_FOLDED void load_importance(const scheme s, const float *importance, groups *g) {
+    g->weighted = importance && !s.shifted;
+    for (int i = 0; g->weighted && i < s.length; i += 4) {
+        vec four[4];
+        load_columns(importance + i, s.length, four);
+        g->importance[i / 2] = pair_up(four[0], four[1]), g->importance[i / 2 + 1] = pair_up(four[2], four[3]);
+    }
 }
 
 TN_FOLDED void load_groups(const scheme s, const float *from, groups *g) {
@@ -80,7 +91,7 @@ TN_FOLDED pairs nearest_level(pairs t) {
 }
 
 /* Rounds (x - offset) * factor. Nearly all the time is spent here. */
-TN_FOLDED moments round_groups(const scheme s, const groups *g, vec factor, vec offset) {
+TN_FOLDED moments sum_quants(const scheme s, const bool weighted, const groups *g, vec factor, vec offset) {
     factor = clamp(factor * 32768, -8191, 8191), offset = clamp(offset, -8 * GRID, 8 * GRID);
     pairs factors = pair_up(factor, factor), offsets = pair_up(offset, offset), q_sums = {0};
     ints qq = {0}, qx = {0};
@@ -89,9 +100,15 @@ TN_FOLDED moments round_groups(const scheme s, const groups *g, vec factor, vec 
         q = clamp_pairs(q, (int16_t)s.lowest, (int16_t)s.highest);
         if (s.uneven)
             q = look_up(tn_iq4_levels, nearest_level(q));
-        q_sums += q, qq += dot_pairs(q, q), qx += dot_pairs(q, g->x[i]);
+        pairs counted = weighted ? q * g->importance[i] : q;
+        q_sums += q, qq += dot_pairs(counted, q), qx += dot_pairs(counted, g->x[i]);
     }
     return (moments){sum_pairs(q_sums), __builtin_convertvector(qq, vec), __builtin_convertvector(qx, vec)};
+}
+
+TN_FOLDED moments round_groups(const scheme s, const groups *g, vec factor, vec offset) {
+    return !s.shifted && g->weighted ? sum_quants(s, true, g, factor, offset)
+                                     : sum_quants(s, false, g, factor, offset);
 }
 
 TN_FOLDED vec gain_of(const scheme s, const groups *g, moments sums, vec scale, vec offset) {

@@ -96,12 +96,13 @@ TN_FOLDED ints quant_index(const scheme s, vec t) {
     return s.uneven ? (ints)nearest_level((pairs)quants) & 15 : quants - (rounded_bits(splat(0)) + s.lowest);
 }
 
-TN_FOLDED void quantize_tile(const scheme s, const float *x, tile *t) {
+TN_FOLDED void quantize_tile(const scheme s, const float *x, const float *importance, tile *t) {
     const int count = TILE / s.length;
     groups sets[MOST_GROUPS / LANES];
     for (int at = 0; at < count; at += LANES) {
         groups *g = &sets[at / LANES];
         load_groups(s, x + at * s.length, g);
+        load_importance(s, importance ? importance + at * s.length : NULL, g);
         line best = fit_freely(s, g);
         vec scale = best.scale * g->pitch, offset = best.offset * g->pitch + g->origin;
         store(t->scales + at, s.multipliers ? scale : stored_scale(scale));

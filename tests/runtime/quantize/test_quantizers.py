@@ -29,9 +29,9 @@ FLOATS = ["F32", "F16", "BF16"]
 def quantize(tmp_path):
     """Gives the weights as they come back, or with status=1 the message."""
 
-    def call(kind, weights, piece=4096, status=0):
-        data = np.asarray(weights, np.float32).tobytes()
-        result = run(program("quantize-rows"), kind, piece, tmp_path / "out", stdin=data, status=status)
+    def call(kind, weights, piece=4096, status=0, norm=()):
+        data = np.float32(norm).tobytes() + np.asarray(weights, np.float32).tobytes()
+        result = run(program("quantize-rows"), kind, piece, len(norm), tmp_path / "out", stdin=data, status=status)
         return result.stdout if status else np.fromfile(tmp_path / "out", np.float32).reshape(np.shape(weights))
 
     return call
@@ -115,3 +115,17 @@ def test_a_weight_past_the_types_reach_is_an_error(quantize, kind):
     x[1, 77] = -1.5 * largest
     expected = f"holds {-1.5 * largest:g}, and {kind} reaches only {largest:g}; use BF16 or F32\n"
     assert quantize(kind, x, status=1) == expected
+
+
+@pytest.mark.parametrize(("kind", "width"), [("Q8_0", 96), ("Q4_0", 160), ("Q6_K", 768), ("IQ4_XS", 512)])
+def test_columns_that_a_norm_amplifies_get_less_error(quantize, kind, width):
+    x, norm = weights(60).reshape(-1, width), np.ones(width)
+    norm[[5, width - 2]] = 15, -1000
+    plain, weighed = ((quantize(kind, x, 2 * width, norm=each) - x) ** 2 for each in (np.ones(width), norm))
+    assert weighed[:, -2].sum() < 0.25 * plain[:, -2].sum()
+    assert weighed.sum() < 1.15 * plain.sum()
+
+
+@pytest.mark.parametrize("value", [0, 3, np.nan, np.inf])
+def test_a_norm_in_which_no_column_stands_out_changes_nothing(quantize, value):
+    np.testing.assert_array_equal(quantize("Q6_K", weights(4), norm=[value] * 256), quantize("Q6_K", weights(4)))
