@@ -93,30 +93,38 @@ TEMPLATE void sum_squares(const format *f, int tokens, const uint8_t *block, uns
 }
 #endif
 
-TEMPLATE void sum_part(const format *f, bool spread, int tokens, const uint8_t *block, unsigned run, int part,
-                       const tn__quants *x, partial sums[GROUP][SIDES]) {
+TEMPLATE void add_step(const format *f, bool spread, int tokens, const uint8_t *block, unsigned run, int part,
+                       int i, const tn__quants *x, partial sums[GROUP][SIDES]) {
+    const int offset = spread && SIGNED_DOTS ? NONE : f->offsets[part], step = step_of(f, part, i);
+    uvec weights[SIDES];
+    UNROLL for (int side = 0; side < SIDES; side++) {
+        weights[side] = spread ? weights_of(f, block, run, part, i)[side]
+                               : read_weights(f, side_of(f, block, side), run, part, step);
+        /* Or else the compiler may load them again for each token. */
+        if (tokens > 1)
+            IN_REGISTER(weights[side]);
+    }
+    UNROLL for (int t = 0; t < tokens; t++) {
+        UNROLL for (int side = 0; side < SIDES; side++) {
+            partial sum = i ? sums[t][side] : partial_start(offset == NONE ? NULL : &x[t].offsets[offset]);
+            sums[t][side] = partial_add(sum, weights[side], x[t].values, step);
+        }
+    }
+}
+
+/* Sums `count` parts, from `first` on, in step. */
+TEMPLATE void sum_parts(const format *f, bool spread, int tokens, const uint8_t *block, unsigned run, int first,
+                        int count, const tn__quants *x, partial sums[2][GROUP][SIDES]) {
 #if MATRIX_DOTS
     if (spread) {
-        sum_squares(f, tokens, block, run, part, x, sums);
+        sum_squares(f, tokens, block, run, first, x, sums[first]);
         return;
     }
 #endif
-    const int offset = spread && SIGNED_DOTS ? NONE : f->offsets[part];
     UNROLL for (int i = 0; i < f->steps; i++) {
-        const int step = step_of(f, part, i);
-        uvec weights[SIDES];
-        UNROLL for (int side = 0; side < SIDES; side++) {
-            weights[side] = spread ? weights_of(f, block, run, part, i)[side]
-                                   : read_weights(f, side_of(f, block, side), run, part, step);
-            if (tokens > 1)
-                IN_REGISTER(weights[side]);
-        }
-        UNROLL for (int t = 0; t < tokens; t++) {
-            UNROLL for (int side = 0; side < SIDES; side++) {
-                partial sum = i ? sums[t][side] : partial_start(offset == NONE ? NULL : &x[t].offsets[offset]);
-                sums[t][side] = partial_add(sum, weights[side], x[t].values, step);
-            }
-        }
+        add_step(f, spread, tokens, block, run, first, i, x, sums[first]);
+        if (count == 2)
+            add_step(f, spread, tokens, block, run, 1, i, x, sums[1]);
     }
 }
 
@@ -138,24 +146,28 @@ TEMPLATE bool is_crowded(int tokens) {
 
 TEMPLATE void add_run(const format *f, bool spread, int tokens, const uint8_t *block, unsigned run,
                       const tn__quants *x, ivec totals[GROUP][SIDES]) {
+    /* Split parts read the same bits, which serve both if the sums of both fit in registers. */
+    const int together = f->split && !spread && SIDES * tokens <= 4 ? 2 : 1;
     ivec held[GROUP][SIDES]; /* between the parts of a short block */
+    partial sums[2][GROUP][SIDES];
     UNROLL for (int part = 0; part < f->parts; part++) {
-        partial sums[GROUP][SIDES];
-        sum_part(f, spread, tokens, block, run, part, x + (size_t)run * (size_t)tokens, sums);
+        if (part % together == 0)
+            sum_parts(f, spread, tokens, block, run, part, together, x + (size_t)run * (size_t)tokens, sums);
         UNROLL for (int side = 0; side < SIDES; side++) {
             ivec multiplier = multiplier_of(f, spread, block, run, part, side);
             UNROLL for (int t = 0; t < tokens; t++) {
                 ivec *total = f->runs == 1 && part < f->parts - 1 ? &held[t][side] : &totals[t][side];
                 ivec before = f->runs > 1 ? *total : part ? held[t][side] : (ivec){0};
-                *total =
-                    is_multiplied(f) ? total_add(before, sums[t][side], multiplier) : partial_widen(sums[t][side]);
+                *total = is_multiplied(f) ? total_add(before, sums[part][t][side], multiplier)
+                                          : partial_widen(sums[part][t][side]);
                 /* Totals are touched once in a part. Where registers are short they make room for the weights. */
                 if (is_crowded(tokens) && (f->runs > 1 ? spread : part < f->parts - 1))
                     __asm__("" : "+m"(*total));
             }
         }
         /* Keeps the loads of one part from being shared with the next, which would hold them on the stack. */
-        __asm__ volatile("" ::: "memory");
+        if ((part + 1) % together == 0)
+            __asm__ volatile("" ::: "memory");
     }
 }
 
