@@ -28,8 +28,10 @@ TEMPLATE void add_products(size_t tokens, const float *rows, const float *x, siz
 TEMPLATE void multiply_tile(size_t tokens, const float *rows, const float *x, size_t depth, size_t length,
                             float *results) {
     vec sums[TOKENS][ROWS];
-    UNROLL for (size_t i = 0; i < tokens * ROWS; i++) {
-        sums[i / ROWS][i % ROWS] = (vec){0};
+    UNROLL for (size_t t = 0; t < tokens; t++) {
+        UNROLL for (size_t r = 0; r < ROWS; r++) {
+            sums[t][r] = (vec){0};
+        }
     }
     if (tokens == 1 && length < LANES)
         add_products(1, rows, x, depth, length, sums);

@@ -7,13 +7,27 @@
 enum { TILE = LANES == 16 ? 12 : LANES == 4 && VECTOR_REGISTERS == 16 ? 2 : 6, FEW = TILE < 6 ? TILE : 6 };
 enum { FLOAT_SLICE = 128, PREFETCH_BYTES = 2048 };
 
+TEMPLATE void clear_sums(size_t count, vec (*sums)[SIDES]) {
+    UNROLL for (size_t i = 0; i < count; i++) {
+        UNROLL for (size_t side = 0; side < SIDES; side++) {
+            sums[i][side] = (vec){0};
+        }
+    }
+}
+
+TEMPLATE void add_sums(size_t count, vec (*sums)[SIDES], vec (*results)[SIDES]) {
+    UNROLL for (size_t i = 0; i < count; i++) {
+        UNROLL for (size_t side = 0; side < SIDES; side++) {
+            results[i][side] += sums[i][side];
+        }
+    }
+}
+
 /* Meanwhile it fetches two bytes from `ahead` for each weight, or four if those are F32 and `streamed`. */
 TEMPLATE void multiply_tile(tn_type type, bool streamed, size_t tokens, const uint8_t *weights, size_t length,
                             const float *x, const uint8_t *ahead, vec (*results)[SIDES]) {
     vec sums[TILE][SIDES];
-    UNROLL for (size_t i = 0; i < tokens * SIDES; i++) {
-        sums[i / SIDES][i % SIDES] = (vec){0};
-    }
+    clear_sums(tokens, sums);
     _Pragma("GCC unroll 2") for (size_t k = 0; k < length; k++) {
         vec column[SIDES];
         __builtin_prefetch(ahead + k * PANEL_ROWS * (streamed ? element_bytes(type) : 2));
@@ -27,9 +41,7 @@ TEMPLATE void multiply_tile(tn_type type, bool streamed, size_t tokens, const ui
             }
         }
     }
-    UNROLL for (size_t i = 0; i < tokens * SIDES; i++) {
-        results[i / SIDES][i % SIDES] += sums[i / SIDES][i % SIDES];
-    }
+    add_sums(tokens, sums, results);
 }
 
 /* The first tile fetches the next weights, and each of the others the tokens after its own. */
@@ -50,9 +62,7 @@ __attribute__((noinline)) static void multiply_widened(const uint8_t *weights, s
 TEMPLATE void multiply_panels(tn_type type, size_t panel_count, const uint8_t *weights, size_t stride,
                               size_t length, const float *x, vec (*results)[SIDES]) {
     vec sums[TN__MAX_STREAMS][SIDES];
-    UNROLL for (size_t i = 0; i < panel_count * SIDES; i++) {
-        sums[i / SIDES][i % SIDES] = (vec){0};
-    }
+    clear_sums(panel_count, sums);
     ROLLED for (size_t k = 0; k < length; k++, weights += PANEL_ROWS * element_bytes(type)) {
         UNROLL for (size_t p = 0; p < panel_count; p++) {
             __builtin_prefetch(weights + p * stride + PREFETCH_BYTES / 2);
@@ -62,9 +72,7 @@ TEMPLATE void multiply_panels(tn_type type, size_t panel_count, const uint8_t *w
             }
         }
     }
-    UNROLL for (size_t i = 0; i < panel_count * SIDES; i++) {
-        results[i / SIDES][i % SIDES] += sums[i / SIDES][i % SIDES];
-    }
+    add_sums(panel_count, sums, results);
 }
 
 /* As many panels as have their sums in half of the registers. */
