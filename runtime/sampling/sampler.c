@@ -1,13 +1,16 @@
 /* Picks a token in one pass over the logits. They are read in blocks, in place: a block is looked at token by
- * token only if it holds a logit above the current cut, and copied only if a bias or a penalty touches it. */
+ * token only if it holds a logit above the current cut, and copied only if a bias, a penalty or a grammar's mask
+ * touches it. Where a grammar allows many tokens it gives no mask, and is asked about those above the cut. */
 #include "sampling/sampler.h"
 
 #include <math.h>
 #include <stdlib.h>
 
+#include "grammar/guide.h"
 #include "sampling/candidates.h"
+#include "sampling/whole.h"
 
-enum { BLOCK_SIZE = 64, MAX_PENALTY_WINDOW = 1 << 24 };
+enum { BLOCK_SIZE = TN__BLOCK_SIZE, MAX_PENALTY_WINDOW = 1 << 24 };
 
 /* Up to this top-k the candidates are sorted, so that a draw does not depend on how they were found. */
 enum { MOST_SORTED = 256 };
@@ -29,6 +32,11 @@ struct tn_sampler {
     uint32_t window_next;
     uint32_t lowered_count; /* biases below zero, and tokens that are seen */
     bool raises;            /* a bias or penalty may lift a token from anywhere */
+    tn__guide *guide;
+    const uint64_t *mask; /* of this pick: a word for each block */
+    /* Only if it draws from the whole vocabulary: */
+    tn__block *blocks;
+    float *copies, *weights;
 };
 
 static tn_status check_range(const char *setting, float value, float low, float high, const char *range,
@@ -108,7 +116,15 @@ tn_status tn_sampler_create(const tn_sampler_options *options, uint32_t vocabula
     made->adjustments = calloc(vocabulary_size, sizeof *made->adjustments);
     made->block_adjustments = calloc(vocabulary_size / BLOCK_SIZE + 1, sizeof *made->block_adjustments);
     made->window = calloc(made->options.penalty_window + 1, sizeof *made->window);
-    if (!made->candidates || !made->adjustments || !made->block_adjustments || !made->window) {
+    made->guide = given.grammar ? tn__guide_create(given.grammar, vocabulary_size) : NULL;
+    bool is_whole = made->options.top_k == vocabulary_size && vocabulary_size > MOST_SORTED;
+    if (is_whole) {
+        made->blocks = calloc(vocabulary_size / BLOCK_SIZE + 1, sizeof *made->blocks);
+        made->copies = calloc((size_t)vocabulary_size + BLOCK_SIZE, sizeof *made->copies);
+        made->weights = calloc((size_t)vocabulary_size + BLOCK_SIZE, sizeof *made->weights);
+    }
+    if (!made->candidates || !made->adjustments || !made->block_adjustments || !made->window ||
+        (given.grammar && !made->guide) || (is_whole && (!made->blocks || !made->copies || !made->weights))) {
         tn_sampler_destroy(made);
         return TN_FAIL_MEMORY(error);
     }
@@ -132,6 +148,10 @@ void tn_sampler_destroy(tn_sampler *sampler) {
     free(sampler->adjustments);
     free(sampler->block_adjustments);
     free(sampler->window);
+    tn__guide_destroy(sampler->guide);
+    free(sampler->blocks);
+    free(sampler->copies);
+    free(sampler->weights);
     free(sampler);
 }
 
@@ -164,14 +184,21 @@ static float adjusted(const tn_sampler_options *options, adjustment by, float lo
     return (float)(logit - ((double)by.seen_count * options->frequency_penalty + options->presence_penalty));
 }
 
-/* The block that starts at token `first`: in place if it can be, otherwise in `copy`, padded with bans. */
+/* The block that starts at token `first`: in place if it can be, otherwise in `copy`, padded with bans. NULL if the
+ * mask allows none of it. */
 static const float *read_block(const tn_sampler *sampler, const float *logits, uint32_t first, float *copy) {
     uint32_t left = sampler->vocabulary_size - first;
-    if (left >= BLOCK_SIZE && !sampler->block_adjustments[first / BLOCK_SIZE])
-        return logits + first;
-    for (uint32_t i = 0; i < BLOCK_SIZE; i++)
+    uint64_t allowed = sampler->mask ? sampler->mask[first / BLOCK_SIZE] : UINT64_MAX;
+    bool is_plain = left >= BLOCK_SIZE && !sampler->block_adjustments[first / BLOCK_SIZE];
+    if (!allowed || (is_plain && allowed == UINT64_MAX))
+        return allowed ? logits + first : NULL;
+    if (is_plain)
+        memcpy(copy, logits + first, BLOCK_SIZE * sizeof *copy);
+    for (uint32_t i = 0; !is_plain && i < BLOCK_SIZE; i++)
         copy[i] =
             i < left ? adjusted(&sampler->options, sampler->adjustments[first + i], logits[first + i]) : -INFINITY;
+    for (uint64_t banned = ~allowed; banned; banned &= banned - 1)
+        copy[__builtin_ctzll(banned)] = -INFINITY;
     return copy;
 }
 
@@ -201,7 +228,7 @@ static tn_status gather(tn_sampler *sampler, const float *logits, uint32_t *coun
     for (uint32_t first = 0; first < sampler->vocabulary_size; first += BLOCK_SIZE) {
         float copy[BLOCK_SIZE];
         const float *block = read_block(sampler, logits, first, copy);
-        uint32_t left = count_above(block, cut);
+        uint32_t left = block ? count_above(block, cut) : 0;
         if (!left)
             continue;
         for (uint32_t i = 0; i < BLOCK_SIZE && left; i++) {
@@ -209,9 +236,11 @@ static tn_status gather(tn_sampler *sampler, const float *logits, uint32_t *coun
                 continue;
             if (isnan(block[i]))
                 return refuse_logit(first + i, error);
+            left--;
+            if (sampler->guide && !sampler->mask && !tn__guide_allows(sampler->guide, (tn_token)(first + i)))
+                continue;
             candidates[kept++] = (tn__candidate){.logit = block[i], .weight = 1, .token = (tn_token)(first + i)};
             highest = block[i] > highest ? block[i] : highest;
-            left--;
         }
         if (kept / 2 >= options->top_k) {
             kept = tn__candidates_keep_best(candidates, kept, options->top_k);
@@ -246,9 +275,19 @@ static double next_uniform(uint64_t *state) {
     return (double)((bits ^ (bits >> 31)) >> 11) * 0x1p-53;
 }
 
+static tn_status refuse_all(const tn_sampler *sampler, tn_error *error) {
+    if (!sampler->guide)
+        return TN_FAIL(error, TN_ERROR_INVALID, "every token is banned; remove a logit bias");
+    TN_TRY(tn__guide_status(sampler->guide, error));
+    return TN_FAIL(error, TN_ERROR_INVALID, "%s",
+                   tn__guide_is_complete(sampler->guide)
+                       ? "the grammar is complete, but no end token is left to pick; do not ban them"
+                       : "no token can continue the grammar: the vocabulary lacks one, or a logit bias bans it");
+}
+
 static tn_status draw(tn_sampler *sampler, uint32_t count, float best, tn_token *token, tn_error *error) {
     if (!count)
-        return TN_FAIL(error, TN_ERROR_INVALID, "every token is banned; remove a logit bias");
+        return refuse_all(sampler, error);
     if (count > sampler->options.top_k)
         count = tn__candidates_keep_best(sampler->candidates, count, sampler->options.top_k);
     if (sampler->options.top_k <= MOST_SORTED)
@@ -260,19 +299,54 @@ static tn_status draw(tn_sampler *sampler, uint32_t count, float best, tn_token 
     return TN_OK;
 }
 
+static tn_status draw_from_whole(tn_sampler *sampler, const float *logits, tn_token *token, tn_error *error) {
+    float best = -INFINITY;
+    uint32_t count = 0;
+    for (uint32_t first = 0; first < sampler->vocabulary_size; first += BLOCK_SIZE) {
+        const float *block = read_block(sampler, logits, first, sampler->copies + first);
+        float highest = block ? tn__highest_of(block) : -INFINITY;
+        for (uint32_t i = 0; block && isnan(highest) && i < BLOCK_SIZE; i++)
+            if (isnan(block[i]))
+                return refuse_logit(first + i, error);
+        sampler->blocks[count++] = (tn__block){.logits = block, .highest = highest};
+        best = highest > best ? highest : best;
+    }
+    if (best == -INFINITY)
+        return refuse_all(sampler, error);
+    *token = tn__draw_from_whole(sampler->blocks, count, best, &sampler->options, sampler->weights, next_uniform,
+                                 &sampler->random_state);
+    return TN_OK;
+}
+
+static tn_status advance(tn_sampler *sampler, tn_token token, tn_error *error) {
+    if (!sampler->guide)
+        return TN_OK;
+    TN_TRY(tn__guide_status(sampler->guide, error));
+    tn__guide_advance(sampler->guide, token);
+    return TN_OK;
+}
+
 tn_status tn_sampler_pick(tn_sampler *sampler, const float *logits, tn_token *token, tn_error *error) {
     if (!sampler || !logits || !token)
         return TN_FAIL(error, TN_ERROR_INVALID, "tn_sampler_pick: an argument is NULL");
     uint32_t count = 0;
     float best = 0;
-    TN_TRY(gather(sampler, logits, &count, &best, error));
-    return draw(sampler, count, best, token, error);
+    sampler->mask = sampler->guide ? tn__guide_mask(sampler->guide, sampler->options.top_k > MOST_SORTED) : NULL;
+    if (sampler->blocks) {
+        TN_TRY(draw_from_whole(sampler, logits, token, error));
+    } else {
+        TN_TRY(gather(sampler, logits, &count, &best, error));
+        TN_TRY(draw(sampler, count, best, token, error));
+    }
+    return advance(sampler, *token, error);
 }
 
-/* If nothing is raised, the top k are among the best k that nothing lowers and those that rank before them. */
+/* If nothing is raised, the top k are among the best k that nothing lowers and those that rank before them. A
+ * grammar may ban any number of them. */
 uint32_t tn_sampler_best_needed(const tn_sampler *sampler) {
     uint64_t needed = (uint64_t)sampler->options.top_k + sampler->lowered_count;
-    return sampler->raises || sampler->options.top_k > MOST_SORTED || needed > sampler->vocabulary_size
+    return sampler->raises || sampler->guide || sampler->options.top_k > MOST_SORTED ||
+                   needed > sampler->vocabulary_size
                ? sampler->vocabulary_size
                : (uint32_t)needed;
 }
@@ -292,9 +366,11 @@ tn_status tn_sampler_pick_best(tn_sampler *sampler, const tn_token *tokens, cons
         float logit = adjusted(&sampler->options, sampler->adjustments[tokens[i]], logits[i]);
         if (isnan(logit))
             return refuse_logit((uint32_t)tokens[i], error);
-        if (logit > -INFINITY)
-            sampler->candidates[kept++] = (tn__candidate){.logit = logit, .weight = 1, .token = tokens[i]};
+        if (logit == -INFINITY || (sampler->guide && !tn__guide_allows(sampler->guide, tokens[i])))
+            continue;
+        sampler->candidates[kept++] = (tn__candidate){.logit = logit, .weight = 1, .token = tokens[i]};
         best = logit > best ? logit : best;
     }
-    return draw(sampler, kept, best, token, error);
+    TN_TRY(draw(sampler, kept, best, token, error));
+    return advance(sampler, *token, error);
 }

@@ -4,5 +4,6 @@ pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET GLOBAL libutf8proc)
 
 tenon_runtime_part(tokenizer
     added.c bpe_encode.c bpe_table.c from_folder.c from_gguf.c json_model.c json_specials.c json_steps.c
-    oniguruma.c pattern.c pipeline.c pre_tokenizers.c steps.c tokenizer.c unicode.c vocabulary.c wordpiece.c)
+    oniguruma.c pattern.c pipeline.c pre_tokenizers.c steps.c tokenizer.c trie.c unicode.c vocabulary.c
+    wordpiece.c)
 target_link_libraries(tenon-tokenizer PUBLIC tenon-formats PRIVATE PkgConfig::PCRE2 PkgConfig::UTF8PROC)

@@ -72,6 +72,7 @@ void tn_tokenizer_destroy(tn_tokenizer *tokenizer) {
     tn__added_free(&tokenizer->normalized_added);
     tn__pipeline_free(&tokenizer->pipeline);
     tn__bpe_free(&tokenizer->bpe);
+    tn__trie_free(tokenizer->trie);
     free(tokenizer);
 }
 

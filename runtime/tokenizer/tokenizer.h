@@ -2,8 +2,11 @@
 #ifndef TENON_TOKENIZER_TOKENIZER_H
 #define TENON_TOKENIZER_TOKENIZER_H
 
+#include <stdatomic.h>
+
 #include "formats/model.h"
 #include "tokenizer/pipeline.h"
+#include "tokenizer/trie.h"
 
 enum { TN__MAX_AFFIX = 8 };
 
@@ -23,6 +26,7 @@ struct tn_tokenizer {
     tn__affix prefix;
     tn__affix suffix;
     tn_token bos, eos;
+    tn__trie *_Atomic trie; /* NULL until a grammar needs it */
 };
 
 /* Each fills a zeroed tokenizer, which can be destroyed wherever it stops. Their messages name the file. */
