@@ -182,10 +182,6 @@ static tn_status finish_qwen35(tn__conversion *self, tn_error *error) {
     tn__gguf_put_u32(&self->writer, "full_attention_interval",
                      1 + (first ? (uint32_t)(first - shape->layer_kinds) : shape->layer_count));
     tn__put_by_kind(self, "attention.recurrent_layers", TN__GGUF_BOOL, TN__RECURRENT, true, false);
-    for (tn__recipe *each = NULL; (each = tn__next_recipe(self, each, ".ffn_gate_inp_shexp.weight"));) {
-        each->tensor.dims[0] = shape->width;
-        each->tensor.rank = 1;
-    }
     if (shape->recurrence.width != shape->recurrence.step_count * shape->recurrence.state_size)
         tn__note_unread(self, "linear_value_head_dim");
     return deal_value_heads(self, error);

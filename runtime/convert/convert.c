@@ -75,11 +75,7 @@ static void choose_types(tn__conversion *self) {
         tn__apply_mix(self->mix, &self->subject, self->recipes, self->recipe_count, sizeof *self->recipes);
     uint64_t kept = 0, twice = 0;
     for (tn__recipe *each = self->recipes; each < self->recipes + self->recipe_count; each++) {
-        /* Experts that were trained in MXFP4 gain nothing from more bits. */
-        if (each->source_type == TN_TYPE_MXFP4 && strstr(each->tensor.name, "_exps.") && !self->subject.pure) {
-            each->tensor.type = TN_TYPE_MXFP4;
-            kept++;
-        }
+        kept += each->tensor.type == TN_TYPE_MXFP4;
         if (each->tensor.type > UINT8_MAX) /* no GGUF has it */
             each->tensor.type = TN_TYPE_F32;
         twice += has_blocks(each->source_type) && has_blocks(each->tensor.type) &&
@@ -87,11 +83,11 @@ static void choose_types(tn__conversion *self) {
     }
     if (kept)
         tn__note(self, TN_LOG_INFO, "its experts stay in MXFP4");
-    if (fallbacks > kept)
+    if (fallbacks)
         tn__note(self, TN_LOG_WARNING,
                  "%" PRIu64
                  " tensors have rows that are not whole blocks of their type in %s, and take a larger one",
-                 fallbacks - kept, self->mix->name);
+                 fallbacks, self->mix->name);
     if (twice)
         tn__note(self, TN_LOG_WARNING,
                  "%" PRIu64

@@ -86,7 +86,7 @@ tn_status tn__add_vector(tn__conversion *self, const char *name, const float *va
 
 /* Sets the conversion's `tokenizer`, and puts its keys. */
 tn_status tn__open_tokenizer(tn__conversion *self, tn_error *error);
-tn_status tn__put_vocabulary(tn__conversion *self, tn_error *error);
+tn_status tn__put_vocabulary(tn__conversion *conversion, tn_error *error);
 
 /* `settings` is tokenizer_config.json, or NULL. */
 tn_status tn__put_chat_templates(tn__conversion *self, const json_t *settings, tn_error *error);

@@ -75,7 +75,7 @@ static tn_status begin_recipe(tn__conversion *self, const part *first, tn__recip
     if (!(*recipe = tn__add_recipe(self, name)))
         return TN_FAIL_MEMORY(error);
     (*recipe)->source_type = first->value->type;
-    (*recipe)->tensor.type = TN_TYPE_F32;
+    (*recipe)->tensor.type = first->value->type == TN_TYPE_MXFP4 ? TN_TYPE_MXFP4 : TN_TYPE_F32;
     (*recipe)->tensor.rank = first->value->rank;
     memcpy((*recipe)->tensor.dims + 1, first->value->dims + 1, (TN_MAX_RANK - 1) * sizeof(uint64_t));
     return TN_OK;

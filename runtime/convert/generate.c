@@ -20,7 +20,7 @@ static uint64_t row_length(const tn__recipe *recipe) {
 }
 
 static uint64_t step_elements(const tn__recipe *recipe) {
-    const tn_source *source = recipe->stretches[0].weight;
+    const tn_source *source = recipe->stretches ? recipe->stretches[0].weight : NULL;
     return source && ((const tn__weight *)source->user)->form == TN__TRANSPOSED ? TURNED_ELEMENTS : STEP_ELEMENTS;
 }
 

@@ -218,7 +218,7 @@ static tn_token find_role(const exporter *self, const char *role) {
     char key[32];
     snprintf(key, sizeof key, "%s_token", role);
     const json_t *files[] = {self->settings, self->special_tokens};
-    for (size_t i = 0; i < TN__COUNT(files); i++) {
+    for (size_t i = 0; i < sizeof files / sizeof(json_t *); i++) {
         const json_t *member = json_object_get(files[i], key);
         member = json_is_object(member) ? json_object_get(member, "content") : member;
         tn__text spelling = {json_string_value(member), json_string_length(member)};
@@ -265,6 +265,9 @@ static tn_status put_all(exporter *self) {
     TN_TRY(load_if_there(self, "special_tokens_map.json", &self->special_tokens));
     TN_TRY(put_model(self));
     put_special_tokens(self);
+    const json_t *cleans = json_object_get(self->settings, "clean_up_tokenization_spaces");
+    if (json_is_boolean(cleans))
+        tn__gguf_put_bool(self->writer, KEY("clean_spaces"), json_is_true(cleans));
     return tn__put_chat_templates(self->conversion, self->settings, self->error);
 }
 

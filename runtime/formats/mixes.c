@@ -159,7 +159,10 @@ uint64_t tn__apply_mix(const tn__mix *mix, const tn__mix_subject *subject, void 
         if (!tn__takes_mix(tensor))
             continue;
         uint64_t row_length = tensor->dims[tensor->rank - 1];
-        tensor->type = choose(&self, tensor->name);
+        tn_type chosen = choose(&self, tensor->name);
+        if (tensor->type == TN_TYPE_MXFP4 && strstr(tensor->name, "_exps.") && !subject->pure)
+            continue;
+        tensor->type = chosen;
         if (row_length % tn_type_describe(tensor->type).block_length) {
             tensor->type = fall_back(tensor->type, row_length);
             fallback_count++;

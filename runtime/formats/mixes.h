@@ -47,7 +47,8 @@ typedef struct tn__mix_subject {
 bool tn__takes_mix(const tn__tensor *tensor);
 
 /* Sorts `count` items of `stride` bytes, which each begin with a tn__tensor, by layer and then by name. Then sets
- * the type of those that take the mix, and returns how many have rows that are not whole blocks of its choice. */
+ * the type of those that take the mix, and returns how many have rows that are not whole blocks of its choice.
+ * Experts in MXFP4 stay so unless the mix is pure: they were trained in it, and gain nothing from more bits. */
 uint64_t tn__apply_mix(const tn__mix *mix, const tn__mix_subject *subject, void *items, size_t count,
                        size_t stride);
 

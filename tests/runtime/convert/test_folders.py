@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 from runtime.convert.harness import arrays, convert, peer_perplexity, refused
 from runtime.models.harness import TOLERANCES, distance, logits
+from runtime.models.test_forms import published_gpt_oss
 
 from runtime.models import cases
 from support import llama_cpp, run, tenon
+from support.model_files import write_safetensors
 from support.model_probe import describe
+from support.scaled_weights import SCHEMES
 from support.tiny_models import FAMILIES, bert, llama, wide
 
 # The cases that no GGUF holds, and the setting that the refusal or the warning must name.
@@ -48,7 +51,10 @@ JOINED = {
 }
 
 
-@pytest.mark.parametrize("case", cases.CASES)
+# The next test holds the plain families to their tensors.
+@pytest.mark.parametrize(
+    "case", [pytest.param(case, marks=[pytest.mark.slow] * (case in FAMILIES)) for case in cases.CASES]
+)
 def test_the_gguf_gives_the_logits_of_its_folder_or_the_setting_is_named(tmp_path, case):
     folder = cases.make(case).write_folder(tmp_path / "model", "BF16")
     if case in REFUSED:
@@ -96,6 +102,27 @@ def test_the_pooling_and_the_name_are_kept(tmp_path):
     (folder / "1_Pooling" / "config.json").write_text(json.dumps({"pooling_mode_cls_token": True}))
     keys = describe(convert(folder)[0])["metadata"]
     assert (keys["bert.pooling_type"], keys["general.name"]) == (2, "my-model")
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_weights_with_scales_are_decoded(tmp_path, scheme):
+    quantization, _, make = SCHEMES[scheme]
+    model, name = (
+        wide("llama", num_hidden_layers=1, quantization_config=quantization),
+        "model.layers.0.mlp.up_proj.weight",
+    )
+    folder = model.write_folder(tmp_path / "model")
+    scaled, values = make(name, model.tensors.pop(name).shape)
+    write_safetensors(folder / "model.safetensors", model.tensors | scaled)
+    np.testing.assert_allclose(arrays(convert(folder)[0])["blk.0.ffn_up.weight"], values, rtol=1e-6)
+
+
+def test_experts_in_mxfp4_stay_so_unless_the_type_is_pure(tmp_path):
+    expected = published_gpt_oss(tmp_path / "model")
+    for flags, kind in [([], "MXFP4"), (["--pure"], "F32")]:
+        gguf = convert(tmp_path / "model", "F32", *flags)[0]
+        assert describe(gguf)["tensors"]["blk.0.ffn_up_exps.weight"]["type"] == kind
+        assert distance(logits(gguf, cases.TOKENS[:48], "reference"), expected) < TOLERANCES["f32"]
 
 
 def measure(model, text, *flags):
