@@ -6,6 +6,7 @@
 #include "formats/gguf_writer.h"
 #include "formats/mixes.h"
 #include "models/weights.h"
+#include "quantize/quantize.h"
 
 /* A stretch of a recipe's elements: a weight of the source's graph, or else bytes of a file or of memory. */
 typedef struct tn__stretch {
@@ -30,6 +31,7 @@ typedef struct tn__recipe {
     tn__stretch *stretches; /* end to end */
     uint32_t stretch_count;
     tn__shuffle shuffle;
+    tn__importance importance;
 } tn__recipe;
 
 typedef struct tn__conversion {
@@ -38,6 +40,7 @@ typedef struct tn__conversion {
     const tn__mix *mix;
     tn__recipe *recipes;
     size_t recipe_count;
+    float *output_importance;
     struct tn__reading *reading; /* of a folder */
     /* Used until the header is made and checked. */
     const struct tn__convention *convention;
@@ -57,6 +60,9 @@ TN_PRINTF(3) void tn__note(const tn__conversion *self, tn_log_level level, const
 /* Each fills the recipes, with the types that tensors outside a mix have, the subject and the keys. */
 tn_status tn__plan_from_gguf(tn__conversion *self, tn_error *error);
 tn_status tn__plan_from_folder(tn__conversion *self, tn_error *error);
+
+/* Gives the output table its importance, from the norm before it. */
+tn_status tn__weigh_output(tn__conversion *self, tn_error *error);
 
 /* The `generate` of the file, whose `generator` is the conversion. */
 tn_status tn__generate_converted(const tn__file *file, uint64_t offset, uint64_t count, void *to, tn_error *error);

@@ -45,6 +45,7 @@ static void free_conversion(void *conversion) {
     for (size_t i = 0; i < self->recipe_count; i++)
         tn__free_recipe(&self->recipes[i]);
     free(self->recipes);
+    free(self->output_importance);
     tn__gguf_discard(&self->writer);
     tn_tokenizer_destroy(self->tokenizer);
     tn__reading_destroy(self->reading);
@@ -104,6 +105,7 @@ static tn_status plan(tn__conversion *self, const char *path, tn__file *file, tn
         return TN_FAIL_MEMORY(error);
     TN_TRY(self->source->gguf ? tn__plan_from_gguf(self, error) : tn__plan_from_folder(self, error));
     choose_types(self);
+    TN_TRY(tn__weigh_output(self, error));
     tn__gguf_put_u32(&self->writer, "general.quantization_version", 2);
     tn__gguf_put_u32(&self->writer, "general.file_type", self->mix->file_type);
     for (size_t i = 0; i < self->recipe_count; i++)

@@ -80,7 +80,8 @@ static tn_status make_rows(const tn__recipe *recipe, uint64_t first, uint64_t co
         tn__dequantize(recipe->source_type, spare, values, count);
     for (uint64_t at = 0; within && at < count; at += recipe->shuffle.run)
         memcpy((float *)spare + at, values + origin(&recipe->shuffle, at), recipe->shuffle.run * sizeof *values);
-    tn_status status = tn__quantize(recipe->tensor.type, within ? spare : values, to, count, error);
+    tn_status status =
+        tn__quantize_rows(recipe->tensor.type, within ? spare : values, to, count, recipe->importance, error);
     if (status != TN_OK)
         tn_error_prefix(error, recipe->tensor.name);
     return status;
@@ -110,6 +111,27 @@ static tn_status make_bytes(const tn__recipe *recipe, uint64_t begin, uint64_t e
     }
     free(values);
     return status;
+}
+
+static tn__recipe *named(const tn__conversion *self, const char *name) {
+    for (size_t i = 0; i < self->recipe_count; i++)
+        if (strcmp(self->recipes[i].tensor.name, name) == 0)
+            return &self->recipes[i];
+    return NULL;
+}
+
+tn_status tn__weigh_output(tn__conversion *self, tn_error *error) {
+    tn__recipe *norm = named(self, "output_norm.weight"), *table = named(self, "output.weight");
+    table = table ? table : named(self, "token_embd.weight");
+    if (!norm || !table || norm->tensor.type != TN_TYPE_F32 || !row_length(table) ||
+        tn__element_count(&norm->tensor) != row_length(table))
+        return TN_OK;
+    uint64_t bytes = row_length(table) * sizeof(float);
+    if (!(self->output_importance = malloc(bytes)))
+        return TN_FAIL_MEMORY(error);
+    TN_TRY(make_bytes(norm, 0, bytes, (uint8_t *)self->output_importance, error));
+    table->importance = tn__weigh_columns(self->output_importance, row_length(table));
+    return TN_OK;
 }
 
 typedef struct request {

@@ -41,7 +41,7 @@ typedef struct tn_convert_options {
 } tn_convert_options;
 
 /* Opens a model as tn_model_open() does, with its weights in another type. They are converted as they are read, so
- * a weight that is not finite fails the loading or the saving, not this call. */
+ * a weight that is not finite may fail only the loading or the saving. */
 TN_EXPORT tn_status tn_model_convert(const char *path, const tn_convert_options *options, tn_model **model,
                                      tn_error *error);
 
