@@ -92,13 +92,34 @@ static tn_status list_rules(tn_check *check, const char *filter, tn_error *error
     return TN_OK;
 }
 
+/* Those that plugins are apt to run through one shared path, so that a chain or a large shape tells little more in
+ * each than in some. */
+static bool is_rare(tn_type type) {
+    static const tn_type rare[] = {TN_TYPE_IQ1_S,        TN_TYPE_IQ1_M,   TN_TYPE_IQ2_XXS,  TN_TYPE_IQ2_XS,
+                                   TN_TYPE_IQ2_S,        TN_TYPE_IQ3_XXS, TN_TYPE_IQ3_S,    TN_TYPE_TQ1_0,
+                                   TN_TYPE_TQ2_0,        TN_TYPE_Q1_0,    TN_TYPE_Q2_0,     TN_TYPE_NVFP4,
+                                   TN_TYPE_NVFP4_SCALED, TN_TYPE_F8_E4M3, TN_TYPE_F8_SCALED};
+    for (size_t i = 0; i < sizeof rare / sizeof *rare; i++)
+        if (rare[i] == type)
+            return true;
+    return false;
+}
+
+static bool is_listed(tn_check_suite suite, const tn__row *row, tn_type type, uint64_t *random) {
+    bool drawn = tn__random_below(random, 6) == 0;
+    bool is_spared = is_rare(type) && (row->large || row->spec.chain);
+    if (suite == TN_CHECK_FULL)
+        return drawn || !is_spared;
+    return suite != TN_CHECK_QUICK || is_first_of_op(row) || (row->quick && (!row->each || type == TN_TYPE_F16)) ||
+           (drawn && !row->large && !is_spared);
+}
+
 static tn_status list_row(tn_check *check, const tn__row *row, const char *filter, tn_error *error) {
     bool support = check->suite == TN_CHECK_SUPPORT;
     uint64_t random = (uint64_t)(row - (check->suite == TN_CHECK_SPEED ? tn__timed_rows : tn__checked_rows));
     for (size_t i = 0; i < (row->each ? TYPE_COUNT : 1); i++) {
         entry item = {.row = row, .type = row->each ? all_types[i] : row->spec.type};
-        bool is_needed = is_first_of_op(row) || (row->quick && (!row->each || item.type == TN_TYPE_F16));
-        if (check->suite == TN_CHECK_QUICK && !is_needed && (row->large || tn__random_below(&random, 6) != 0))
+        if (!is_listed(check->suite, row, item.type, &random))
             continue;
         snprintf(item.name, sizeof item.name, "%s/%s%s%s", row->spec.op ? tn_op_name(row->spec.op) : "chain",
                  tn_type_describe(item.type).name, support ? "" : "/", support ? "" : row->label);

@@ -75,7 +75,8 @@ def test_a_filter_lists_what_is_wanted_and_what_is_not():
 
 
 def test_a_failure_tells_the_case_the_place_and_the_values():
-    lines = tenon("check", SLOPPY, "--filter", "matmul/q4_0/bias", status=1, env={"SLOPPY": "one-element"}).stdout
+    wanted = "matmul/q4_0/bias,!routed"
+    lines = tenon("check", SLOPPY, "--filter", wanted, status=1, env={"SLOPPY": "one-element"}).stdout
     failure, *summary = lines.splitlines()
     place = r"FAILED Sloppy MATMUL/Q4_0/bias: result\[16, 16\] in run 6, of 17 tokens: "
     got, expected = re.match(place + r"got (\S+), expected (\S+) within \S+; 1 of 289 ", failure).groups()

@@ -49,7 +49,7 @@ void tn_host_resolve(const tn_graph *graph, const tn_binding *bindings, const tn
 tn_status tn_host_check_attention(const tn_graph *graph, const tn_node *node, void *const *addresses,
                                   const uint32_t *counts, tn_error *error);
 
-/* Likewise the sequences of a CAUSAL_CONV or SELECTIVE_SCAN node. */
+/* Likewise the sequences of a CAUSAL_CONV node or of a scan. */
 tn_status tn_host_check_slots(const tn_graph *graph, const tn_node *node, void *const *addresses,
                               const uint32_t *counts, tn_error *error);
 
