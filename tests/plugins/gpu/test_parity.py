@@ -38,7 +38,10 @@ def test_an_encoder_gives_the_embeddings_of_the_cpu(gpu, tmp_path, layers):
         ("llama", "Q4_0", 128),
         *[pytest.param("llama", kind, 64, marks=slow) for kind in ["F16", "BF16", *BLOCKS]],
         *[pytest.param(family, "Q4_K", 128, marks=slow) for family in ["gpt2", "gemma2", "mamba2", "lfm2"]],
-        *[pytest.param(family, "Q4_K", 128, marks=slow) for family in ["mixtral", "qwen3moe", "gpt_oss", "deepseek2"]],
+        *[
+            pytest.param(family, "Q4_K", 128, marks=slow)
+            for family in ["mixtral", "qwen3moe", "gpt_oss", "deepseek2"]
+        ],
     ],
 )
 def test_wide_weights_and_a_16_bit_cache_give_the_logits_of_the_reference(gpu, tmp_path, family, kind, head_size):

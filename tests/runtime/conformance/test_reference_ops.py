@@ -194,14 +194,18 @@ def delta_scan(v, steps, rates, k, q, strengths, sequences, states, _state_type,
         for token in range(first, first + count):
             state = state * np.exp(rates * np.logaddexp(0, steps[token]))[:, None, None]
             missing = v[token].reshape(heads, -1) - np.einsum("hd,hde->he", spread(k[token]), state)
-            state = rounded(state + np.einsum("hd,he,h->hde", spread(k[token]), missing, sigmoid(strengths[token])), "F32")
+            state = rounded(
+                state + np.einsum("hd,he,h->hde", spread(k[token]), missing, sigmoid(strengths[token])), "F32"
+            )
             result[token] = np.einsum("hd,hde->he", spread(q[token]), state).ravel() / np.sqrt(size)
         states[destination] = state.reshape(heads * size, -1)
     return result
 
 
 def slice_heads(x, *, count, start=0, head_size=None):
-    return np.hstack([head[:, start : start + count] for head in np.hsplit(x, x.shape[1] // (head_size or x.shape[1]))])
+    return np.hstack(
+        [head[:, start : start + count] for head in np.hsplit(x, x.shape[1] // (head_size or x.shape[1]))]
+    )
 
 
 def join_heads(a, b, *, head_size=None):
