@@ -23,7 +23,7 @@ struct tn_engine {
     tn_context *context;
     uint32_t sequence_count;
     task **running;
-    uint32_t *idle; /* the ids of sequences, from `running_count` on */
+    uint32_t *idle; /* the ids of sequences, from `running_count` on, the last to be used first */
     uint32_t running_count, waiting_count;
     task *waiting, **waiting_end;
     bool stalled;    /* the first that waits has no room, and will have none until another ends */
@@ -86,7 +86,13 @@ static void sweep(tn_engine *engine) {
             engine->running[kept++] = next;
             continue;
         }
-        tn_sequence_clear(engine->context, engine->idle[--engine->running_count] = next->sequence, 0, NULL);
+        engine->idle[--engine->running_count] = next->sequence;
+        tn__memory *memory = &engine->context->memory;
+        tn__sequence *sequence = &memory->sequences[next->sequence];
+        if (next->request.flags & TN_REQUEST_KEEP)
+            tn__keep_checkpoints(memory, sequence, sequence->plain_count, sequence->plain_count);
+        else
+            tn__clear(memory, sequence, 0);
         engine->stalled = false;
         free(next);
     }
@@ -121,6 +127,9 @@ tn_status tn_engine_submit(tn_engine *engine, const tn_request *request, uint64_
     if (tn__sampler_vocabulary_size(given.sampler) != engine->context->architecture.vocabulary_size)
         return TN_FAIL(error, TN_ERROR_INVALID, "the sampler is for %u tokens, but the model has %u",
                        tn__sampler_vocabulary_size(given.sampler), engine->context->architecture.vocabulary_size);
+    if (given.flags & TN_REQUEST_IN_SEQUENCE && given.sequence >= engine->sequence_count)
+        return TN_FAIL(error, TN_ERROR_INVALID, "there is no sequence %u; the engine's go from 0 to %u",
+                       given.sequence, engine->sequence_count - 1);
     if (count > longest)
         return TN_FAIL(error, TN_ERROR_FULL, "the prompt has %u tokens, but the context holds %u", count, longest);
     TN_TRY(tn__check_batch(engine->context, &(tn_batch){.count = count, .tokens = given.prompt}, error));
@@ -134,6 +143,7 @@ tn_status tn_engine_submit(tn_engine *engine, const tn_request *request, uint64_
     *engine->waiting_end = made;
     engine->waiting_end = &made->next;
     engine->waiting_count++;
+    engine->stalled &= !(engine->waiting->request.flags & TN_REQUEST_IN_SEQUENCE);
     if (id)
         *id = made->id;
     return TN_OK;
@@ -168,22 +178,88 @@ static uint32_t pages_wanted(const task *self) {
     return tn__pages_for(self->count) - tn__pages_for(self->fed);
 }
 
-/* The first that waits starts if all its tokens fit, with a page to spare for each of the others. */
+static tn__sequence *idle_at(const tn_engine *engine, uint32_t place) {
+    return &engine->context->memory.sequences[engine->idle[place]];
+}
+
+/* Clears the idle sequence that has held its tokens longest. False if none holds any. */
+static bool release_idle(tn_engine *engine) {
+    for (uint32_t i = engine->sequence_count; i-- > engine->running_count;)
+        if (idle_at(engine, i)->count)
+            return tn_sequence_clear(engine->context, engine->idle[i], 0, NULL) == TN_OK;
+    return false;
+}
+
+/* The last token does not count, as it has to be computed for its logits. */
+static uint32_t count_shared(const tn__memory *memory, const tn__sequence *sequence, const task *self) {
+    uint32_t same = 0, most = tn__least(sequence->plain_count, self->count - 1);
+    while (sequence->salt == self->request.salt && same < most &&
+           *tn__token_at(memory, sequence, same) == self->tokens[same])
+        same++;
+    return same;
+}
+
+/* The place in `idle` of the sequence that it asks for, which may be none. Otherwise that of the one which holds
+ * most of its tokens, if that is a quarter of them; or of an empty one; or of the one that was used longest ago. */
+static uint32_t choose_place(const tn_engine *engine, const task *self) {
+    uint32_t place = engine->running_count, end = engine->sequence_count, most = self->count / 4, best = end;
+    if (self->request.flags & TN_REQUEST_IN_SEQUENCE) {
+        while (place < end && engine->idle[place] != self->request.sequence)
+            place++;
+        return place;
+    }
+    for (uint32_t i = place; i < end; i++) {
+        uint32_t same = count_shared(&engine->context->memory, idle_at(engine, i), self);
+        if (same > most)
+            most = same, best = i;
+    }
+    while (place + 1 < end && idle_at(engine, place)->count)
+        place++;
+    return best < end ? best : place;
+}
+
+/* Leaves in the sequence as much of the request's tokens as it has already, or as the prefix cache has. */
+static void resume(tn__memory *memory, tn__sequence *sequence, const task *self) {
+    uint32_t same = count_shared(memory, sequence, self), start = tn__page_start(same);
+    bool cache_has_more = start + TN__PAGE_LENGTH < self->count &&
+                          tn__is_cached(memory, sequence, start / TN__PAGE_LENGTH, self->tokens + start);
+    if (same && !cache_has_more && tn__truncate(memory, sequence, same, NULL) == TN_OK && !sequence->owed_count) {
+        sequence->reused_count = same;
+        return;
+    }
+    tn__clear(memory, sequence, self->request.salt);
+    tn__reuse(memory, sequence, self->tokens, tn__least(self->count - 1, memory->longest));
+    tn__slide(memory, sequence);
+}
+
+/* A request starts if all its tokens fit, with a page to spare for each of the others. */
 static bool admit(tn_engine *engine, uint32_t *promised) {
     tn__memory *memory = &engine->context->memory;
-    task *next = engine->waiting;
-    tn__sequence *sequence = &memory->sequences[next->sequence = engine->idle[engine->running_count]];
-    tn__clear(memory, sequence, next->request.salt);
-    tn__reuse(memory, sequence, next->tokens, tn__least(next->count - 1, memory->longest));
-    tn__slide(memory, sequence);
+    uint32_t others = engine->running_count, place = 0, *idle = engine->idle;
+    task **link = &engine->waiting;
+    while (*link && (place = choose_place(engine, *link)) == engine->sequence_count)
+        link = &(*link)->next;
+    task *next = *link;
+    if (!next)
+        return false;
+    next->sequence = idle[place];
+    memmove(idle + others + 1, idle + others, (place - others) * sizeof *idle);
+    idle[others] = next->sequence;
+    tn__sequence *sequence = &memory->sequences[next->sequence];
+    resume(memory, sequence, next);
     next->fed = sequence->count;
-    if (engine->running_count &&
-        *promised + pages_wanted(next) + engine->running_count > tn__pool_room(&memory->pools[TN__FULL])) {
+    engine->running_count++;
+    bool fits;
+    while (!(fits = *promised + pages_wanted(next) + others <= tn__pool_room(&memory->pools[TN__FULL])) &&
+           release_idle(engine))
+        continue;
+    if (!fits && others) {
+        engine->running_count--;
         tn__clear(memory, sequence, 0);
         return false;
     }
     *promised += pages_wanted(next);
-    engine->running[engine->running_count++] = stop_waiting(engine, &engine->waiting);
+    engine->running[others] = stop_waiting(engine, link);
     return true;
 }
 
@@ -245,6 +321,7 @@ static tn_batch write_batch(tn_engine *engine) {
 static void tell(tn_engine *engine, task *self, tn_event event) {
     event.size = sizeof event;
     event.reused_count = self->reused_count;
+    event.sequence = self->sequence;
     engine->delivering = true;
     bool stops = self->request.on_event(self->request.user, &event) != 0;
     engine->delivering = false;
@@ -279,8 +356,11 @@ tn_status tn_engine_step(tn_engine *engine, tn_error *error) {
     choose_pieces(engine);
     tn_batch batch = write_batch(engine);
     tn_status status;
-    while ((status = tn_context_decode(engine->context, &batch, error)) == TN_ERROR_FULL &&
-           engine->running_count > 1) {
+    while ((status = tn_context_decode(engine->context, &batch, error)) == TN_ERROR_FULL) {
+        if (release_idle(engine))
+            continue;
+        if (engine->running_count == 1)
+            break;
         evict_newest(engine);
         batch = write_batch(engine);
     }
@@ -302,4 +382,14 @@ tn_status tn_engine_step(tn_engine *engine, tn_error *error) {
 void tn_engine_get_info(const tn_engine *engine, tn_engine_info *info) {
     tn_copy_sized(info, &(tn_engine_info){sizeof(tn_engine_info), engine->running_count, engine->waiting_count,
                                           engine->eviction_count});
+}
+
+bool tn_engine_get_running(const tn_engine *engine, uint32_t index, tn_running *running) {
+    if (index >= engine->running_count)
+        return false;
+    const task *self = engine->running[index];
+    uint32_t prompt_count = self->request.prompt_count;
+    tn_copy_sized(running, &(tn_running){sizeof(tn_running), self->sequence, self->id, self->request.user,
+                                         prompt_count, self->count - prompt_count});
+    return true;
 }

@@ -11,7 +11,7 @@
 
 static tn_status prepare(tn_context *context, tn_error *error) {
     if (!context->knows_origin)
-        TN_TRY(tn__identify_model(context->model, context->origin.model, error));
+        TN_TRY(tn__context_identify(context, context->origin.model, error));
     context->origin.key_type = context->shape.key_type;
     context->origin.value_type = context->shape.value_type;
     context->knows_origin = true;

@@ -51,6 +51,17 @@ tn_status tn_sequence_clear(tn_context *context, uint32_t sequence, uint64_t sal
     return TN_OK;
 }
 
+tn_status tn_sequence_erase(tn_context *context, uint32_t sequence, tn_error *error) {
+    TN_TRY(tn__check_id(context, sequence, error));
+    tn__memory *memory = &context->memory;
+    tn__sequence *own = &memory->sequences[sequence];
+    for (uint32_t i = 0; i < tn__pages_for(own->count); i++)
+        if (memory->pools[TN__FULL].units[own->tables[TN__FULL][i]].holders == 1)
+            tn__uncache(memory, TN__FULL, own->tables[TN__FULL][i]);
+    tn__clear(memory, own, own->salt);
+    return TN_OK;
+}
+
 tn_status tn_sequence_keep(tn_context *context, uint32_t sequence, tn_error *error) {
     TN_TRY(tn__check_sequence(context, sequence, error));
     for (uint32_t i = 0; i < context->sequence_count; i++)

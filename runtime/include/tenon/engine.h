@@ -37,12 +37,20 @@ typedef struct tn_event {
     uint32_t reused_count; /* the tokens of its prompt that did not have to be computed */
     const float *logits;   /* that the token was picked from, with TN_REQUEST_LOGITS */
     const char *failure;   /* in words, with TN_ENDING_FAILED */
+    uint32_t sequence;     /* in which it runs now */
 } tn_event;
 
 /* A non-zero result ends the request, as an end token or a stop string should. It may submit and cancel. */
 typedef int32_t (*tn_event_fn)(void *user, const tn_event *event);
 
-enum { TN_REQUEST_LOGITS = 1 };
+enum {
+    TN_REQUEST_LOGITS = 1,
+    /* Its tokens stay in its sequence when it ends, until that or its room is needed. A prompt that begins like the
+     * tokens of an idle sequence goes on from them to the token, where the prefix cache gives whole pages. */
+    TN_REQUEST_KEEP = 2,
+    /* It waits for its `sequence`, and lets others pass meanwhile. */
+    TN_REQUEST_IN_SEQUENCE = 4,
+};
 
 typedef struct tn_request {
     uint32_t size;
@@ -55,6 +63,7 @@ typedef struct tn_request {
     tn_sampler *sampler;
     tn_event_fn on_event;
     void *user;
+    uint32_t sequence; /* with TN_REQUEST_IN_SEQUENCE */
 } tn_request;
 
 /* Queues a request, or gives TN_ERROR_FULL if its prompt is longer than the context. `id` may be NULL. */
@@ -73,6 +82,18 @@ typedef struct tn_engine_info {
 } tn_engine_info;
 
 TN_EXPORT void tn_engine_get_info(const tn_engine *engine, tn_engine_info *info);
+
+typedef struct tn_running {
+    uint32_t size;
+    uint32_t sequence;
+    uint64_t id;
+    void *user;
+    uint32_t prompt_count, reply_count;
+} tn_running;
+
+/* One of the `running_count` requests, oldest first; false past the last. Between steps, the sequences that none of
+ * them has may be saved, restored and cleared. */
+TN_EXPORT bool tn_engine_get_running(const tn_engine *engine, uint32_t index, tn_running *running);
 
 #ifdef __cplusplus
 }

@@ -38,6 +38,9 @@ TN_EXPORT tn_status tn_sequence_get_tokens(const tn_context *context, uint32_t s
  * its results depend on, or for a user whose prompts must stay private. The salt is 0 at first. */
 TN_EXPORT tn_status tn_sequence_clear(tn_context *context, uint32_t sequence, uint64_t salt, tn_error *error);
 
+/* Empties it, and takes from the prefix cache those of its pages that no other sequence holds. */
+TN_EXPORT tn_status tn_sequence_erase(tn_context *context, uint32_t sequence, tn_error *error);
+
 /* Clears all the others. */
 TN_EXPORT tn_status tn_sequence_keep(tn_context *context, uint32_t sequence, tn_error *error);
 
