@@ -1,0 +1,130 @@
+/* From a conversation to a prompt, through the model's template. */
+#include <stdlib.h>
+
+#include "../chat_flags.h"
+#include "request.h"
+
+static bool begins_with(const char *text, const char *start) {
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+/* The library's messages begin with a field of OpenAI's, which a client of another API knows by another name. */
+static bool was_accepted(exchange *self, conversation talk, tn_status status, const tn_error *error) {
+    if (status == TN_OK)
+        return true;
+    char path[FIELD_LENGTH] = "";
+    const char *cause = error->message;
+    size_t length = strcspn(cause, ": ");
+    if (begins_with(cause + length, ": ")) {
+        snprintf(path, sizeof path, "%.*s", (int)length, cause);
+        cause += length + 2;
+    }
+    const char *name = talk.messages_name && (!*path || begins_with(path, "messages")) ? talk.messages_name
+                       : talk.format_name && begins_with(path, "response_format")      ? talk.format_name
+                       : *path                                                         ? path
+                                                                                       : "messages";
+    tn_error rest;
+    tn_error_set(&rest, "%s", cause);
+    return succeeded(&self->problem, status, name, &rest);
+}
+
+/* A last message of the assistant's is continued, unless the request says what to do. */
+static bool is_prefilled(const json_t *talk) {
+    const json_t *messages = json_object_get(talk, "messages");
+    const json_t *last = json_array_get(messages, json_array_size(messages) - 1);
+    const char *role = json_string_value(json_object_get(last, "role"));
+    return role && strcmp(role, "assistant") == 0 && !json_array_size(json_object_get(last, "tool_calls")) &&
+           !json_object_get(talk, "continue_final_message") && !json_object_get(talk, "add_generation_prompt");
+}
+
+void render_conversation(exchange *self, conversation talk, request *wanted) {
+    const server *owner = self->server;
+    buffer text = {0};
+    tn_error error;
+    if (!owner->chat)
+        refuse(&self->problem, 501, NULL, "%s",
+               owner->generates ? owner->no_chat.message : "the model cannot chat");
+    if (!talk.json || (!owner->options->no_prefill && is_prefilled(talk.json) &&
+                       json_object_set_new(talk.json, "continue_final_message", json_true()) != 0))
+        refuse_for_memory(&self->problem);
+    if (!self->problem.status &&
+        was_accepted(self, talk, add_template_arguments(owner->job, talk.json, &error), &error))
+        add_json(&text, json_incref(talk.json));
+    if (text.failed)
+        refuse_for_memory(&self->problem);
+    bool inline_reasoning = as_choice(member_of(self->body, "reasoning_format"), !owner->inline_reasoning,
+                                      CHOICES("none", "auto", "deepseek")) == 0;
+    if (!self->problem.status)
+        was_accepted(self, talk,
+                     tn_chat_prompt_create(owner->chat, text.data, text.length,
+                                           inline_reasoning ? TN_CHAT_INLINE_REASONING : 0, &wanted->chat, &error),
+                     &error);
+    json_decref(talk.json);
+    free(text.data);
+}
+
+static void copy_prompt(exchange *self, const char *name, request *wanted) {
+    size_t count;
+    const tn_token *tokens = tn_chat_prompt_tokens(wanted->chat, &count);
+    field source = member_of(self->body, name);
+    buffer copy = {0};
+    check_length(self->server, source, count);
+    if (self->problem.status)
+        return;
+    add_bytes(&copy, tokens, count * sizeof *tokens);
+    if (copy.failed || !(wanted->prompts.items = malloc(sizeof(prompt)))) {
+        free(copy.data);
+        refuse_for_memory(&self->problem);
+        return;
+    }
+    wanted->prompts.items[wanted->prompts.count++] = (prompt){(tn_token *)copy.data, count};
+}
+
+void read_conversation(exchange *self, conversation talk, request *wanted) {
+    tn_error error;
+    render_conversation(self, talk, wanted);
+    if (!self->problem.status)
+        copy_prompt(self, talk.messages_name ? talk.messages_name : "messages", wanted);
+    if (self->problem.status ||
+        !was_accepted(self, talk, tn_chat_prompt_grammar(wanted->chat, &wanted->grammar, &error), &error))
+        return;
+    const char *warning = wanted->grammar ? tn_grammar_warning(wanted->grammar) : NULL;
+    if (warning) {
+        tn_error_set(&self->warning, "tools: %s", warning);
+        say(TN_LOG_WARNING, "%s", self->warning.message);
+    }
+    field grammar = member_of(self->body, "grammar");
+    if (*as_text(grammar, "") &&
+        (!wanted->grammar || REFUSE_FIELD(grammar, "it cannot be combined with tools or a format")))
+        read_grammar(self, wanted);
+}
+
+static json_t *text_of(field text) {
+    return json_incref(as_json(text, JSON_STRING));
+}
+
+json_t *make_tool(field tool, const char *schema_name) {
+    return json_pack("{ss s{so* so* sO*}}", "type", "function", "function", "name",
+                     text_of(required(member_of(tool, "name"))), "description",
+                     text_of(member_of(tool, "description")), "parameters",
+                     as_json(member_of(tool, schema_name), JSON_OBJECT));
+}
+
+json_t *make_call(field id, field name, json_t *arguments) {
+    return json_pack("{so ss s{so so}}", "id", text_of(required(id)), "type", "function", "function", "name",
+                     text_of(required(name)), "arguments", arguments);
+}
+
+json_t *make_tool_choice(field name) {
+    return json_pack("{ss s{so}}", "type", "function", "function", "name", text_of(required(name)));
+}
+
+json_t *make_format(json_t *schema) {
+    return schema
+               ? json_pack("{ss s{ss so}}", "type", "json_schema", "json_schema", "name", "reply", "schema", schema)
+               : NULL;
+}
+
+json_t *make_text_part(field text) {
+    return json_pack("{ss so}", "type", "text", "text", text_of(required(text)));
+}

@@ -1,0 +1,13 @@
+#include "routes.h"
+
+__asm__(".pushsection .rodata\n"
+        ".globl served_page\n.hidden served_page\n"
+        "served_page:\n.incbin \"" PAGE_PATH "\"\n.byte 0\n.popsection");
+extern const char served_page[];
+
+void serve_page(exchange *self) {
+    if (self->server->options->no_page)
+        refuse(&self->problem, 404, NULL, "the page is turned off, by --no-webui");
+    self->content_type = "text/html; charset=utf-8";
+    add_bytes(&self->out, served_page, strlen(served_page));
+}
