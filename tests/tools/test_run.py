@@ -15,8 +15,7 @@ PROMPT_TOKENS = [BOS, *PROMPT.encode()]
 EXACT = ["-dev", "CPU", "-ctk", "f32", "-ctv", "f32"]
 
 
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
+def letters_model():
     """Writes only letters, so that its text gives away its tokens. A large constant in the embeddings survives
     to the output layer, where it weighs against every other token."""
     made = llama()
@@ -27,7 +26,12 @@ def model(tmp_path_factory):
     others = [token for token in range(VOCABULARY_SIZE) if not (token < 128 and chr(token).isalpha())]
     made.tensors["lm_head.weight"][others] = 0
     made.tensors["lm_head.weight"][others, 0] = -40
-    return made.write_folder(tmp_path_factory.mktemp("letters"))
+    return made
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return letters_model().write_folder(tmp_path_factory.mktemp("letters"))
 
 
 def greedy(model, prompt, count, adjust=lambda logits, tokens: logits):
