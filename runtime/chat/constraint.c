@@ -1,5 +1,5 @@
 /* The grammar of a whole reply: any reasoning, and then calls, JSON or free text. */
-#include "chat/rules.h"
+#include "chat/call_rules.h"
 
 static const char gemma_rules[] =
     "gemma-value ::= \"<|\\\"|>\" %text(\"<|\\\"|>\") \"<|\\\"|>\" | gemma-object | "
@@ -29,6 +29,12 @@ static tn_status compile(const tn_chat_prompt *prompt, tn__gbnf *rules, tn__buff
                                                lenient ? TN_GRAMMAR_LENIENT : 0, grammar, error);
     free(text->data);
     free(root->data);
+    /* A place in this text would mean nothing to whoever wrote the request. */
+    const char *place = status != TN_OK && error ? strstr(error->message, " of the grammar: ") : NULL;
+    if (place) {
+        const char *cause = strchr(place, ':') + 2;
+        memmove(error->message, cause, strlen(cause) + 1);
+    }
     return status;
 }
 

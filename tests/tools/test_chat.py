@@ -18,7 +18,9 @@ from tools.test_run import EXACT, letters_model
 from support import TENON, refusal, tenon
 from support.tiny_models import llama
 
-TEMPLATE = "{{ bos_token }}{{ tone }}{% for m in messages %}{{ m.role[0] }}:{{ m.content }}</s>{% endfor %}a:{{ start }}"
+TEMPLATE = (
+    "{{ bos_token }}{{ tone }}{% for m in messages %}{{ m.role[0] }}:{{ m.content }}</s>{% endfor %}a:{{ start }}"
+)
 GREEDY = [*EXACT, "--temp", 0, "-t", 1]
 
 
@@ -42,9 +44,15 @@ def test_a_prompt_goes_through_the_template(model, tmp_path):
     assert answer(model, "-p", "Hi", "-no-cnv").stdout == raw(model, "Hi")
     (tmp_path / "system").write_text("Be\r\nbrief\n")
     expected = raw(model, "!s:Be\nbrief</s>u:Hi</s>a:")
-    assert answer(model, "-p", "Hi", "-sysf", tmp_path / "system", "--chat-template-kwargs", '{"tone":"!"}').stdout == expected
+    assert (
+        answer(model, "-p", "Hi", "-sysf", tmp_path / "system", "--chat-template-kwargs", '{"tone":"!"}').stdout
+        == expected
+    )
     (tmp_path / "other").write_text(TEMPLATE.replace("{{ tone }}", "!"))
-    assert answer(model, "-p", "Hi", "-e", "-sys", r"Be\nbrief", "--chat-template-file", tmp_path / "other").stdout == expected
+    assert (
+        answer(model, "-p", "Hi", "-e", "-sys", r"Be\nbrief", "--chat-template-file", tmp_path / "other").stdout
+        == expected
+    )
     assert "prompt: 10 tokens" in answer(model, "-p", "</s>").stderr
 
 
@@ -89,7 +97,11 @@ def test_a_model_with_no_template_or_a_broken_one_is_explained(tmp_path):
 def test_piped_lines_are_turns_and_earlier_ones_are_not_computed_again(model):
     result = answer(model, "-sys", "S", stdin=b"\xef\xbb\xbfHi\r\n\nTwo\\\nlines\n/clear\nHi\n/exit\nUnread\n")
     first = raw(model, "s:S</s>u:Hi</s>a:")
-    assert result.stdout.splitlines() == [first, raw(model, f"s:S</s>u:Hi</s>a:{first}</s>u:Two\nlines</s>a:"), first]
+    assert result.stdout.splitlines() == [
+        first,
+        raw(model, f"s:S</s>u:Hi</s>a:{first}</s>u:Two\nlines</s>a:"),
+        first,
+    ]
     # The first prompt has 12 tokens, and the last of a reply's 6 was never fed back.
     assert re.findall(r"(\d+) from the cache", result.stderr) == ["17", "11"]
 
@@ -214,7 +226,11 @@ def test_the_template_command_names_what_is_wrong(model, tmp_path, tiny_llama):
     assert "name the request" in tenon("template", "-m", model, status=2).stderr
     assert f"{path}: No such file" in refusal("template", "--chat-template-file", path, "-f", "-")
     assert "no chat template" in refusal("template", "-m", tiny_llama, "-f", "-")
-    for data, message in [(b"", "it holds no chat template"), (b"\n\xff", "line 2: the template is not UTF-8"), (b"{{", "line 1: a tag has no }}")]:
+    for data, message in [
+        (b"", "it holds no chat template"),
+        (b"\n\xff", "line 2: the template is not UTF-8"),
+        (b"{{", "line 1: a tag has no }}"),
+    ]:
         path.write_bytes(data)
         assert f"{path}: {message}" in refusal("template", "--chat-template-file", path, "-f", "-")
     assert "standard input: messages: must be" in refusal("template", "-m", model, "-f", "-", stdin=b"{}")

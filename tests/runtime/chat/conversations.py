@@ -2,12 +2,17 @@
 
 WEATHER = {
     "name": "get_weather",
-    "description": "Gives the weather of a city, in °C or \"F\".",
+    "description": 'Gives the weather of a city, in °C or "F".',
     "parameters": {
         "type": "object",
         "properties": {
             "city": {"type": "string", "description": "Its name"},
-            "unit": {"type": "string", "enum": ["celsius", "fahrenheit"], "description": "Of heat", "default": "celsius"},
+            "unit": {
+                "type": "string",
+                "enum": ["celsius", "fahrenheit"],
+                "description": "Of heat",
+                "default": "celsius",
+            },
             "days": {"type": "integer", "description": "How many", "minimum": 1},
             "wind": {"type": "boolean", "description": "With wind?"},
         },
@@ -36,7 +41,7 @@ CLOCK = {"name": "clock", "description": "Tells the time.", "parameters": {"type
 TOOLS = [{"type": "function", "function": function} for function in (WEATHER, PLOT, CLOCK)]
 
 ASK_WEATHER = ("get_weather", {"city": "São Paulo", "days": 3, "wind": True})
-ASK_PLOT = ("plot", {"label": "42", "points": [1, -2.5, 1e-07], "style": {"color": "it's \"red\"", "width": 0.5}})
+ASK_PLOT = ("plot", {"label": "42", "points": [1, -2.5, 1e-07], "style": {"color": 'it\'s "red"', "width": 0.5}})
 ASK_CLOCK = ("clock", {})
 
 
@@ -56,10 +61,18 @@ def result(number, name, content):
     return says("tool", content, tool_call_id=f"call0000{number}", name=name)
 
 
-SYSTEM, QUESTION = says("system", " Be brief.\n"), says("user", "  Is it warm in 東京? 🌞\r\n'Yes' or \"no\" <b>\\ ")
+SYSTEM, QUESTION = (
+    says("system", " Be brief.\n"),
+    says("user", "  Is it warm in 東京? 🌞\r\n'Yes' or \"no\" <b>\\ "),
+)
 TURNS = [QUESTION, says("assistant", "\nYes.\n"), says("user", "Why?")]
 ONE_CALL = [QUESTION, calls(ASK_WEATHER), result(0, "get_weather", '{"heat": 21.5}')]
-TWO_CALLS = [QUESTION, calls(ASK_WEATHER, ASK_PLOT, content="Wait."), result(0, "get_weather", "21"), result(1, "plot", "")]
+TWO_CALLS = [
+    QUESTION,
+    calls(ASK_WEATHER, ASK_PLOT, content="Wait."),
+    result(0, "get_weather", "21"),
+    result(1, "plot", ""),
+]
 TOKENS = {"bos_token": "<s>", "eos_token": "</s>"}
 
 REQUESTS = {

@@ -31,7 +31,9 @@ def each(text):
 
 
 def deepseek(call, between):
-    return template(f"<｜tool▁call▁begin｜>{call}<｜tool▁call▁end｜>", between, "<｜tool▁calls▁begin｜>", "<｜tool▁calls▁end｜>")
+    return template(
+        f"<｜tool▁call▁begin｜>{call}<｜tool▁call▁end｜>", between, "<｜tool▁calls▁begin｜>", "<｜tool▁calls▁end｜>"
+    )
 
 
 TEMPLATES = {

@@ -20,7 +20,12 @@ HELLO = [{"role": "user", "content": "Hello"}]
 
 def order(source, request=None, flags=0, **more):
     request = {"messages": HELLO} if request is None else request
-    return {"source": source, "request": request if isinstance(request, str) else json.dumps(request), "flags": flags, **more}
+    return {
+        "source": source,
+        "request": request if isinstance(request, str) else json.dumps(request),
+        "flags": flags,
+        **more,
+    }
 
 
 def drive(orders, model=None):

@@ -22,7 +22,11 @@ class Family:
 
     def tokens(self, text):
         parts = re.split(f"({'|'.join(map(re.escape, self.controls))})", text)
-        return [token for part in parts for token in ([258 + self.controls.index(part)] if part in self.controls else part.encode())]
+        return [
+            token
+            for part in parts
+            for token in ([258 + self.controls.index(part)] if part in self.controls else part.encode())
+        ]
 
     def allowed(self, request, *replies):
         texts = [reply if isinstance(reply, str) else written(self.name, reply) for reply in replies]
@@ -38,7 +42,11 @@ def family(request, tmp_path_factory):
 
 
 def choosing(choice, **more):
-    return REQUEST | {"tool_choice": {"type": "function", "function": {"name": choice}} if choice == "plot" else choice} | more
+    return (
+        REQUEST
+        | {"tool_choice": {"type": "function", "function": {"name": choice}} if choice == "plot" else choice}
+        | more
+    )
 
 
 GOOD = [calls(ASK_WEATHER), calls(ASK_PLOT, reasoning_content="Hm."), calls(ASK_CLOCK)]
@@ -58,7 +66,10 @@ def test_a_reply_is_free_until_it_opens_a_call(family):
 
 def test_a_call_can_be_required_named_single_or_forbidden(family):
     two, several = calls(ASK_WEATHER, ASK_PLOT), family.name not in ONE_CALL_ONLY
-    assert family.allowed(choosing("required"), *GOOD, two, TALK, "", calls(("absent", {}))) == [True] * 3 + [several] + [False] * 3
+    assert (
+        family.allowed(choosing("required"), *GOOD, two, TALK, "", calls(("absent", {})))
+        == [True] * 3 + [several] + [False] * 3
+    )
     assert family.allowed(choosing("required", parallel_tool_calls=False), GOOD[0], two) == [True, False]
     assert family.allowed(choosing("plot"), *GOOD) == [False, True, False]
     if family.name not in ("JSON", "Llama 3"):
@@ -68,10 +79,17 @@ def test_a_call_can_be_required_named_single_or_forbidden(family):
 def test_a_response_format_holds_the_content_after_any_reasoning(family):
     schema = {"type": "object", "properties": {"a": {"type": "integer"}}, "required": ["a"]}
     wanted = {"response_format": {"type": "json_schema", "json_schema": {"name": "a", "schema": schema}}}
-    replies = [calls(content='{"a": 1}'), calls(content='{"a": 1}', reasoning_content="Hm."), calls(content='{"a": ""}'), TALK]
+    replies = [
+        calls(content='{"a": 1}'),
+        calls(content='{"a": 1}', reasoning_content="Hm."),
+        calls(content='{"a": ""}'),
+        TALK,
+    ]
     assert family.allowed({"messages": HELLO} | wanted, *replies) == [True, True, False, False]
     assert family.allowed(REQUEST | wanted, replies[0], GOOD[0], TALK) == [True, True, False]
-    assert family.allowed({"messages": HELLO, "response_format": {"type": "json_object"}}, replies[2], calls(content="1")) == [True, False]
+    assert family.allowed(
+        {"messages": HELLO, "response_format": {"type": "json_object"}}, replies[2], calls(content="1")
+    ) == [True, False]
 
 
 NESTED = {
@@ -87,14 +105,18 @@ NESTED = {
 
 def test_every_random_reply_that_is_allowed_is_a_valid_call(family):
     request = choosing("required", tools=[TOOLS[0], {"type": "function", "function": NESTED}])
-    texts = [text for text in ask(family.source, request, model=family.model, samples=16)["samples"] if text is not None]
+    texts = [
+        text for text in ask(family.source, request, model=family.model, samples=16)["samples"] if text is not None
+    ]
     assert len(texts) >= 4
     for deltas in ask(family.source, request, replies=[[text] for text in texts])["replies"]:
         content, _, made = message_of(deltas)
         assert content == "" and made
         for name, arguments in made:
             if name == "nest":
-                assert arguments["size"] in ("S", "L", 3) and arguments["note"] in ("x", None) and len(arguments) == 2
+                assert (
+                    arguments["size"] in ("S", "L", 3) and arguments["note"] in ("x", None) and len(arguments) == 2
+                )
             else:
                 assert name == "get_weather" and isinstance(arguments["city"], str)
                 assert arguments.get("days", 1) >= 1 and arguments.get("wind", True) in (True, False)
@@ -119,13 +141,30 @@ def test_a_schema_that_is_wrong_or_cannot_be_enforced_is_named(tmp_path):
         return ask(family.source, {"messages": HELLO} | request, model=family.model, trials=[]).get("error")
 
     def tools(schema, **more):
-        return [TOOLS[0], {"type": "function", "function": {"name": "f", "parameters": {"properties": {"a": schema}}, **more}}]
+        return [
+            TOOLS[0],
+            {
+                "type": "function",
+                "function": {"name": "f", "parameters": {"properties": {"a": schema}, "required": ["a"]}, **more},
+            },
+        ]
 
     hard = {"type": "array", "uniqueItems": True}
     assert error("Hermes", tools=tools(hard)) is None
-    assert re.match(r"tools\[1\].function.parameters: .*uniqueItems", error("Hermes", tools=tools(hard, strict=True)))
-    assert re.match(r"tools\[1\].function.parameters: .*pattern", error("GLM", tools=tools({"type": "string", "pattern": "a"}, strict=True)))
-    assert error("Hermes", tools=tools({"$ref": "#/absent"})).startswith("tools[1].function.parameters: ")
+    assert re.match(
+        r"tools\[1\].function.parameters: .*uniqueItems", error("Hermes", tools=tools(hard, strict=True))
+    )
+    assert re.match(
+        r"tools\[1\].function.parameters: .*pattern",
+        error("GLM", tools=tools({"type": "string", "pattern": "a"}, strict=True)),
+    )
+    assert error("Hermes", tools=tools({"enum": []})).startswith("tools[1].function.parameters: the schema")
     wanted = {"type": "json_schema", "json_schema": {"schema": hard}}
     assert re.match("response_format: .*uniqueItems", error("Hermes", response_format=wanted))
-    assert error("Hermes", response_format=json.loads(json.dumps(wanted).replace('{"schema"', '{"strict": false, "schema"'))) is None
+    assert (
+        error(
+            "Hermes",
+            response_format=json.loads(json.dumps(wanted).replace('{"schema"', '{"strict": false, "schema"')),
+        )
+        is None
+    )

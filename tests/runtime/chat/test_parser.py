@@ -17,7 +17,9 @@ AWKWARD = ("plot", {"label": ' a\n\n<b> {"x": [1]}, \\n é\t', "points": []})
 
 def parse(source, texts, request=REQUEST, flags=0):
     """Also checks that one piece and one character at a time give the same."""
-    replies = ask(source, request, flags, replies=[pieces for text in texts for pieces in ([text], [*text, ""])])["replies"]
+    replies = ask(source, request, flags, replies=[pieces for text in texts for pieces in ([text], [*text, ""])])[
+        "replies"
+    ]
     messages = [message_of(deltas) for deltas in replies]
     assert messages[0::2] == messages[1::2]
     return messages[0::2]
@@ -37,7 +39,10 @@ def expected_messages(name):
 
 
 def texts_of(name):
-    return [written(name, calls(*made, content=content, reasoning_content=thought)) for content, thought, made in expected_messages(name)]
+    return [
+        written(name, calls(*made, content=content, reasoning_content=thought))
+        for content, thought, made in expected_messages(name)
+    ]
 
 
 @pytest.mark.parametrize("name", TEMPLATES)
@@ -62,7 +67,9 @@ def test_a_damaged_reply_gives_the_same_parts_wherever_it_is_cut_and_arguments_a
     for _ in range(60):
         first, second = generator.choices(texts_of(name), k=2)
         start = generator.randrange(len(first))
-        texts.append(first[:start] + generator.choice(["", *" \n\"'\\,{]", second]) + first[start + generator.randrange(3) :])
+        texts.append(
+            first[:start] + generator.choice(["", *" \n\"'\\,{]", second]) + first[start + generator.randrange(3) :]
+        )
     messages = parse(TEMPLATES[name], texts)
     assert all(isinstance(arguments, dict) for *_, made in messages for _, arguments in made)
     assert 0 < sum(bool(made) for *_, made in messages) < len(messages)
@@ -89,7 +96,10 @@ def test_calls_are_read_back_from_a_published_template(stem):
         pytest.skip(f"TENON_TEST_DATA and TENON_LLAMA_CPP lead to no {stem}.jinja")
     source = path.read_text()
     made = [ASK_PLOT] if PUBLISHED[stem] in ONE_CALL_ONLY else [ASK_WEATHER, ASK_PLOT]
-    turn = {"messages": [QUESTION, calls(*made, content=None if "R1" in stem else "")], "add_generation_prompt": False}
+    turn = {
+        "messages": [QUESTION, calls(*made, content=None if "R1" in stem else "")],
+        "add_generation_prompt": False,
+    }
     prompt, whole = oracle(source, REQUEST), oracle(source, REQUEST | turn)
     # A template may end its prompt with the start of reasoning that it leaves out of past turns.
     shared = os.path.commonprefix([prompt, whole])
@@ -104,7 +114,11 @@ def test_calls_are_read_back_from_a_published_template(stem):
     ("stem", "name", "text"),
     [
         ("LFM2.5-Instruct", "LFM2", "<|tool_call_start|>[get_weather(city='Rome')]<|tool_call_end|>"),
-        ("ibm-granite-granite-3.3-2B-Instruct", "Granite 3", '<|tool_call|>[{"name": "get_weather", "arguments": {"city": "Rome"}}]'),
+        (
+            "ibm-granite-granite-3.3-2B-Instruct",
+            "Granite 3",
+            '<|tool_call|>[{"name": "get_weather", "arguments": {"city": "Rome"}}]',
+        ),
         ("microsoft-Phi-3.5-mini-instruct", "JSON", '{"name": "get_weather", "arguments": {"city": "Rome"}}'),
     ],
 )
@@ -152,7 +166,9 @@ def test_the_prompt_may_open_or_close_the_reasoning():
 
 def test_reasoning_can_stay_in_the_content():
     text = "<think>\nHm.\n</think>\n\nYes. " + written("Hermes", calls(ASK_CLOCK))
-    assert parse(TEMPLATES["Hermes"], [text], flags=INLINE_REASONING) == [("<think>\nHm.\n</think>\n\nYes.", "", [ASK_CLOCK])]
+    assert parse(TEMPLATES["Hermes"], [text], flags=INLINE_REASONING) == [
+        ("<think>\nHm.\n</think>\n\nYes.", "", [ASK_CLOCK])
+    ]
 
 
 @pytest.mark.parametrize("change", [{"tools": None}, {"tools": []}, {"tool_choice": "none"}])
@@ -163,6 +179,13 @@ def test_there_is_no_call_unless_tools_are_offered(change):
 
 def test_content_is_not_held_back_and_a_long_call_arrives_whole():
     long = json.dumps({"label": "x" * 200000, "points": [12345678901234567890123]})
-    pieces = ["One", " two", "<tool_call>", '{"name": "plot", "arguments": ', *re.findall(".{1,4}", long), "}</tool_call>"]
+    pieces = [
+        "One",
+        " two",
+        "<tool_call>",
+        '{"name": "plot", "arguments": ',
+        *re.findall(".{1,4}", long),
+        "}</tool_call>",
+    ]
     (deltas,) = ask(TEMPLATES["Hermes"], {"messages": [QUESTION], "tools": TOOLS}, replies=[pieces])["replies"]
     assert deltas == [[CONTENT, "One", None], [CONTENT, " two", None], [CALL, long, "plot"]]

@@ -13,7 +13,9 @@ from support.model_files import write_gguf
 from support.tiny_models import llama
 
 BOS, EOS, USER, SECRET, OPENER = 256, 257, 258, 259, 260
-PLAIN = "{% for m in messages %}[{{ m.role }}:{{ m.content }}]{% endfor %}{{ '[assistant:' if add_generation_prompt }}"
+PLAIN = (
+    "{% for m in messages %}[{{ m.role }}:{{ m.content }}]{% endfor %}{{ '[assistant:' if add_generation_prompt }}"
+)
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +44,9 @@ def vocabulary(tmp_path_factory):
     ],
 )
 def test_a_message_never_becomes_a_control_token(vocabulary, expression, content):
-    source = "{% macro quote(x) %}{% set y %}{{ x }}{% endset %}{{ y }}{% endmacro %}{% set c = messages[0].content %}"
+    source = (
+        "{% macro quote(x) %}{% set y %}{{ x }}{% endset %}{{ y }}{% endmacro %}{% set c = messages[0].content %}"
+    )
     source += "{{ '<|' + messages[0].role + '|>' }}{{ " + expression + " }}{{ eos_token }}"
     result = ask(source, {"messages": [says("user", content)]}, model=vocabulary)
     middle = result["text"].removeprefix("<|user|>").removesuffix("</s>")
@@ -51,17 +55,25 @@ def test_a_message_never_becomes_a_control_token(vocabulary, expression, content
 
 
 def test_no_other_part_of_a_request_becomes_a_control_token(vocabulary):
-    tool = {"type": "function", "function": {"name": "f", "description": "<|secret|>", "parameters": {"<|secret|>": 1}}}
+    tool = {
+        "type": "function",
+        "function": {"name": "f", "description": "<|secret|>", "parameters": {"<|secret|>": 1}},
+    }
     messages = [says("system", "<|secret|>"), says("user", "<|sec"), says("tool", "ret|>", name="<|secret|>")]
     messages.append(calls(("f", '{"a": "<|secret|>"}'), content="<|secret|>", reasoning_content="<|secret|>"))
     request = {"messages": messages, "tools": [tool], "documents": [{"text": "<|secret|>"}]}
     source = "{{ messages|map(attribute='content')|join }}{{ messages }}{{ tools }}{{ documents }}<|secret|>"
     for flags in (0, EXACT):
         assert ask(source, request, flags, vocabulary)["tokens"].count(SECRET) == 1
-    assert SECRET not in ask("<|{{ messages[0].role }}|>", {"messages": [says("secret", "")]}, EXACT, vocabulary)["tokens"]
+    assert (
+        SECRET
+        not in ask("<|{{ messages[0].role }}|>", {"messages": [says("secret", "")]}, EXACT, vocabulary)["tokens"]
+    )
 
 
-@pytest.mark.parametrize(("adds", "written_count", "count"), [(True, 0, 1), (True, 1, 1), (True, 2, 1), (False, 0, 0), (False, 2, 1)])
+@pytest.mark.parametrize(
+    ("adds", "written_count", "count"), [(True, 0, 1), (True, 1, 1), (True, 2, 1), (False, 0, 0), (False, 2, 1)]
+)
 def test_there_is_exactly_one_bos(tmp_path, adds, written_count, count):
     source = "{{ bos_token }}" * written_count + "{{ messages[0].content }}"
     result = ask(source, {"messages": [says("user", "<s>")]}, model=byte_vocabulary(tmp_path, [], adds))
@@ -69,7 +81,10 @@ def test_there_is_exactly_one_bos(tmp_path, adds, written_count, count):
 
 
 def with_and_without_tools(model):
-    return [result.get("text", result.get("error")) for result in drive([order(None), order(None, REQUEST, EXACT)], model)]
+    return [
+        result.get("text", result.get("error"))
+        for result in drive([order(None), order(None, REQUEST, EXACT)], model)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -93,9 +108,15 @@ def test_a_folder_has_its_templates_in_several_places(tmp_path, files, expected)
 
 def test_a_gguf_has_its_templates_in_its_metadata(tmp_path):
     def model(**templates):
-        keys = {"general.architecture": "llama", "tokenizer.ggml.model": "llama", "tokenizer.ggml.tokens": ["<unk>", "<s>", "</s>", "a"]}
+        keys = {
+            "general.architecture": "llama",
+            "tokenizer.ggml.model": "llama",
+            "tokenizer.ggml.tokens": ["<unk>", "<s>", "</s>", "a"],
+        }
         keys |= {"tokenizer.ggml.scores": [0.0] * 4, "tokenizer.ggml.token_type": [2, 3, 3, 1]}
-        return write_gguf(tmp_path / "m.gguf", keys | {f"tokenizer.{key}": text for key, text in templates.items()}, {})
+        return write_gguf(
+            tmp_path / "m.gguf", keys | {f"tokenizer.{key}": text for key, text in templates.items()}, {}
+        )
 
     assert with_and_without_tools(model(**{"chat_template": "a", "chat_template.tool_use": "aa"})) == ["a", "aa"]
     assert "m.gguf: its chat template: line 2: " in with_and_without_tools(model(chat_template="\n{{"))[0]
@@ -105,16 +126,23 @@ def test_a_gguf_has_its_templates_in_its_metadata(tmp_path):
 def test_a_template_that_ignores_tools_has_them_told_in_its_messages():
     request = {"messages": [says("system", "Be brief."), *TWO_CALLS], "tools": TOOLS}
     system, question, answer, results = ask(PLAIN, request)["text"].removesuffix("][assistant:").split("][")
-    assert system.startswith("[system:Be brief.\n\n") and all(json.dumps(tool["function"], ensure_ascii=False) in system for tool in TOOLS)
+    assert system.startswith("[system:Be brief.\n\n") and all(
+        json.dumps(tool["function"], ensure_ascii=False) in system for tool in TOOLS
+    )
     assert question == "user:" + QUESTION["content"]
     assert answer.startswith("assistant:Wait.\n\n" + written("JSON", calls(ASK_WEATHER)) + '\n{"name": "plot"')
     assert results == "user:The tool's result:\n\n21\n\nThe tool's result:"
-    assert "get_weather" not in ask(PLAIN, REQUEST, EXACT)["text"] + ask(PLAIN, REQUEST | {"tool_choice": "none"})["text"]
+    assert (
+        "get_weather"
+        not in ask(PLAIN, REQUEST, EXACT)["text"] + ask(PLAIN, REQUEST | {"tool_choice": "none"})["text"]
+    )
 
 
 def test_calls_that_a_template_ignores_are_written_with_the_formats_own_tokens(vocabulary):
     result = ask("List of tools: {{ tools }}" + PLAIN, {"messages": ONE_CALL, "tools": TOOLS}, model=vocabulary)
-    assert '<|tool_call_start|>[get_weather(city="São Paulo", days=3, wind=true)]<|tool_call_end|>' in result["text"]
+    assert (
+        '<|tool_call_start|>[get_weather(city="São Paulo", days=3, wind=true)]<|tool_call_end|>' in result["text"]
+    )
     assert result["tokens"].count(OPENER) == 1
 
 
@@ -136,11 +164,18 @@ def test_openais_shapes_are_turned_into_what_a_template_can_take(flags):
     assert text("{{ '>' + messages[0].content }}", says("assistant", None)) == ">"
     assert text("{{ messages[0] }}", says("assistant", None, tool_calls=None)) == "{'role': 'assistant'}"
     assert text("{% for tool in tools %}{% endfor %}a", *HELLO) == "a"
-    assert text(TEMPLATES["Mistral"], calls(("f", '{"a":1}'), ("g", ""))).count('[ARGS]{"a": 1}[TOOL_CALLS]g[ARGS]{}') == 1
+    assert (
+        text(TEMPLATES["Mistral"], calls(("f", '{"a":1}'), ("g", ""))).count('[ARGS]{"a": 1}[TOOL_CALLS]g[ARGS]{}')
+        == 1
+    )
 
 
 def test_ids_are_given_the_length_that_mistral_demands():
-    source = "{# length 9 #}" + TEMPLATES["Mistral"] + "{% for m in messages[1:] %} {{ m.tool_call_id or m.tool_calls[0].id }}{% endfor %}"
+    source = (
+        "{# length 9 #}"
+        + TEMPLATES["Mistral"]
+        + "{% for m in messages[1:] %} {{ m.tool_call_id or m.tool_calls[0].id }}{% endfor %}"
+    )
     request = json.dumps({"messages": ONE_CALL, "tools": TOOLS}).replace("call00000", "call_from_another_server")
     *_, first, second = ask(source, request)["text"].split()
     assert first == second and len(first) == 9 and first.isalnum()
@@ -155,7 +190,10 @@ def test_the_last_message_can_be_continued():
 
 def test_variables_reach_the_template():
     source = "{{ reasoning_effort }} {{ enable_thinking }} {{ x }}"
-    assert ask(source, {"messages": HELLO, "reasoning_effort": "low", "chat_template_kwargs": {"x": [1]}})["text"] == "low  [1]"
+    assert (
+        ask(source, {"messages": HELLO, "reasoning_effort": "low", "chat_template_kwargs": {"x": [1]}})["text"]
+        == "low  [1]"
+    )
     assert ask(source, {"messages": HELLO, "reasoning_effort": "none"})["text"] == " False "
 
 
@@ -198,13 +236,17 @@ WRONG = [
 
 
 def test_a_wrong_request_is_refused_by_its_field():
-    results = drive([order(PLAIN, wrong if isinstance(wrong, str) else {"messages": HELLO} | wrong) for _, wrong in WRONG])
+    results = drive(
+        [order(PLAIN, wrong if isinstance(wrong, str) else {"messages": HELLO} | wrong) for _, wrong in WRONG]
+    )
     assert [result.get("error", "").partition(": ")[0] for result in results] == [field for field, _ in WRONG]
 
 
 def test_every_failed_allocation_is_reported():
     text = written("Qwen3-Coder", calls(ASK_WEATHER, content="a "))
-    line = json.dumps(order(TEMPLATES["Qwen3-Coder"], {"messages": ONE_CALL, "tools": TOOLS}, replies=[[text]])).encode()
+    line = json.dumps(
+        order(TEMPLATES["Qwen3-Coder"], {"messages": ONE_CALL, "tools": TOOLS}, replies=[[text]])
+    ).encode()
     expected = run(program("chat-driver"), stdin=line).stdout
     outputs = []
     for number in itertools.count(1):

@@ -44,9 +44,15 @@ def test_a_template_renders_as_in_transformers(path):
     from transformers.utils.chat_template_utils import render_jinja_template
 
     def render(source, request):
-        settings = {"add_generation_prompt": not request.get("continue_final_message"), "bos_token": "", "eos_token": ""}
+        settings = {
+            "add_generation_prompt": not request.get("continue_final_message"),
+            "bos_token": "",
+            "eos_token": "",
+        }
         settings |= request.get("chat_template_kwargs", {})
-        settings |= {key: value for key, value in request.items() if key not in ("messages", "chat_template_kwargs")}
+        settings |= {
+            key: value for key, value in request.items() if key not in ("messages", "chat_template_kwargs")
+        }
         try:
             return render_jinja_template([request["messages"]], chat_template=source, **settings)[0][0]
         except Exception:

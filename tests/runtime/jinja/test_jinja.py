@@ -24,7 +24,11 @@ REQUEST = {"messages": HELLO, "chat_template_kwargs": VARIABLES}
 def differences(sources, expected):
     results = drive([order(source, REQUEST, EXACT) for source in sources])
     rows = zip(sources, results, expected, strict=True)
-    return [(source, result.get("text", result.get("error")), text) for source, result, text in rows if result.get("text") != text]
+    return [
+        (source, result.get("text", result.get("error")), text)
+        for source, result, text in rows
+        if result.get("text") != text
+    ]
 
 
 def test_each_case_gives_the_same_text_or_fails_in_both():
@@ -33,14 +37,10 @@ def test_each_case_gives_the_same_text_or_fails_in_both():
     assert differences(CASES, expected) == []
 
 
-ATOMS = "s w n l d p 0 1 2 -1 0.5 true none missing '' 'a' 'l' ',' [] [1,'a'] {} (1,2) s[:3] l[0] d.a p[0]".split()
+ATOMS = ["s", "w", "n", "l", "d", "p", "0", "1", "2", "-1", "0.5", "true", "none", "missing", "''", "'a'", "'l'", "','", "[]", "[1,'a']", "{}", "(1,2)", "s[:3]", "l[0]", "d.a", "p[0]"]
 OPERATORS = ["+", "-", "*", "/", "//", "~", "==", "!=", "<", ">=", "in", "not in", "and", "or"]
 # jinja2 forgives a wrong slice if it is all constants, so these have a variable.
-FORMS = """@[@] (n_and_@)[@:@] (n_and_@)[::@] @.name -@ not_@ @_if_@_else_@ [@,@] {'k':@} @|length @|string @|list @|tojson @|trim
-@|first @|last @|int @|float @|upper @|title @|default(@) @|default(@,true) @|join(@) @|sort @|min @|abs @|round
-@|unique|list @|reverse|list @|items|list @|select|list @|map('string')|list @|replace(@,@) @|dictsort @|sum
-@|indent(@) @_is_string @_is_sequence @_is_iterable @_is_number @_is_mapping @_is_defined @.split(@) @.strip(@)
-@.startswith(@) @.find(@,@) @.count(@) @.get(@) @.get(@,@) @.join(@) @.replace(@,@) '%s'%@ '{}'.format(@)""".split()
+FORMS = ["@[@]", "(n_and_@)[@:@]", "(n_and_@)[::@]", "@.name", "-@", "not_@", "@_if_@_else_@", "[@,@]", "{'k':@}", "@|length", "@|string", "@|list", "@|tojson", "@|trim", "@|first", "@|last", "@|int", "@|float", "@|upper", "@|title", "@|default(@)", "@|default(@,true)", "@|join(@)", "@|sort", "@|min", "@|abs", "@|round", "@|unique|list", "@|reverse|list", "@|items|list", "@|select|list", "@|map('string')|list", "@|replace(@,@)", "@|dictsort", "@|sum", "@|indent(@)", "@_is_string", "@_is_sequence", "@_is_iterable", "@_is_number", "@_is_mapping", "@_is_defined", "@.split(@)", "@.strip(@)", "@.startswith(@)", "@.find(@,@)", "@.count(@)", "@.get(@)", "@.get(@,@)", "@.join(@)", "@.replace(@,@)", "'%s'%@", "'{}'.format(@)"]
 
 
 def random_expression(choose, depth):
@@ -65,7 +65,11 @@ def test_random_white_space_around_tags_is_trimmed_alike():
 
     def tag():
         left, right = choose(["", "", "-", "+"]), choose(["", "", "-", "+"])
-        kinds = [f"{{%{left} set a = 1 {right}%}}", f"{{#{left} a {right}#}}", f"{{{{{left} 1 {right.strip('+')}}}}}"]
+        kinds = [
+            f"{{%{left} set a = 1 {right}%}}",
+            f"{{#{left} a {right}#}}",
+            f"{{{{{left} 1 {right.strip('+')}}}}}",
+        ]
         return choose(kinds)
 
     gaps = ["", " ", "\n", "\n\n", "\n \t", "a", "a ", " a\n ", "\r\n", "\r", "\u00a0"]
@@ -78,7 +82,9 @@ def test_a_damaged_template_is_rendered_or_refused_with_a_line():
     sources = []
     for source in generator.choices(CASES, k=1500):
         start = generator.randrange(len(source))
-        sources.append(source[:start] + generator.choice(["", *"{}%()[]'\\|.,:-0"]) + source[start + generator.randrange(4) :])
+        sources.append(
+            source[:start] + generator.choice(["", *"{}%()[]'\\|.,:-0"]) + source[start + generator.randrange(4) :]
+        )
     for result in drive([order(source or " ", REQUEST, EXACT) for source in sources]):
         assert "text" in result or "line " in result["error"]
 
@@ -87,7 +93,10 @@ def test_a_damaged_template_is_rendered_or_refused_with_a_line():
     ("source", "message"),
     [
         ("a\n\n{{ 1 + }}", "line 3: expected an expression, but found '}}'"),
-        ("a\r\n{% if 1 %}\r\n{% for x in l %}\n{% endif %}", "line 4: expected endfor for line 3, but found 'endif'"),
+        (
+            "a\r\n{% if 1 %}\r\n{% for x in l %}\n{% endif %}",
+            "line 4: expected endfor for line 3, but found 'endif'",
+        ),
         ("{# a\nb #}\n{{ 'a\n' }}{{ x.y }}", "line 4: 'x' is undefined"),
         ("\n{% macro f() %}\n{{ raise_exception('No ' ~ 1) }}{% endmacro %}\n{{ f() }}", "line 3: No 1"),
         ("\n{{ 1|shout }}", "line 2: there is no filter 'shout'"),
@@ -98,8 +107,14 @@ def test_a_damaged_template_is_rendered_or_refused_with_a_line():
         ("{{ " + "(" * 5000 + " }}" + ")" * 5000 + "}}", "limit of 200 levels"),
         ("{% if 1 %}" * 5000, "limit of 200 levels"),
         ("{{ 'ab' * 10**9 }}", "limit of 64 MiB"),
-        pytest.param("{% set r = range(9999) %}{% for a in r %}{% for b in r %}{% endfor %}{% endfor %}", "steps", marks=pytest.mark.slow),
-        pytest.param("{% for a in range(9999) %}{% set b = range(9999) %}{% endfor %}", "512 MiB", marks=pytest.mark.slow),
+        pytest.param(
+            "{% set r = range(9999) %}{% for a in r %}{% for b in r %}{% endfor %}{% endfor %}",
+            "steps",
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(
+            "{% for a in range(9999) %}{% set b = range(9999) %}{% endfor %}", "512 MiB", marks=pytest.mark.slow
+        ),
     ],
     ids=lambda text: text[:24],
 )

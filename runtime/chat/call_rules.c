@@ -1,6 +1,6 @@
 /* The grammar of one call, from its format's pattern and its tool's schema. JSON is left to the grammar's own
  * %json; the other ways of writing arguments are spelled out here. */
-#include "chat/rules.h"
+#include "chat/call_rules.h"
 
 #include "chat/reader.h"
 #include "chat/schema.h"
@@ -83,6 +83,27 @@ static void put_json(const tn__gbnf *self, tn__buffer *out, const json_t *schema
     json_decref(whole);
 }
 
+/* The same, without the `unwanted` types, which the caller writes in another way. */
+static void put_json_but(const tn__gbnf *self, tn__buffer *out, const json_t *schema, unsigned unwanted) {
+    if (!(tn__schema_types(root_of(self), schema) & unwanted)) {
+        put_json(self, out, schema);
+        return;
+    }
+    json_t *narrowed =
+        json_pack("{s:[O,{s:[ssss*s*]}]}", "allOf", schema, "type", "number", "boolean", "null",
+                  unwanted & 1 << JSON_OBJECT ? NULL : "object", unwanted & 1 << JSON_ARRAY ? NULL : "array");
+    put_json(self, out, narrowed);
+    json_decref(narrowed);
+}
+
+/* Templates write these as Python does, and so their models do too. */
+static void put_python_words(const tn__gbnf *self, tn__buffer *out, const json_t *schema) {
+    unsigned types = tn__schema_types(root_of(self), schema);
+    tn__gbnf_put(out, types & 1 << JSON_TRUE ? "| \"True\" " : "");
+    tn__gbnf_put(out, types & 1 << JSON_FALSE ? "| \"False\" " : "");
+    tn__gbnf_put(out, types & 1 << JSON_NULL ? "| \"None\" " : "");
+}
+
 static void put_json_arguments(const tn__gbnf *self, tn__buffer *out) {
     json_t *schema =
         root_of(self) ? json_copy((json_t *)root_of(self)) : json_pack("{s:b}", "additionalProperties", 0);
@@ -122,15 +143,13 @@ static void put_bare_string(tn__gbnf *self, tn__buffer *out, const json_t *schem
 }
 
 static void put_python_value(tn__gbnf *self, tn__buffer *out, const json_t *schema) {
-    unsigned types = tn__schema_types(root_of(self), schema);
     bool is_plain = json_object_size(schema) == 1u + (json_object_get(schema, "description") != NULL);
     tn__gbnf_put(out, "(");
     put_json(self, out, schema);
     if (is_plain && tn__member_is(schema, "type", "string"))
         tn__gbnf_put(out, "| \"'\" ([^'\\\\] | \"\\\\\" ['\"\\\\nrt])* \"'\" ");
-    tn__gbnf_put(out, types & 1 << JSON_TRUE ? "| \"True\" " : "");
-    tn__gbnf_put(out, types & 1 << JSON_FALSE ? "| \"False\" " : "");
-    tn__gbnf_put(out, types & 1 << JSON_NULL ? "| \"None\") " : ") ");
+    put_python_words(self, out, schema);
+    tn__gbnf_put(out, ") ");
 }
 
 static void put_members(tn__gbnf *self, tn__buffer *out, const json_t *schema, char field, int depth);
@@ -142,6 +161,7 @@ static void put_gemma_value(tn__gbnf *self, tn__buffer *out, const json_t *schem
     schema = tn__resolve_schema(root_of(self), schema);
     unsigned types = tn__schema_types(root_of(self), schema);
     const json_t *branches = branches_of(schema);
+    const unsigned spelled_out = TN__STRING_TYPE | 1 << JSON_OBJECT | 1 << JSON_ARRAY;
     const char *bar = "(";
     if (!types || types == TN__ANY_TYPE || depth > MOST_DEPTH || self->rule_count > MOST_RULES) {
         self->unenforced = types == TN__ANY_TYPE ? self->unenforced : "nesting";
@@ -174,17 +194,21 @@ static void put_gemma_value(tn__gbnf *self, tn__buffer *out, const json_t *schem
         tn__gbnf_put(&body, "\"[\" (%r(\",\" %r)*)? \"]\" ", rule, rule);
         bar = "| ";
     }
-    if (types & ~(unsigned)(TN__STRING_TYPE | 1 << JSON_OBJECT | 1 << JSON_ARRAY)) {
-        json_t *scalar =
-            json_pack("{s:[O,{s:[ssss]}]}", "allOf", schema, "type", "integer", "number", "boolean", "null");
+    if (types & ~spelled_out) {
         tn__gbnf_put(&body, bar);
-        put_json(self, &body, *bar == '(' ? schema : scalar);
-        json_decref(scalar);
+        put_json_but(self, &body, schema, spelled_out);
     }
     tn__gbnf_put(&body, ")");
     tn__gbnf_put(out, "%r", add_rule(self, &body));
     for (size_t i = 0; i < TN__COUNT(keywords); i++)
         self->unenforced = json_object_get(schema, keywords[i]) ? keywords[i] : self->unenforced;
+}
+
+static void put_other_than_string(const tn__gbnf *self, tn__buffer *out, const json_t *schema) {
+    tn__gbnf_put(out, "(");
+    put_json_but(self, out, schema, TN__STRING_TYPE);
+    put_python_words(self, out, schema);
+    tn__gbnf_put(out, ") ");
 }
 
 /* One parameter by the format's pattern, as a string or as anything else. */
@@ -197,10 +221,8 @@ static void put_tagged_as(tn__gbnf *self, tn__buffer *out, const char *key, cons
             tn__gbnf_put(out, "%l", next[1] == 'k' ? key : as_string ? "true" : "false");
         else if (as_string)
             put_bare_string(self, out, schema, tn__field_end(next + 2), 0);
-        else if (tn__schema_types(root_of(self), schema) & TN__BOOLEAN_TYPE)
-            put_python_value(self, out, schema);
         else
-            put_json(self, out, schema);
+            put_other_than_string(self, out, schema);
     }
 }
 

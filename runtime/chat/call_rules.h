@@ -1,6 +1,6 @@
 /* Writing the GBNF of tool calls. */
-#ifndef TENON_CHAT_RULES_H
-#define TENON_CHAT_RULES_H
+#ifndef TENON_CHAT_CALL_RULES_H
+#define TENON_CHAT_CALL_RULES_H
 
 #include "chat/chat.h"
 
