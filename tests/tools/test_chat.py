@@ -1,5 +1,7 @@
-"""`tenon run` with a chat template, and `tenon template`. A reply is expected to be that of the same prompt, written
-out here and run with --raw, which test_run.py checks against the model's logits."""
+"""`tenon run` with a chat template, and `tenon template`.
+
+A reply is expected to be that of the same prompt written out and run with --raw, which test_run.py checks.
+"""
 
 import contextlib
 import fcntl

@@ -83,7 +83,9 @@ REQUESTS = {
     "no generation prompt": {"messages": TURNS[:2], "add_generation_prompt": False},
     "thinking": {"messages": TURNS, "chat_template_kwargs": {"enable_thinking": True, "thinking": True}},
     "not thinking": {"messages": TURNS, "chat_template_kwargs": {"enable_thinking": False}},
-    "inline reasoning": {"messages": [QUESTION, says("assistant", "<think>\nHm.\n</think>\n\nYes."), says("user", "So?")]},
+    "inline reasoning": {
+        "messages": [QUESTION, says("assistant", "<think>\nHm.\n</think>\n\nYes."), says("user", "So?")]
+    },
     "parts": {"messages": [says("user", [{"type": "text", "text": "One"}, {"type": "text", "text": "Two"}])]},
     "documents": {"messages": [QUESTION], "documents": [{"doc_id": 1, "title": "Sun", "text": "It is hot."}]},
     "tools": {"messages": [QUESTION], "tools": TOOLS},
@@ -91,6 +93,12 @@ REQUESTS = {
     "one call": {"messages": ONE_CALL, "tools": TOOLS},
     "two calls": {"messages": [SYSTEM, *TWO_CALLS], "tools": TOOLS},
     "after a call": {"messages": [*ONE_CALL, says("assistant", "Warm."), says("user", "Thanks")], "tools": TOOLS},
-    "reasoned call": {"messages": [QUESTION, calls(ASK_PLOT, reasoning_content="Hm."), result(0, "plot", "ok")], "tools": TOOLS},
-    "call without arguments": {"messages": [QUESTION, calls(ASK_CLOCK), result(0, "clock", "noon")], "tools": TOOLS},
-}  # fmt: skip
+    "reasoned call": {
+        "messages": [QUESTION, calls(ASK_PLOT, reasoning_content="Hm."), result(0, "plot", "ok")],
+        "tools": TOOLS,
+    },
+    "call without arguments": {
+        "messages": [QUESTION, calls(ASK_CLOCK), result(0, "clock", "noon")],
+        "tools": TOOLS,
+    },
+}

@@ -12,8 +12,9 @@ ARGUMENTS = "{{ f.arguments|tojson }}"
 OBJECT = "{{ f|tojson }}"
 BARE = "{{ v if v is string else v|tojson }}"
 GEMMA = """{% macro g(v) %}{% if v is string %}<|"|>{{ v }}<|"|>{% elif v is mapping %}{{ '{' }}
-{%- for k, x in v|dictsort %}{{ ',' if not loop.first }}{{ k }}:{{ g(x) }}{% endfor %}{{ '}' }}{% elif v is sequence %}[
-{%- for x in v %}{{ ',' if not loop.first }}{{ g(x) }}{% endfor %}]{% else %}{{ v|tojson }}{% endif %}{% endmacro %}"""
+{%- for k, x in v|dictsort %}{{ ',' if not loop.first }}{{ k }}:{{ g(x) }}{% endfor %}{{ '}' }}
+{%- elif v is sequence %}[{% for x in v %}{{ ',' if not loop.first }}{{ g(x) }}{% endfor %}]
+{%- else %}{{ v|tojson }}{% endif %}{% endmacro %}"""
 
 
 def template(call, between="", start="", end="", thought=("<think>", "</think>"), content="{{ m.content }}"):
@@ -38,19 +39,51 @@ def deepseek(call, between):
 
 TEMPLATES = {
     "Hermes": template(f"<tool_call>\n{OBJECT}\n</tool_call>", "\n"),
-    "Qwen3-Coder": template("<tool_call>\n<function={{ f.name }}>\n" + each(f"<parameter={{{{ k }}}}>\n{BARE}\n</parameter>\n") + "</function>\n</tool_call>", "\n"),
-    "GLM": template("<tool_call>{{ f.name }}\n" + each(f"<arg_key>{{{{ k }}}}</arg_key>\n<arg_value>{BARE}</arg_value>\n") + "</tool_call>", "\n"),
-    "Llama 3": "{# <|start_header_id|>ipython #}" + template('{"name": "{{ f.name }}", "parameters": ' + ARGUMENTS + "}", thought=None),
+    "Qwen3-Coder": template(
+        "<tool_call>\n<function={{ f.name }}>\n"
+        + each(f"<parameter={{{{ k }}}}>\n{BARE}\n</parameter>\n")
+        + "</function>\n</tool_call>",
+        "\n",
+    ),
+    "GLM": template(
+        "<tool_call>{{ f.name }}\n"
+        + each(f"<arg_key>{{{{ k }}}}</arg_key>\n<arg_value>{BARE}</arg_value>\n")
+        + "</tool_call>",
+        "\n",
+    ),
+    "Llama 3": "{# <|start_header_id|>ipython #}"
+    + template('{"name": "{{ f.name }}", "parameters": ' + ARGUMENTS + "}", thought=None),
     "Mistral": template("[TOOL_CALLS]{{ f.name }}[ARGS]" + ARGUMENTS, thought=("[THINK]", "[/THINK]")),
     "Mistral Nemo": template(OBJECT, ", ", "[TOOL_CALLS][", "]", thought=None),
     "DeepSeek R1": deepseek("function<｜tool▁sep｜>{{ f.name }}\n```json\n" + ARGUMENTS + "\n```", "\n"),
     "DeepSeek V3.1": deepseek("{{ f.name }}<｜tool▁sep｜>" + ARGUMENTS, ""),
-    "Kimi K2": template("<|tool_call_begin|>functions.{{ f.name }}:{{ loop.index0 }}<|tool_call_argument_begin|>" + ARGUMENTS + "<|tool_call_end|>", "", "<|tool_calls_section_begin|>", "<|tool_calls_section_end|>"),
-    "Gemma 4": GEMMA + template("<|tool_call>call:{{ f.name }}{{ g(f.arguments) }}<tool_call|>", thought=("<|channel>thought\n", "\n<channel|>")),
-    "LFM2": "{# List of tools: #}" + template("{{ f.name }}(" + each("{{ ', ' if not loop.first }}{{ k }}={{ v if v is boolean else v|tojson }}") + ")", ", ", "<|tool_call_start|>[", "]<|tool_call_end|>"),
-    "gpt-oss": template("<|channel|>commentary to=functions.{{ f.name }} <|constrain|>json<|message|>" + ARGUMENTS, thought=("<|channel|>analysis<|message|>", "<|end|><|start|>assistant"), content="{{ '<|channel|>final<|message|>' + m.content if m.content }}"),
+    "Kimi K2": template(
+        "<|tool_call_begin|>functions.{{ f.name }}:{{ loop.index0 }}<|tool_call_argument_begin|>"
+        + ARGUMENTS
+        + "<|tool_call_end|>",
+        "",
+        "<|tool_calls_section_begin|>",
+        "<|tool_calls_section_end|>",
+    ),
+    "Gemma 4": GEMMA
+    + template(
+        "<|tool_call>call:{{ f.name }}{{ g(f.arguments) }}<tool_call|>",
+        thought=("<|channel>thought\n", "\n<channel|>"),
+    ),
+    "LFM2": "{# List of tools: #}"
+    + template(
+        "{{ f.name }}(" + each("{{ ', ' if not loop.first }}{{ k }}={{ v if v is boolean else v|tojson }}") + ")",
+        ", ",
+        "<|tool_call_start|>[",
+        "]<|tool_call_end|>",
+    ),
+    "gpt-oss": template(
+        "<|channel|>commentary to=functions.{{ f.name }} <|constrain|>json<|message|>" + ARGUMENTS,
+        thought=("<|channel|>analysis<|message|>", "<|end|><|start|>assistant"),
+        content="{{ '<|channel|>final<|message|>' + m.content if m.content }}",
+    ),
     "JSON": template(OBJECT, "\n", thought=None),
-}  # fmt: skip
+}
 ONE_CALL_ONLY = {"Llama 3", "gpt-oss"}
 REQUEST = {"messages": [QUESTION], "tools": TOOLS}
 

@@ -78,12 +78,14 @@ def test_a_damaged_reply_gives_the_same_parts_wherever_it_is_cut_and_arguments_a
 PUBLISHED = {
     "GLM-4.6": "GLM", "GLM-4.7-Flash": "GLM 4.7", "Kimi-K2-Instruct": "Kimi K2", "Kimi-K2-Thinking": "Kimi K2",
     "NousResearch-Hermes-3-Llama-3.1-8B-tool_use": "Hermes", "Qwen-Qwen2.5-7B-Instruct": "Hermes",
-    "Qwen-Qwen3-0.6B": "Hermes", "Qwen3-Coder": "Qwen3-Coder", "Qwen3.5-4B": "Qwen3-Coder", "LFM2.5-8B-A1B": "LFM2",
+    "Qwen-Qwen3-0.6B": "Hermes", "Qwen3-Coder": "Qwen3-Coder", "Qwen3.5-4B": "Qwen3-Coder",
+    "LFM2.5-8B-A1B": "LFM2",
     "deepseek-ai-DeepSeek-R1-Distill-Qwen-32B": "DeepSeek R1", "deepseek-ai-DeepSeek-V3.1": "DeepSeek V3.1",
     "deepseek-ai-DeepSeek-V3.2": "DeepSeek V3.2", "deepseek-ai-DeepSeek-V4": "DeepSeek V4",
     "google-gemma-4-31B-it": "Gemma 4", "meta-llama-Llama-3.1-8B-Instruct": "Llama 3", "MiniMax-M2": "MiniMax M2",
     "meta-llama-Llama-3.2-3B-Instruct": "Llama 3", "mistralai-Ministral-3-14B-Reasoning-2512": "Mistral",
-    "mistralai-Mistral-Nemo-Instruct-2407": "Mistral Nemo", "Mistral-Small-3.2-24B-Instruct-2506": "Mistral Small 3.2",
+    "mistralai-Mistral-Nemo-Instruct-2407": "Mistral Nemo",
+    "Mistral-Small-3.2-24B-Instruct-2506": "Mistral Small 3.2",
     "openai-gpt-oss-120b": "gpt-oss", "ibm-granite-granite-4.0": "Hermes",
 }  # fmt: skip
 TURN_END = r"(<\|(im_end|eot_id|call|tool_response|end_of_text)\|?>|<｜end▁of▁sentence｜>|\[e~\[)\s*$"
@@ -137,20 +139,58 @@ ROME = [("get_weather", {"city": "Rome"})]
         ("Hermes", " \n Hi \n", (" \n Hi \n", "", [])),
         ("Hermes", "\n<think>\nHm.\n</think>\n\nA <think>b</think>", ("A <think>b</think>", "Hm.", [])),
         ("Hermes", "<think>Hm <tool_call> </thi", ("", "Hm <tool_call> </thi", [])),
-        ("Hermes", 'A\n<tool_call>{"arguments":{"city":"Rome",},"name":"get_weather"}</tool_call>\nB', ("A\nB", "", ROME)),
-        ("Hermes", '<tool_call>{"name": "get_weather", "arguments": "{\\"city\\": \\"Rome\\"}"}</tool_call>\n', ("", "", ROME)),
-        ("Hermes", '<tool_call>{"name": "x", "arguments": [1]}</tool_call>', ('<tool_call>{"name": "x", "arguments": [1]}</tool_call>', "", [])),
-        ("Hermes", '<tool_call>{"name": "x", "arguments": {"a": "</tool_call>\n\\ud83c\\udf1e\\ud800\\d"}}</tool_call>', ("", "", [("x", {"a": "</tool_call>\n🌞\ufffd\\d"})])),
-        ("Qwen3-Coder", "<tool_call><function=get_weather><parameter=city>7</parameter><parameter=wind>True</parameter><parameter=days>x</parameter></function></tool_call>", ("", "", [("get_weather", {"city": "7", "wind": True, "days": "x"})])),
-        ("Llama 3", '<|python_tag|>{"type": "function", "name": "get_weather", "parameters": {"city": "Rome"}}', ("", "", ROME)),
+        (
+            "Hermes",
+            'A\n<tool_call>{"arguments":{"city":"Rome",},"name":"get_weather"}</tool_call>\nB',
+            ("A\nB", "", ROME),
+        ),
+        (
+            "Hermes",
+            '<tool_call>{"name": "get_weather", "arguments": "{\\"city\\": \\"Rome\\"}"}</tool_call>\n',
+            ("", "", ROME),
+        ),
+        (
+            "Hermes",
+            '<tool_call>{"name": "x", "arguments": [1]}</tool_call>',
+            ('<tool_call>{"name": "x", "arguments": [1]}</tool_call>', "", []),
+        ),
+        (
+            "Hermes",
+            '<tool_call>{"name": "x", "arguments": {"a": "</tool_call>\n\\ud83c\\udf1e\\ud800\\d"}}</tool_call>',
+            ("", "", [("x", {"a": "</tool_call>\n🌞\ufffd\\d"})]),
+        ),
+        (
+            "Qwen3-Coder",
+            "<tool_call><function=get_weather><parameter=city>7</parameter>"
+            "<parameter=wind>True</parameter><parameter=days>x</parameter></function></tool_call>",
+            ("", "", [("get_weather", {"city": "7", "wind": True, "days": "x"})]),
+        ),
+        (
+            "Llama 3",
+            '<|python_tag|>{"type": "function", "name": "get_weather", "parameters": {"city": "Rome"}}',
+            ("", "", ROME),
+        ),
         ("Llama 3", '<|python_tag|>get_weather.call(city="Rome")', ("", "", ROME)),
-        ("LFM2", "<|tool_call_start|>[x(a='it's', b=[None, (1,)])]<|tool_call_end|>Done", ("Done", "", [("x", {"a": "it's", "b": [None, [1]]})])),
-        ("gpt-oss", '<|channel|>commentary<|message|>Wait.<|end|><|start|>assistant to=functions.get_weather<|channel|>commentary json<|message|>{"city":"Rome"}', ("Wait.", "", ROME)),
-        ("Mistral Nemo", '[TOOL_CALLS] [ {"name": "get_weather", "arguments": {"city": "Rome"}} , {"name": "cl', (', {"name": "cl', "", ROME)),
+        (
+            "LFM2",
+            "<|tool_call_start|>[x(a='it's', b=[None, (1,)])]<|tool_call_end|>Done",
+            ("Done", "", [("x", {"a": "it's", "b": [None, [1]]})]),
+        ),
+        (
+            "gpt-oss",
+            "<|channel|>commentary<|message|>Wait.<|end|>"
+            '<|start|>assistant to=functions.get_weather<|channel|>commentary json<|message|>{"city":"Rome"}',
+            ("Wait.", "", ROME),
+        ),
+        (
+            "Mistral Nemo",
+            '[TOOL_CALLS] [ {"name": "get_weather", "arguments": {"city": "Rome"}} , {"name": "cl',
+            (', {"name": "cl', "", ROME),
+        ),
         ("JSON", '```json\n{"name": "get_weather", "arguments": {"city": "Rome"}}\n```', ("", "", ROME)),
         ("JSON", '{"name": "clock", "maker": "Bo"}', ('{"name": "clock", "maker": "Bo"}', "", [])),
     ],
-)  # fmt: skip
+)
 def test_what_models_write_besides(name, text, message):
     assert parse(TEMPLATES[name], [text]) == [message]
 

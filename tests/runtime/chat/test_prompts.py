@@ -91,12 +91,25 @@ def with_and_without_tools(model):
     ("files", "expected"),
     [
         ({"tokenizer_config.json": {"chat_template": "a"}}, ["a", "a"]),
-        ({"tokenizer_config.json": {"chat_template": [{"name": "tool_use", "template": "b"}, {"name": "default", "template": "a"}]}}, ["a", "b"]),
-        ({"tokenizer_config.json": {"chat_template": "x"}, "chat_template.json": {"chat_template": "a"}}, ["a", "a"]),
-        ({"tokenizer_config.json": {"chat_template": "x"}, "chat_template.jinja": "\ufeffa\r\nb\r\n"}, ["a\nb", "a\nb"]),
+        (
+            {
+                "tokenizer_config.json": {
+                    "chat_template": [{"name": "tool_use", "template": "b"}, {"name": "default", "template": "a"}]
+                }
+            },
+            ["a", "b"],
+        ),
+        (
+            {"tokenizer_config.json": {"chat_template": "x"}, "chat_template.json": {"chat_template": "a"}},
+            ["a", "a"],
+        ),
+        (
+            {"tokenizer_config.json": {"chat_template": "x"}, "chat_template.jinja": "\ufeffa\r\nb\r\n"},
+            ["a\nb", "a\nb"],
+        ),
         ({"chat_template.jinja": "a", "additional_chat_templates/tool_use.jinja": "b"}, ["a", "b"]),
     ],
-)  # fmt: skip
+)
 def test_a_folder_has_its_templates_in_several_places(tmp_path, files, expected):
     llama().write_folder(tmp_path)
     assert with_and_without_tools(tmp_path) == [f"{tmp_path}: the model has no chat template"] * 2

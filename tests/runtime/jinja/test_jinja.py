@@ -37,16 +37,25 @@ def test_each_case_gives_the_same_text_or_fails_in_both():
     assert differences(CASES, expected) == []
 
 
-ATOMS = ["s", "w", "n", "l", "d", "p", "0", "1", "2", "-1", "0.5", "true", "none", "missing", "''", "'a'", "'l'", "','", "[]", "[1,'a']", "{}", "(1,2)", "s[:3]", "l[0]", "d.a", "p[0]"]
+ATOMS = """
+s w n l d p 0 1 2 -1 0.5 true none missing '' 'a' 'l' ',' [] [1,'a'] {} (1,2) s[:3] l[0] d.a p[0]
+"""
 OPERATORS = ["+", "-", "*", "/", "//", "~", "==", "!=", "<", ">=", "in", "not in", "and", "or"]
 # jinja2 forgives a wrong slice if it is all constants, so these have a variable.
-FORMS = ["@[@]", "(n_and_@)[@:@]", "(n_and_@)[::@]", "@.name", "-@", "not_@", "@_if_@_else_@", "[@,@]", "{'k':@}", "@|length", "@|string", "@|list", "@|tojson", "@|trim", "@|first", "@|last", "@|int", "@|float", "@|upper", "@|title", "@|default(@)", "@|default(@,true)", "@|join(@)", "@|sort", "@|min", "@|abs", "@|round", "@|unique|list", "@|reverse|list", "@|items|list", "@|select|list", "@|map('string')|list", "@|replace(@,@)", "@|dictsort", "@|sum", "@|indent(@)", "@_is_string", "@_is_sequence", "@_is_iterable", "@_is_number", "@_is_mapping", "@_is_defined", "@.split(@)", "@.strip(@)", "@.startswith(@)", "@.find(@,@)", "@.count(@)", "@.get(@)", "@.get(@,@)", "@.join(@)", "@.replace(@,@)", "'%s'%@", "'{}'.format(@)"]
+FORMS = """
+@[@] (n_and_@)[@:@] (n_and_@)[::@] @.name -@ not_@ @_if_@_else_@ [@,@] {'k':@} @|length @|string @|list @|tojson
+@|trim @|first @|last @|int @|float @|upper @|title @|default(@) @|default(@,true) @|join(@) @|sort @|min @|abs
+@|round @|unique|list @|reverse|list @|items|list @|select|list @|map('string')|list @|replace(@,@) @|dictsort
+@|sum @|indent(@) @_is_string @_is_sequence @_is_iterable @_is_number @_is_mapping @_is_defined @.split(@)
+@.strip(@) @.startswith(@) @.find(@,@) @.count(@) @.get(@) @.get(@,@) @.join(@) @.replace(@,@) '%s'%@
+'{}'.format(@)
+"""
 
 
 def random_expression(choose, depth):
     if not depth:
-        return choose(ATOMS)
-    form = choose([choose(FORMS), choose(FORMS), f"@ {choose(OPERATORS)} @"]).replace("_", " ")
+        return choose(ATOMS.split())
+    form = choose([choose(FORMS.split()), choose(FORMS.split()), f"@ {choose(OPERATORS)} @"]).replace("_", " ")
     first, *rest = form.split("@")
     return first + "".join(f"({random_expression(choose, choose(range(depth)))}){text}" for text in rest)
 
@@ -123,5 +132,6 @@ def test_a_failure_names_its_line_and_cause(source, message):
 
 
 def test_adding_to_a_long_string_in_a_loop_stays_within_the_limits():
-    source = "{% set ns = namespace(s='') %}{% for i in range(20000) %}{% set ns.s = ns.s + 'ab' * 25 + '.' %}{% endfor %}"
+    source = "{% set ns = namespace(s='') %}{% for i in range(20000) %}"
+    source += "{% set ns.s = ns.s + 'ab' * 25 + '.' %}{% endfor %}"
     assert ask(source + "{{ ns.s|length }}")["text"] == str(20000 * 51)
