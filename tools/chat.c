@@ -50,7 +50,7 @@ static tn_status forget_turns(replier *self, tn_chat_prompt **prompt, tn_error *
         json_array_remove(messages_of(self), first_turn(self));
         count++;
         tn_chat_prompt_destroy(*prompt);
-        TN_TRY(render_conversation(self, prompt, error));
+        TN_TRY(render_messages(self, prompt, error));
     } while (has_earlier_turns(self) && self->job->token_count > self->job->info.context_length / 2);
     say(TN_LOG_WARNING, "the context is full, so the chat forgets its %zu oldest turn%s", count,
         count > 1 ? "s" : "");
@@ -88,16 +88,15 @@ static tn_status check_alone(replier *self, tn_chat_prompt **prompt, tn_error *e
     json_t *alone = first_turn(self) ? json_pack("[OO]", json_array_get(all, 0), last) : json_pack("[O]", last);
     tn_chat_prompt_destroy(*prompt);
     *prompt = NULL;
-    tn_status status = json_object_set_new(self->request, "messages", alone)
-                           ? TN_FAIL_MEMORY(error)
-                           : render_conversation(self, prompt, error);
+    tn_status status = json_object_set_new(self->request, "messages", alone) ? TN_FAIL_MEMORY(error)
+                                                                             : render_messages(self, prompt, error);
     json_object_set_new(self->request, "messages", all);
     return status == TN_OK ? check_prompt_length(self->job, error) : status;
 }
 
 static tn_status answer_turn(replier *self, tn_chat_prompt **prompt, tn_error *error) {
     size_t held;
-    TN_TRY(render_conversation(self, prompt, error));
+    TN_TRY(render_messages(self, prompt, error));
     if (self->job->token_count > self->job->info.context_length) {
         TN_TRY(check_alone(self, prompt, error));
         TN_TRY(forget_turns(self, prompt, error));

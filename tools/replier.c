@@ -153,7 +153,7 @@ tn_status add_message(replier *self, const char *role, const char *text, size_t 
     return status;
 }
 
-tn_status render_conversation(replier *self, tn_chat_prompt **prompt, tn_error *error) {
+tn_status render_messages(replier *self, tn_chat_prompt **prompt, tn_error *error) {
     job *owner = self->job;
     char *request = json_dumps(self->request, JSON_COMPACT);
     *prompt = NULL;

@@ -35,7 +35,7 @@ json_t *messages_of(const replier *self);
 tn_status add_message(replier *self, const char *role, const char *text, size_t length, tn_error *error);
 
 /* Renders the conversation, and makes its tokens the job's. */
-tn_status render_conversation(replier *self, tn_chat_prompt **prompt, tn_error *error);
+tn_status render_messages(replier *self, tn_chat_prompt **prompt, tn_error *error);
 
 /* Gives TN_ERROR_FULL if the job's tokens do not fit. */
 tn_status check_prompt_length(const job *owner, tn_error *error);

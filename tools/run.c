@@ -31,7 +31,7 @@ static tn_status answer_once(replier *self, tn_chat_prompt **prompt, tn_error *e
     job *owner = self->job;
     if (self->chat) {
         TN_TRY(add_message(self, "user", owner->text, owner->text_length, error));
-        TN_TRY(render_conversation(self, prompt, error));
+        TN_TRY(render_messages(self, prompt, error));
     } else {
         TN_TRY(tokenize_plainly(owner, error));
     }

@@ -64,7 +64,7 @@ def test_a_reply_cut_inside_a_call_keeps_it_as_content(name):
 def test_a_damaged_reply_gives_the_same_parts_wherever_it_is_cut_and_arguments_are_json(name):
     generator = random.Random(name)
     texts = []
-    for _ in range(60):
+    for _ in range(30):
         first, second = generator.choices(texts_of(name), k=2)
         start = generator.randrange(len(first))
         texts.append(

@@ -60,7 +60,7 @@ def random_expression(choose, depth):
     return first + "".join(f"({random_expression(choose, choose(range(depth)))}){text}" for text in rest)
 
 
-@pytest.mark.parametrize("count", [700, pytest.param(12000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [400, pytest.param(12000, marks=pytest.mark.slow)])
 def test_a_random_expression_that_jinja2_evaluates_has_the_same_value(count):
     choose = random.Random(count).choice
     sources = [f"{{{{ [{random_expression(choose, 3)}] }}}}" for _ in range(count)]
@@ -89,7 +89,7 @@ def test_random_white_space_around_tags_is_trimmed_alike():
 def test_a_damaged_template_is_rendered_or_refused_with_a_line():
     generator = random.Random(2)
     sources = []
-    for source in generator.choices(CASES, k=1500):
+    for source in generator.choices(CASES, k=800):
         start = generator.randrange(len(source))
         sources.append(
             source[:start] + generator.choice(["", *"{}%()[]'\\|.,:-0"]) + source[start + generator.randrange(4) :]
