@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from runtime.engine.conftest import recomputer, start, tiny  # noqa: F401
 from runtime.engine.remote import FORMAT, NO_END, PAGE, UNSUPPORTED, fails, text
 from runtime.models.cases import COLUMNS, POSITIONS, TOKENS, golden
 from runtime.models.harness import TOLERANCES, distance

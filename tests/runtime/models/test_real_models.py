@@ -4,6 +4,7 @@ import copy
 import json
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from support.tiny_models import Model
 pytestmark = pytest.mark.oracle
 
 SMOLLM2, GPT2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"
+PYTHIA = "EleutherAI/pythia-70m"
 PRE_TOKENIZERS = {"llama": "smollm", "gpt2": "gpt-2"}
 PROMPTS = {
     "llama": "<|im_start|>user\nExplain at length how a steam engine works.<|im_end|>\n<|im_start|>assistant\n",
@@ -144,3 +146,25 @@ def test_quantised_perplexity_is_within_one_percent_of_llama_cpp(real, text, tmp
         longer.write_bytes(b"".join(path.read_bytes() for path in licences))
         differences |= {kind: perplexity_difference(real, kind, longer, 64) for kind in ["Q4_K", "Q5_K", "Q6_K"]}
     assert {kind: share for kind, share in differences.items() if not abs(share) < 0.01} == {}
+
+
+def test_pythia_gives_the_logits_and_the_greedy_text_of_transformers_from_its_folder_and_llama_cpps_gguf(tmp_path):
+    import torch
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    folder = shutil.copytree(tenon("pull", PYTHIA).stdout.strip(), tmp_path / "pythia")
+    run(sys.executable, Path(__file__).with_name("convert.py"), llama_cpp("convert_hf_to_gguf.py"), folder)
+    network = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float64).requires_grad_(False)
+    tokenizer, prompt = AutoTokenizer.from_pretrained(folder), PROMPTS["gpt2"]
+    inputs = tokenizer(prompt, return_tensors="pt")
+    tokens = network.generate(**inputs, max_new_tokens=64, do_sample=False)[0].tolist()
+    options = ["--raw", "-p", prompt, "-n", 64, "--temp", 0, "-ctk", "f32", "-ctv", "f32", "-dev", "CPU", "-q"]
+    result = tenon("run", "-m", folder, *options)
+    assert (result.stdout, result.stderr) == (tokenizer.decode(tokens[inputs.input_ids.shape[1] :]), "")
+    expected = network(torch.tensor([tokens])).logits[0].numpy()
+    single = network.float()(torch.tensor([tokens])).logits[0].numpy()
+    found = [replay(path, [(0, tokens, len(tokens))], "cpu-avx2") for path in (folder, tmp_path / "pythia.gguf")]
+    errors = [np.abs(rows - expected).max() for rows in [single, *found]]
+    print("pythia: from F64, transformers in F32 is {:.2e}, the folder {:.2e}, the GGUF {:.2e}".format(*errors))
+    # Its logits are about 1,000, and its scores so large that F32 is coarse in any program.
+    assert max(errors[1:]) < 2 * errors[0]

@@ -57,7 +57,7 @@ def wide(family, head_size=64, **changes):
     delta = sized | {"linear_key_head_dim": 64, "linear_value_head_dim": 64, "linear_num_value_heads": 4}
     latent = attention | {
         "num_key_value_heads": heads, "kv_lora_rank": 256, "qk_nope_head_dim": 256, "qk_rope_head_dim": 32,
-        "v_head_dim": head_size, "moe_intermediate_size": 256, "n_shared_experts": 1,
+        "v_head_dim": head_size, "moe_intermediate_size": 256, "n_shared_experts": 1, "q_lora_rank": 256,
     }  # fmt: skip
     settings = {
         **dict.fromkeys(["qwen3", "glm4", "mistral3"], sized),
@@ -69,7 +69,7 @@ def wide(family, head_size=64, **changes):
         "gptneox": attention,
         "gpt_oss": sized | {"intermediate_size": 256},
         "deepseek2": latent,
-        "deepseek3": latent | {"q_lora_rank": 256},
+        "deepseek3": latent,
         "granitemoe": grouped | {"intermediate_size": 256},
         "gpt2": {"n_embd": 256, "n_inner": 512, "n_head": heads},
         "bert": attention,

@@ -5,7 +5,8 @@ from support.tiny_models.conversion import head_size
 from support.tiny_models.parts import DECODER, Draft
 
 MULTIPLIERS = {
-    "embedding_multiplier": 3.0, "attention_multiplier": 0.1875, "residual_multiplier": 0.625, "logits_scaling": 1.5,
+    "embedding_multiplier": 3.0, "attention_multiplier": 0.1875, "residual_multiplier": 0.625,
+    "logits_scaling": 1.5,
 }  # fmt: skip
 LAYER_NORMS = DECODER | {"rms_norm_eps": None, "layer_norm_eps": 1e-2}
 

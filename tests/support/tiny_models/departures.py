@@ -116,10 +116,13 @@ def finish_tensors(architecture, config, rope, found):
 
 def _qwen35_keys(config):
     skipped = config.get("mtp_num_hidden_layers", 0)
-    heads = config["linear_num_value_heads"]
+    heads, recurrent = (
+        config["linear_num_value_heads"],
+        [kind == "linear_attention" for kind in config["layer_types"]],
+    )
     return {
         "block_count": config["num_hidden_layers"] + skipped, "nextn_predict_layers": skipped or None,
-        "attention.recurrent_layers": [kind == "linear_attention" for kind in config["layer_types"]] + [False] * skipped,
+        "attention.recurrent_layers": recurrent + [False] * skipped,
         "rope.dimension_sections": [*config["rope_parameters"]["mrope_section"], 0],
         "ssm.conv_kernel": config["linear_conv_kernel_dim"], "ssm.state_size": config["linear_key_head_dim"],
         "ssm.group_count": config["linear_num_key_heads"], "ssm.time_step_rank": heads,
@@ -165,7 +168,8 @@ def _phi3_keys(config, rope):
     original = config["original_max_position_embeddings"]
     gain = math.sqrt(1 + math.log(config["max_position_embeddings"] / original, original))
     return {
-        "rope.scaling.original_context_length": original, "attention.sliding_window": config.get("sliding_window", 0),
+        "rope.scaling.original_context_length": original,
+        "attention.sliding_window": config.get("sliding_window", 0),
         "rope.scaling.attn_factor": gain if "long_factor" in rope else None,
     }  # fmt: skip
 
