@@ -50,6 +50,8 @@ bool tn__lists_layers(tn__settings *settings, const tn__architecture *self, cons
     uint64_t length = tn__length(settings, gguf, config);
     uint32_t wanted = self->layer_count + (in_gguf ? self->skipped_layers : 0);
     const char *key = in_gguf ? gguf : config;
+    if (!key)
+        return false;
     /* A GGUF may give one number for all layers. */
     if ((length || tn__has(settings, NULL, config)) && length != wanted)
         tn__refuse(settings, TN_ERROR_FORMAT, "%.*s%s lists %llu layers, but the model has %u",

@@ -53,7 +53,8 @@ static tn_status read_stacked(void *user, uint64_t offset, uint64_t count, void 
     const tn__weight *weight = user;
     uint64_t run = weight->run ? weight->run : weight->row_count, each = rows_bytes(weight, run);
     window seen;
-    seen.tensor = NULL;
+    seen.tensor = weight->tensor;
+    seen.start = seen.end = 0;
     for (uint64_t done = 0, piece; done < count; done += piece) {
         uint64_t row = (offset + done) / each * run, within = (offset + done) % each,
                  matrix = row / weight->row_count;

@@ -16,10 +16,12 @@ from support.tiny_models import (
     gemma2,
     gemma3,
     gemma4,
+    gemma4moe,
     gpt2,
     gpt_oss,
     gptneox,
     granitehybrid,
+    granitemoe,
     lfm2,
     llama,
     mamba,
@@ -108,6 +110,11 @@ CASES: dict[str, tuple[Any, dict[str, Any]]] = {name: (family, {}) for name, fam
     "smollm3-window": (smollm3, {"no_rope_layer_interval": 2, "use_sliding_window": True, "sliding_window": 33}),
     "gpt_oss-clamped": (gpt_oss, {"swiglu_limit": 3.0, "swiglu_alpha": 1.0}),
     "gemma4-usual-rope": (gemma4, {"rope_parameters": None, "use_double_wide_mlp": False}),
+    "gemma4-unified": (
+        gemma4moe,
+        {"model_type": "gemma4_unified_text", "enable_moe_block": None, "num_experts": None, "top_k_experts": None},
+    ),
+    "granitemoe-shared": (granitemoe, {"model_type": "granitemoeshared", "shared_intermediate_size": 48}),
     "deepseek2-grouped": (
         deepseek2,
         {

@@ -179,6 +179,7 @@ FORMS = {
     "mistral3-multimodal-small": ("llama", mistral_small),
     **{f"phi3-{name}": ("phi3", longrope_called(name)) for name in ["su", "yarn"]},
     "gptneox-newer": ("gptneox-base", newer_gptneox),
+    "deepseek3-kimi": ("deepseek3", lambda model: model.config.update(model_type="kimi_k2")),
     "deepseek3-fused": ("deepseek3", fused_experts),
     "deepseek3-skipping": ("deepseek3", copied_layer(r"layers\.1\.", "layers.2.")),
     "bert-early": ("bert", early_bert),

@@ -71,7 +71,7 @@ def test_an_older_gguf_of_deepseek_holds_one_matrix_for_the_latent(tmp_path, cas
     assert error(write_gguf(tmp_path / "m.gguf", *older_deepseek(make(case))), case) < TOLERANCES["f32"]
 
 
-def test_that_matrix_may_be_of_blocks(tmp_path):
+def test_the_latents_one_matrix_may_be_of_blocks(tmp_path):
     metadata, tensors = older_deepseek(make("deepseek2"))
     blocks = dict(tensors)
     for name in [name for name in tensors if "kv_b" in name]:
@@ -84,6 +84,21 @@ def test_that_matrix_may_be_of_blocks(tmp_path):
         for each in (blocks, tensors)
     )
     assert distance(found, expected) < TOLERANCES["f32"]
+
+
+def test_the_latents_one_matrix_may_be_fp8_in_a_folder(tmp_path):
+    model, packed = make("deepseek3"), {}
+    for name in [name for name in model.tensors if "kv_b" in name]:
+        shape = model.tensors[name].shape
+        codes = random_bytes(name, shape[0] * shape[1]).reshape(shape) & 0x8F | 0x30
+        scales = np.float32([[0.25], [0.125]])
+        values = np.where(codes & 0x80, -1, 1) * (1 + (codes & 7) / 8) * 2.0 ** ((codes >> 3 & 15) - 7.0)
+        model.tensors[name] = np.float32(values * scales.repeat(128, 0)[: shape[0]])
+        packed |= {name: ("F8_E4M3", shape, codes.tobytes()), f"{name}_scale_inv": scales}
+    expected = logits(model.write_folder(tmp_path), TOKENS[:40])
+    model.config["quantization_config"] = {"quant_method": "fp8", "weight_block_size": [128, 128]}
+    write_safetensors(model.write_folder(tmp_path) / "model.safetensors", model.tensors | packed)
+    assert distance(logits(tmp_path, TOKENS[:40], "reference"), expected) < TOLERANCES["f32"]
 
 
 def test_a_gguf_of_qwen35_may_hold_its_gate_and_its_steps_apart_and_only_the_interval_of_its_layers(tmp_path):
@@ -174,7 +189,7 @@ def test_a_gguf_with_the_layers_of_gemma_27b_has_its_attention_scale(tmp_path, f
 
 @pytest.mark.oracle
 @pytest.mark.parametrize(
-    "form", [form for form in FORMS if not form.endswith("skipping") and "multimodal" not in form]
+    "form", [form for form in FORMS if not form.endswith(("skipping", "kimi")) and "multimodal" not in form]
 )
 def test_transformers_reads_a_form_alike(form):
     assert (

@@ -11,6 +11,7 @@ ARCHITECTURES = {
     "qwen3_moe": "qwen3moe", "granitemoehybrid": "granitehybrid", "phi": "phi2", "gpt_neox": "gptneox",
     "gpt_oss": "gpt-oss", "deepseek_v2": "deepseek2", "deepseek_v3": "deepseek2", "ministral3": "mistral3",
     "qwen3_5_text": "qwen35", "qwen3_5_moe_text": "qwen35moe", "gemma4_text": "gemma4",
+    "gemma4_unified_text": "gemma4", "granitemoeshared": "granitemoe",
 }  # fmt: skip
 
 # By the end of a module's path. The longest match counts, and a bar parts the halves of a tensor.

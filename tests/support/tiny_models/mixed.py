@@ -16,6 +16,9 @@ def granitemoe(seed=0, **changes):
     count, size, width = draft.config["num_local_experts"], draft.config["intermediate_size"], draft.width
 
     def hidden(_, layer):
+        if shared := draft.config.get("shared_intermediate_size"):
+            draft.linear(f"{layer}.shared_mlp.input_linear", 2 * shared, width)
+            draft.linear(f"{layer}.shared_mlp.output_linear", width, shared)
         draft.linear(f"{layer}.block_sparse_moe.router.layer", count, width)
         draft.values(f"{layer}.block_sparse_moe.input_linear.weight", (count, 2 * size, width), width**-0.5)
         draft.values(f"{layer}.block_sparse_moe.output_linear.weight", (count, width, size), size**-0.5)
