@@ -36,7 +36,7 @@ struct tn_sampler {
     const uint64_t *mask; /* of this pick: a word for each block */
     /* Only if it draws from the whole vocabulary: */
     tn__block *blocks;
-    float *copies, *weights;
+    float *copies;
 };
 
 static tn_status check_range(const char *setting, float value, float low, float high, const char *range,
@@ -121,10 +121,9 @@ tn_status tn_sampler_create(const tn_sampler_options *options, uint32_t vocabula
     if (is_whole) {
         made->blocks = calloc(vocabulary_size / BLOCK_SIZE + 1, sizeof *made->blocks);
         made->copies = calloc((size_t)vocabulary_size + BLOCK_SIZE, sizeof *made->copies);
-        made->weights = calloc((size_t)vocabulary_size + BLOCK_SIZE, sizeof *made->weights);
     }
     if (!made->candidates || !made->adjustments || !made->block_adjustments || !made->window ||
-        (given.grammar && !made->guide) || (is_whole && (!made->blocks || !made->copies || !made->weights))) {
+        (given.grammar && !made->guide) || (is_whole && (!made->blocks || !made->copies))) {
         tn_sampler_destroy(made);
         return TN_FAIL_MEMORY(error);
     }
@@ -151,7 +150,6 @@ void tn_sampler_destroy(tn_sampler *sampler) {
     tn__guide_destroy(sampler->guide);
     free(sampler->blocks);
     free(sampler->copies);
-    free(sampler->weights);
     free(sampler);
 }
 
@@ -313,8 +311,8 @@ static tn_status draw_from_whole(tn_sampler *sampler, const float *logits, tn_to
     }
     if (best == -INFINITY)
         return refuse_all(sampler, error);
-    *token = tn__draw_from_whole(sampler->blocks, count, best, &sampler->options, sampler->weights, next_uniform,
-                                 &sampler->random_state);
+    *token =
+        tn__draw_from_whole(sampler->blocks, count, best, &sampler->options, next_uniform, &sampler->random_state);
     return TN_OK;
 }
 

@@ -27,21 +27,22 @@ static float total(floats values) {
     return (values[0] + values[1]) + (values[2] + values[3]);
 }
 
+static floats higher(floats one, floats other) {
+    ints is_higher = one > other;
+    return (floats)(((ints)one & is_higher) | ((ints)other & ~is_higher));
+}
+
 float tn__highest_of(const float *logits) {
-    float highest[2 * LANES];
-    int32_t unordered[2 * LANES] = {0};
-    memcpy(highest, logits, sizeof highest);
+    floats highest = load(logits);
+    ints is_number = {-1, -1, -1, -1};
     for (int i = 0; i < TN__BLOCK_SIZE; i += 2 * LANES) {
-        for (int lane = 0; lane < 2 * LANES; lane++) {
-            highest[lane] = highest[lane] > logits[i + lane] ? highest[lane] : logits[i + lane];
-            unordered[lane] |= -(int32_t)(isnan(logits[i + lane]) != 0);
-        }
+        floats one = load(logits + i), other = load(logits + i + LANES);
+        is_number &= (one <= INFINITY) & (other <= INFINITY);
+        highest = higher(highest, higher(one, other));
     }
-    for (int lane = 1; lane < 2 * LANES; lane++) {
-        highest[0] = highest[0] > highest[lane] ? highest[0] : highest[lane];
-        unordered[0] |= unordered[lane];
-    }
-    return unordered[0] ? NAN : highest[0];
+    highest = higher(highest, (floats){highest[2], highest[3], highest[0], highest[1]});
+    highest = higher(highest, (floats){highest[1], highest[0], highest[3], highest[2]});
+    return is_number[0] & is_number[1] & is_number[2] & is_number[3] ? highest[0] : NAN;
 }
 
 /* 2 to the power of (logit - best) * scale, within 3e-7 of it, and 0 where that underflows. The comparison lets
@@ -61,42 +62,39 @@ static ints outranking(floats logits, tn_token first, cutoff cut) {
     return (logits > cut.logit) | ((logits == cut.logit) & (tokens < cut.token));
 }
 
-/* Writes the weights of a block at temperature 1, and gives their sum. */
-static float weigh_block(const tn__block *block, float best, float *weights) {
-    floats sum = {0};
-    for (int i = 0; i < TN__BLOCK_SIZE; i += LANES) {
-        floats some = weigh(load(block->logits + i), best, (float)M_LOG2E);
-        memcpy(weights + i, &some, sizeof some);
-        sum += some;
-    }
-    return total(sum);
-}
-
-/* The same at a temperature, with 0 for the tokens that do not count. */
+/* Writes the weights of a block, with 0 for the tokens that do not count, and gives their sum. */
 static float weigh_counted(const tn__block *block, tn_token first, float best, float scale, cutoff cut,
                            float *weights) {
     floats sum = {0};
     for (int i = 0; i < TN__BLOCK_SIZE; i += LANES) {
-        floats logits = load(block->logits + i),
-               some = only(weigh(logits, best, scale), outranking(logits, first + i, cut));
+        floats logits = load(block->logits + i), some = weigh(logits, best, scale);
+        if (cut.logit > -INFINITY)
+            some = only(some, outranking(logits, first + i, cut));
         memcpy(weights + i, &some, sizeof some);
         sum += some;
     }
     return total(sum);
 }
 
-static double weight_above(const tn__block *blocks, uint32_t count, const float *weights, cutoff cut) {
-    double above = 0;
-    for (uint32_t b = 0; b < count; b++) {
-        floats sum = {0};
-        if (blocks[b].highest < cut.logit)
-            continue;
-        for (uint32_t i = 0, first = b * TN__BLOCK_SIZE; i < TN__BLOCK_SIZE; i += LANES)
-            sum +=
-                only(load(weights + first + i), outranking(load(blocks[b].logits + i), (tn_token)(first + i), cut));
-        above += total(sum);
+/* Whether the tokens that rank above this one have less than `top_p` of the probability. The blocks that hold
+ * those are weighed first, and the others only until the answer is sure. */
+static bool is_in_top(const tn__block *blocks, uint32_t count, float best, float top_p, cutoff token) {
+    double above = 0, sum = 0;
+    for (int pass = 0; pass < 2; pass++) {
+        for (uint32_t b = 0; b < count && (pass == 0 || above >= top_p * sum); b++) {
+            floats some_above = {0}, some = {0};
+            if ((blocks[b].highest < token.logit) != pass || blocks[b].highest == -INFINITY)
+                continue;
+            for (uint32_t i = 0; i < TN__BLOCK_SIZE; i += LANES) {
+                floats logits = load(blocks[b].logits + i), weights = weigh(logits, best, (float)M_LOG2E);
+                some_above += only(weights, outranking(logits, (tn_token)(b * TN__BLOCK_SIZE + i), token));
+                some += weights;
+            }
+            above += total(some_above);
+            sum += total(some);
+        }
     }
-    return above;
+    return above < top_p * sum;
 }
 
 static tn_token draw_counted(tn__block *blocks, uint32_t count, float best, float scale, cutoff cut,
@@ -120,17 +118,13 @@ static tn_token draw_counted(tn__block *blocks, uint32_t count, float best, floa
 }
 
 tn_token tn__draw_from_whole(tn__block *blocks, uint32_t count, float best, const tn_sampler_options *options,
-                             float *weights, double (*uniform)(uint64_t *state), uint64_t *state) {
+                             double (*uniform)(uint64_t *state), uint64_t *state) {
     float scale = (float)fmin(M_LOG2E / options->temperature, 0x1p127);
     cutoff cut = {options->min_p > 0 ? best + logf(options->min_p) : -INFINITY, INT32_MAX};
-    double sum = 0;
-    for (uint32_t b = 0; options->top_p < 1 && b < count; b++)
-        if (blocks[b].highest > -INFINITY)
-            sum += weigh_block(&blocks[b], best, weights + b * TN__BLOCK_SIZE);
     for (;;) {
         tn_token token = draw_counted(blocks, count, best, scale, cut, uniform(state));
         cut = (cutoff){blocks[token / TN__BLOCK_SIZE].logits[token % TN__BLOCK_SIZE], token};
-        if (options->top_p == 1 || weight_above(blocks, count, weights, cut) < options->top_p * sum)
+        if (options->top_p == 1 || is_in_top(blocks, count, best, options->top_p, cut))
             return token;
     }
 }

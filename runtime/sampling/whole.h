@@ -16,9 +16,8 @@ typedef struct tn__block {
 /* NaN if one of the block's logits is. */
 float tn__highest_of(const float *logits);
 
-/* `best` is the highest logit, and is not -INFINITY. `weights` has room for one for each logit, and `uniform` gives
- * numbers from 0 up to 1. */
+/* `best` is the highest logit, and is not -INFINITY. `uniform` gives numbers from 0 up to 1. */
 tn_token tn__draw_from_whole(tn__block *blocks, uint32_t count, float best, const tn_sampler_options *options,
-                             float *weights, double (*uniform)(uint64_t *state), uint64_t *state);
+                             double (*uniform)(uint64_t *state), uint64_t *state);
 
 #endif

@@ -104,7 +104,36 @@ static tn_status translate_in_class(translation *state) {
     return emit(state, 1, looking_at(state, "^") ? "\\^" : NULL);
 }
 
+/* PCRE2 has no && either. But [A&&[^B]], where neither has brackets of its own, is an A that is not a B. */
+static bool translate_difference(translation *state, tn_status *status) {
+    tn__text rest = state->rest;
+    size_t inner = 1, end = 0;
+    while (inner < rest.length && rest.data[inner] != '[' && rest.data[inner] != ']')
+        inner += 1 + (rest.data[inner] == '\\');
+    if (inner < 4 || inner >= rest.length || looking_at(state, "[^") ||
+        !tn__starts_with(tn__slice(rest, inner - 2, rest.length), tn__text_of("&&[^")))
+        return false;
+    for (end = inner + 2; end < rest.length && rest.data[end] != '[' && rest.data[end] != ']';)
+        end += 1 + (rest.data[end] == '\\');
+    if (end >= rest.length || !tn__starts_with(tn__slice(rest, end, rest.length), tn__text_of("]]")))
+        return false;
+    tn__buffer same = {0};
+    tn__buffer_append_string(&same, "(?:(?=");
+    tn__buffer_append_text(&same, tn__slice(rest, inner, end + 1));
+    tn__buffer_append_string(&same, ")");
+    tn__buffer_append_text(&same, tn__slice(rest, 0, inner - 2));
+    tn__buffer_append_string(&same, "])");
+    *status = same.failed ? TN_FAIL_MEMORY(state->error)
+                          : tn__translate_oniguruma(tn__buffer_text(&same), state->out, state->error);
+    free(same.data);
+    emit(state, end + 2, "");
+    return true;
+}
+
 static tn_status open_class(translation *state) {
+    tn_status status = TN_OK;
+    if (translate_difference(state, &status))
+        return status;
     state->class_depth = 1;
     emit(state, looking_at(state, "[^") ? 2 : 1, NULL);
     return looking_at(state, "]") ? emit(state, 1, "\\]") : TN_OK;

@@ -1,5 +1,6 @@
 /* sampler-draw COUNT [SETTING=VALUE | bias=ID:VALUE | accept=ID]... < float32 logits
- * Prints COUNT picks, one a line, and the mean time of a pick on stderr. */
+ * With COUNT 0 it prints the log-probabilities of token 1 and of the best five, with their ids. Otherwise it
+ * prints COUNT picks, one a line, and the mean time of a pick on stderr. */
 #include <stdlib.h>
 #include <tenon/sampler.h>
 #include <time.h>
@@ -50,6 +51,14 @@ int main(int argc, char **argv) {
     if (argc < 2)
         return 2;
     uint32_t vocabulary_size = (uint32_t)fread(logits, sizeof *logits, MAX_LOGITS, stdin);
+    if (strcmp(argv[1], "0") == 0) {
+        tn_token tokens[6] = {1};
+        float logprobs[6];
+        tn_logprobs(logits, vocabulary_size, tokens[0], logprobs, 5, tokens + 1, logprobs + 1);
+        for (int i = 0; i < 6; i++)
+            printf("%d %.9g\n", tokens[i], (double)logprobs[i]);
+        return 0;
+    }
     tn_sampler_options options = {.size = sizeof options, .seed = 1};
     for (int i = 2; i < argc; i++)
         set_option(&options, argv[i]);

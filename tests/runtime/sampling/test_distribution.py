@@ -106,3 +106,10 @@ def test_infinite_logits_share_all_the_probability(cut):
 
 def test_a_tiny_temperature_picks_the_likeliest_token():
     assert draw(LOGITS, 100, temperature=1e-44)[BEST[0]] == 100
+
+
+def test_log_probabilities_are_those_of_the_softmax():
+    output = run(program("sampler-draw"), 0, stdin=(LOGITS + 500).astype(np.float32).tobytes()).stdout
+    tokens, logprobs = np.array(output.split(), float).reshape(6, 2).T
+    assert tokens.tolist() == [1, *BEST[:5]]
+    assert logprobs == pytest.approx(np.log(softmax(LOGITS))[[1, *BEST[:5]]], abs=1e-4)

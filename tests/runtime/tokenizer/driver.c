@@ -2,9 +2,12 @@
  *
  *   tokenizer-driver MODEL          prints "size bos added_bos", then "control end hex_text" for ids -1 to size
  *   tokenizer-driver MODEL FLAGS    prints a line of ids for each text on stdin: a 64-bit length, then the bytes
+ *   tokenizer-driver MODEL FLAGS START END...    the same, with these spans of each text as plain
+ *   tokenizer-driver MODEL name [PREFERRED]      prints the name of its pre-tokenizer, or nothing
  */
 #include <stdlib.h>
-#include <tenon/tokenizer.h>
+
+#include "tokenizer/pre_tokenizers.h"
 
 static void print_vocabulary(const tn_tokenizer *tokenizer) {
     tn_token size = (tn_token)tn_tokenizer_size(tokenizer);
@@ -20,15 +23,21 @@ static void print_vocabulary(const tn_tokenizer *tokenizer) {
 }
 
 /* The text has an allocation of its exact size, so that a sanitizer sees a read past its end. */
-static tn_status print_tokens(const tn_tokenizer *tokenizer, size_t length, uint32_t flags, tn_error *error) {
+static tn_status print_tokens(const tn_tokenizer *tokenizer, size_t length, char **arguments, tn_error *error) {
+    uint32_t flags = (uint32_t)strtoul(*arguments++, NULL, 10);
+    tn_span plain[8];
+    size_t plain_count = 0;
+    for (; plain_count < TN__COUNT(plain) && arguments[0] && arguments[1]; arguments += 2)
+        plain[plain_count++] = (tn_span){strtoul(arguments[0], NULL, 10), strtoul(arguments[1], NULL, 10)};
     char *text = malloc(length ? length : 1);
     if (!text)
         return TN_FAIL_MEMORY(error);
     tn_token *tokens = NULL;
     size_t count = 0;
-    tn_status status = fread(text, 1, length, stdin) == length
-                           ? tn_tokenize(tokenizer, text, length, flags, &tokens, &count, error)
-                           : TN_FAIL(error, TN_ERROR_IO, "cannot read a text of %zu bytes", length);
+    tn_status status =
+        fread(text, 1, length, stdin) == length
+            ? tn_tokenize_spans(tokenizer, text, length, plain, plain_count, flags, &tokens, &count, error)
+            : TN_FAIL(error, TN_ERROR_IO, "cannot read a text of %zu bytes", length);
     for (size_t i = 0; i < count; i++)
         printf("%d ", tokens[i]);
     putchar('\n');
@@ -50,9 +59,13 @@ int main(int argument_count, char **arguments) {
 
     if (status == TN_OK && argument_count == 2)
         print_vocabulary(tokenizer);
+    char name[TN__MAX_PRE_NAME];
+    if (status == TN_OK && argument_count > 2 && strcmp(arguments[2], "name") == 0 &&
+        tn__name_pre_tokenizer(tokenizer, arguments[3], name))
+        puts(name);
     uint64_t length = 0;
     while (status == TN_OK && argument_count > 2 && fread(&length, sizeof length, 1, stdin) == 1)
-        status = print_tokens(tokenizer, length, (uint32_t)strtoul(arguments[2], NULL, 10), &error);
+        status = print_tokens(tokenizer, length, arguments + 2, &error);
     tn_tokenizer_destroy(tokenizer);
     if (status != TN_OK)
         fprintf(stderr, "%s\n", error.message);

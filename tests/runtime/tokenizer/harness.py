@@ -27,8 +27,8 @@ def framed(texts):
     return b"".join(struct.pack("=Q", len(data)) + data for data in map(as_bytes, texts))
 
 
-def tokenize(model, texts, flags=0):
-    lines = run(DRIVER, model, flags, stdin=framed(texts)).stdout.splitlines()
+def tokenize(model, texts, flags=0, plain=()):
+    lines = run(DRIVER, model, flags, *plain, stdin=framed(texts)).stdout.splitlines()
     assert len(lines) == len(texts)
     return [list(map(int, line.split())) for line in lines]
 

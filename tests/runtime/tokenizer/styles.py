@@ -9,6 +9,22 @@ LLAMA3_PATTERN = (
     r"|\s+(?!\S)|\s+"
 )
 DEEPSEEK_PATTERNS = ["[\r\n]", r"\s?\p{L}+", r"\s?\p{P}+", "[\u4e00-\u9fa5\u0800-\u4e00\uac00-\ud7ff]+"]
+CONTRACTION = "(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
+QWEN35_PATTERN = CONTRACTION + r"|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|" + SPACES
+O200K_PATTERN = (
+    r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+" + CONTRACTION + "?|"
+    r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*" + CONTRACTION + "?|"
+    r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|" + SPACES
+)
+TEKKEN_PATTERN = O200K_PATTERN.replace(CONTRACTION + "?", "").replace("{1,3}", "")
+KIMI_PATTERN = r"[\p{Han}]+|" + O200K_PATTERN.replace(r"\p{M}]", r"\p{M}&&[^\p{Han}]]").replace("n/]", "n]")
+DEEPSEEK_V3_PATTERNS = [
+    r"\p{N}{1,3}",
+    "[\u4e00-\u9fa5\u3040-\u309f\u30a0-\u30ff]+",
+    r"""[!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+|"""
+    r" ?[\p{P}\p{S}]+[\r\n]*|" + SPACES,
+]
 CONTROL_TOKENS = ["<unk>", "<s>", "</s>"]  # ids 0, 1 and 2 of all the vocabularies
 BEHAVIORS = ["Isolated", "Removed", "MergedWithPrevious", "MergedWithNext", "Contiguous"]
 DIALECT_PATTERNS = {
@@ -138,6 +154,13 @@ FAMILIES = {
 
 STYLES = {
     **FAMILIES,
+    "qwen35": in_bytes(split(QWEN35_PATTERN), normalizer={"type": "NFC"}),
+    "glm4": in_bytes(split(LLAMA3_PATTERN), model={"ignore_merges": True}),
+    "o200k": in_bytes(split(O200K_PATTERN), model={"ignore_merges": True}),
+    "tekken": in_bytes(split(TEKKEN_PATTERN), model={"ignore_merges": True}, post_processor=template("<s>", "A")),
+    "kimi": in_bytes(split(KIMI_PATTERN)),
+    "deepseek-v3": in_bytes(*map(split, DEEPSEEK_V3_PATTERNS)),
+    "bloom": in_bytes(split(" ?[^(\\s|[.,!?…。，、।۔،])]+")),
     **{form: in_bytes(normalizer={"type": form}) for form in ["NFC", "NFD", "NFKC", "NFKD", "Lowercase"]},
     **{f"split-{how}": in_bytes(split(r"\s|e", how)) for how in BEHAVIORS},
     **{f"split-{how}-inverted": in_bytes(split(r"\s|e", how, invert=True)) for how in BEHAVIORS},

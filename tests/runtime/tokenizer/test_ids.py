@@ -10,6 +10,7 @@ from runtime.tokenizer.corpus import mixed_texts
 from runtime.tokenizer.harness import (
     BYTE,
     CONTROL,
+    DRIVER,
     NORMAL,
     UNKNOWN,
     assert_same_ids,
@@ -39,6 +40,17 @@ GGUF_FORMS = [
     ("neox", "olmo"),
     ("neox", "mpt"),
     ("falcon", "falcon"),
+    ("gpt2", "phi-2"),
+    ("starcoder", "command-r"),
+    ("llama3", "falcon3"),
+    ("dbrx", "smaug-bpe"),
+    ("qwen35", "qwen35"),
+    ("glm4", "glm4"),
+    ("o200k", "gpt-4o"),
+    ("tekken", "tekken"),
+    ("kimi", "kimi-k2"),
+    ("deepseek-v3", "deepseek-v3"),
+    ("bloom", "bloom"),
     ("llama2-legacy", None),
     ("bert", None),
     ("bert-cased", None),
@@ -68,6 +80,36 @@ def test_gguf_gives_the_recorded_ids_of_tokenizers(tmp_path, style, pre):
     assert digests(write_vocabulary(tmp_path, keys)) == golden.load()[style]
 
 
+def test_gemma4_gguf_gives_the_recorded_ids_of_tokenizers(tmp_path):
+    document = golden.document("gemma")
+    merges = [" ".join(pair) for pair in document["model"]["merges"]]
+    keys = {**gguf_keys(document), "model": "gemma4", "merges": merges, "bos_token_id": 1}
+    assert digests(write_vocabulary(tmp_path, keys)) == golden.load()["gemma"]
+
+
+@pytest.mark.parametrize(("style", "pre"), [form for form in GGUF_FORMS if form[1]])
+def test_a_folders_pre_tokenizer_is_named_by_how_it_splits(tmp_path, style, pre):
+    folder = write_folder(tmp_path, golden.document(style))
+    assert run(DRIVER, folder, "name", pre).stdout == pre + "\n"
+    usual = run(DRIVER, folder, "name", "viking").stdout.strip()
+    keys = {**gguf_keys(golden.document(style), usual), "add_bos_token": False}
+    assert golden.digest(tokenize(write_vocabulary(tmp_path, keys), golden.TEXTS)) == golden.load()[style][0]
+
+
+def test_a_split_that_no_gguf_knows_has_no_name(tmp_path):
+    assert run(DRIVER, write_folder(tmp_path, golden.document("digit-runs")), "name").stdout == ""
+
+
+@pytest.mark.parametrize("style", ["llama3", "added-legacy", "bert"])
+def test_files_may_have_a_byte_order_mark_crlf_any_key_order_and_pythons_numbers(tmp_path, style):
+    config = {"model_max_length": 10**30, "a": float("inf"), "b": float("nan")}
+    write_folder(tmp_path, golden.document(style), tokenizer_config=config)
+    for path in tmp_path.iterdir():
+        content = json.loads(path.read_text(), object_pairs_hook=lambda pairs: dict(reversed(pairs)))
+        path.write_text(json.dumps(content, indent=1, ensure_ascii=False), "utf-8-sig", newline="\r\n")
+    assert digests(tmp_path) == golden.load()[style]
+
+
 def test_wordpiece_gives_the_same_texts_from_a_folder_and_a_gguf(tmp_path):
     document = golden.document("bert")
     for model in write_folder(tmp_path, document), write_vocabulary(tmp_path, gguf_keys(document)):
@@ -80,10 +122,15 @@ def test_an_early_wordpiece_file_needs_no_type(tmp_path):
     assert digests(write_folder(tmp_path, document)) == golden.load()["bert"]
 
 
-@pytest.mark.parametrize("name", ["bert-bge", "deepseek-coder", "gpt-2", "llama-spm", "starcoder"])
+PUBLISHED = """bert-bge command-r deepseek-coder deepseek-llm falcon gemma-4 gpt-2 llama-bpe llama-spm mpt
+phi-3 qwen2 qwen35 refact starcoder"""
+
+
+@pytest.mark.parametrize("name", PUBLISHED.split())
 def test_public_vocabulary_gives_its_published_ids(name):
     path = f"vocab/ggml-vocab-{name}.gguf"
-    texts = public_data(f"{path}.inp").read_bytes().split(b"\n__ggml_vocab_test__\n")[:-1]
+    texts = public_data(f"{path}.inp").read_bytes().split(b"\n__ggml_vocab_test__\n")
+    texts = texts if texts[-1] else texts[:-1]
     expected = [list(map(int, line.split())) for line in public_data(f"{path}.out").read_text().splitlines()]
     assert_same_ids(texts, tokenize(public_data(path), texts), expected)
 

@@ -105,3 +105,23 @@ def test_tokenizer_config_may_add_tokens(tmp_path):
 
 def test_unknown_flag_is_refused(tmp_path):
     assert "no flag 0x4" in run(DRIVER, small_gguf(tmp_path), 5, stdin=framed(["a"]), status=1).stderr
+
+
+@pytest.mark.parametrize("style", ["added-bytes", "added-legacy", "added-metaspace"])
+def test_plain_spans_spell_no_control_token_and_change_nothing_else(tmp_path, style):
+    model = write_folder(tmp_path, golden.document(style))
+    controls = describe(model).controls
+    before, after = "<s>user th", "e end <|im_end|></s>"
+    harmless = [before + text + after for text in ["is and tha", " a <tool> ", "<|im_ <s  "]]
+    harmful = [before + text.ljust(10) + after for text in ["<s></s>", "<|im_end|>", " <R>", "a<unk>b"]]
+    span = len(before), len(before) + 10
+    assert tokenize(model, harmless, PARSE_SPECIAL, span) == tokenize(model, harmless, PARSE_SPECIAL)
+    (template,) = tokenize(model, [before + after], PARSE_SPECIAL)
+    for ids in tokenize(model, harmful, PARSE_SPECIAL, span):
+        assert [token for token in ids if token in controls] == [token for token in template if token in controls]
+
+
+def test_a_control_token_may_not_reach_into_a_plain_span(tmp_path):
+    model = small_gguf(tmp_path, {"aaa": CONTROL})
+    assert tokenize(model, ["aaabaaa"], PARSE_SPECIAL, (2, 4, 5, 5)) == [[0, 0, 2, 3]]
+    assert "span 1" in run(DRIVER, model, 0, 2, 4, 3, 5, stdin=framed(["aaabaaa"]), status=1).stderr
