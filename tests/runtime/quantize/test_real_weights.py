@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from support import llama_cpp, program, run, tenon
+from support.model_files import write_gguf
 
 pytestmark = pytest.mark.oracle
 
@@ -31,6 +32,13 @@ def tensors_of(path):
     return {tensor.name: tensor for tensor in gguf.GGUFReader(path).tensors}
 
 
+def write_even_importance(path, names):
+    """llama-quantize insists on an importance matrix for IQ3_XXS."""
+    keys = {"imatrix.datasets": ["none"], "imatrix.chunk_count": 1, "imatrix.chunk_size": 1}
+    tensors = {f"{name}.in_sum2": np.ones(3072 if "ffn_down" in name else 768, np.float32) for name in names}
+    return write_gguf(path, keys, tensors | {f"{name}.counts": np.ones(1, np.float32) for name in names})
+
+
 def quantised_by_llama_cpp(source, kinds):
     """The types take turns among the matrices. The table stays in F16: its input has a few values so large that
     rounding the rest to 8 bits beside them is noise of over 1% in 10,000 tokens, in either program.
@@ -39,6 +47,9 @@ def quantised_by_llama_cpp(source, kinds):
     wanted = {name: kinds[i % len(kinds)] for i, name in enumerate(names)} | {"token_embd.weight": "F16"}
     options = [word for name in names for word in ("--tensor-type", f"{re.escape(name)}={wanted[name]}")]
     path = source.with_name("mixed.gguf")
+    if "IQ3_XXS" in kinds:
+        needy = [name for name in names if wanted[name] == "IQ3_XXS"]
+        options += ["--imatrix", write_even_importance(source.with_name("importance.gguf"), needy)]
     run(llama_cpp("llama-quantize"), "--token-embedding-type", "F16", *options, source, path, "Q8_0")
     assert {name: each.tensor_type.name for name, each in tensors_of(path).items() if name in wanted} == wanted
     return path
@@ -57,7 +68,7 @@ def perplexity_ratio(path, chunks):
 
 
 def test_a_mix_of_all_the_types_has_a_perplexity_within_one_percent_of_llama_cpps(gpt2):
-    path = quantised_by_llama_cpp(gpt2, [*WRITTEN, "IQ3_S", "MXFP4"])
+    path = quantised_by_llama_cpp(gpt2, [*WRITTEN, "IQ3_S", "IQ3_XXS", "MXFP4"])
     assert perplexity_ratio(path, 12) == pytest.approx(1, abs=0.01)
 
 
