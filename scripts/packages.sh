@@ -25,6 +25,7 @@ test libcmocka-dev pkg-config cmocka
 test python3-pytest "$(test_python)" -c 'import pytest'
 test python3-numpy "$(test_python)" -c 'import numpy'
 test python3-jinja2 "$(test_python)" -c 'import jinja2'
+test python3-jsonschema "$(test_python)" -c 'import jsonschema'
 test g++ command -v c++
 test binutils command -v readelf
 test openssl command -v openssl

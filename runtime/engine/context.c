@@ -273,6 +273,7 @@ void tn_context_get_info(const tn_context *context, tn_context_info *info) {
                             .best_count = context->shape.best_count,
                             .layer_count = shape->layer_count,
                             .context_length = placer->subject.most_context,
+                            .trained_length = shape->trained_context,
                             .longest_sequence = tn__position_limit(&context->memory),
                             .sequence_count = context->sequence_count,
                             .step_tokens = tn__least(placer->subject.step_tokens, placer->subject.most_context),

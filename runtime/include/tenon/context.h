@@ -124,6 +124,7 @@ typedef struct tn_context_info {
     uint32_t best_count;
     uint32_t layer_count; /* without the output layer */
     uint32_t context_length;
+    uint32_t trained_length;
     uint32_t longest_sequence; /* that the model could be given */
     uint32_t sequence_count;
     uint32_t step_tokens;

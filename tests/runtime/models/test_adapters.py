@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 from runtime.models.harness import TOLERANCES, distance, logits
+
 from support import run, tenon
 from support.model_files import write_gguf, write_safetensors
 from support.tiny_models import FAMILIES, Model, llama, random_tokens
