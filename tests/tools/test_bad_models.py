@@ -146,7 +146,7 @@ def test_an_absurd_count_in_a_gguf_header_is_quoted(tmp_path, offset):
         (llama, {"head_dim": 15}, ["even head size"]),
         (llama, {"attention_bias": True}, ["q_proj.bias"]),
         (llama, {"tie_word_embeddings": "yes"}, ["true or false"]),
-        (llama, {"rope_scaling": {"rope_type": "longrope"}}, ['"longrope"', "yarn"]),
+        (llama, {"rope_scaling": {"rope_type": "dynamic"}}, ['"dynamic"', "yarn"]),
         (llama, {"rope_scaling": {"factor": 4.0}}, ["rope_scaling.rope_type"]),
         (llama, {"rope_scaling": "linear"}, ["rope_scaling.rope_type"]),
         (llama, {"rope_scaling": {"rope_type": "linear"}}, ["rope_scaling.factor"]),
@@ -204,7 +204,7 @@ def test_metadata_that_cannot_be_followed_is_explained(tmp_path, metadata, words
     assert_refused(llama().write_gguf(tmp_path / "model.gguf", metadata=metadata), *words)
 
 
-@pytest.mark.parametrize(("kind", "size", "words"), [(200, 4096, ["200"]), ("NVFP4", 96 * 36, ["NVFP4"])])
+@pytest.mark.parametrize(("kind", "size", "words"), [(200, 4096, ["200"]), ("F64", 96 * 64 * 8, ["F64"])])
 def test_an_unknown_or_unsupported_type_is_named_with_its_tensor(tmp_path, kind, size, words):
     model = llama()
     tensors = model.gguf_tensors() | {"blk.1.ffn_up.weight": (kind, (96, 64), bytes(size))}
