@@ -13,6 +13,10 @@ static size_t entry_count(const tn__added_set *set) {
     return set->entries.length / sizeof(added_token);
 }
 
+static bool ends_with(tn__text text, const char *end) {
+    return text.length > strlen(end) && tn__text_is(tn__slice(text, text.length - strlen(end), text.length), end);
+}
+
 tn_status tn__added_insert(tn__added_set *set, tn__text spelling, tn_token token, uint32_t flags, tn_error *error) {
     if (!spelling.length || tn__run_end(spelling, 0, true) != spelling.length)
         return TN_OK;
@@ -20,10 +24,12 @@ tn_status tn__added_insert(tn__added_set *set, tn__text spelling, tn_token token
     uint8_t *copy = entry ? malloc(spelling.length) : NULL;
     if (!copy)
         return TN_FAIL_MEMORY(error);
+    if (flags & TN__ADDED_CONTROL || ends_with(spelling, "|>") || ends_with(spelling, "\uff5c>"))
+        flags |= TN__ADDED_MARKER;
     memcpy(copy, spelling.data, spelling.length);
     *entry = (added_token){copy, spelling.length, token, flags};
     set->entries.length += sizeof *entry;
-    set->has_control |= (flags & TN__ADDED_CONTROL) != 0;
+    set->has_marker |= (flags & TN__ADDED_MARKER) != 0;
     set->begins[copy[0]] = true;
     return TN_OK;
 }
@@ -109,8 +115,8 @@ bool tn__added_next(const tn__added_set *set, tn__added_search *search) {
         }
         size_t start = at, end = at + entry->length;
         at = end;
-        if (((entry->flags & TN__ADDED_CONTROL) &&
-             (!search->with_control || tn__spans_reach(&search->plain, start, end))) ||
+        if (((entry->flags & TN__ADDED_CONTROL) && !search->with_control) ||
+            ((entry->flags & TN__ADDED_MARKER) && tn__spans_reach(&search->plain, start, end)) ||
             ((entry->flags & TN__ADDED_SINGLE_WORD) && touches_word(text, start, end)))
             continue;
         if (entry->flags & TN__ADDED_STRIP_LEFT)
@@ -119,10 +125,8 @@ bool tn__added_next(const tn__added_set *set, tn__added_search *search) {
             end = skip_space_right(text, end > search->end ? end : search->end);
         if (start >= end)
             continue;
-        *search = (tn__added_search){text,          search->with_control,
-                                     search->plain, at,
-                                     entry->token,  start,
-                                     end,           entry->flags & TN__ADDED_CONTROL};
+        *search = (tn__added_search){text, search->with_control,           search->plain, at, entry->token, start,
+                                     end,  entry->flags & TN__ADDED_MARKER};
         return true;
     }
     return false;

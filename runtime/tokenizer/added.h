@@ -11,13 +11,15 @@ enum {
     TN__ADDED_STRIP_LEFT = 2,  /* swallows the white space before it */
     TN__ADDED_STRIP_RIGHT = 4, /* and after it */
     TN__ADDED_SINGLE_WORD = 8, /* left as text if it touches a word */
+    /* Set here: it never takes a byte of a plain span. Some files leave their <|markers|> among the others. */
+    TN__ADDED_MARKER = 16,
 };
 
 /* Starts zeroed. */
 typedef struct tn__added_set {
     tn__buffer entries;
     bool begins[256]; /* whether a spelling begins with the byte */
-    bool has_control;
+    bool has_marker;
 } tn__added_set;
 
 /* Copies the spelling. One that is empty is never found, nor one that is not UTF-8, which could cut a character. */
@@ -39,13 +41,13 @@ bool tn__spans_reach(tn__spans *spans, size_t start, size_t end);
 typedef struct tn__added_search {
     tn__text text;
     bool with_control;
-    tn__spans plain; /* where control tokens are left as text all the same */
+    tn__spans plain; /* where markers are left as text */
     size_t cursor;
     /* The latest find, with the white space that it swallows. */
     tn_token token;
     size_t start;
     size_t end;
-    bool is_control;
+    bool is_marker;
 } tn__added_search;
 
 /* Finds the next token: the leftmost spelling, and the longest there. */

@@ -18,7 +18,7 @@ typedef struct tn__folder {
     json_t *files[TN__FOLDER_FILE_COUNT]; /* NULL if absent */
     tn__folder_file reading;              /* the one that a message is about */
     tn__alphabet alphabet;                /* as far as the steps and the decoder have shown it */
-    bool is_wordpiece;
+    bool is_wordpiece, is_unigram;
     tn_error *error;
 } tn__folder;
 

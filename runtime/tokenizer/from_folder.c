@@ -24,8 +24,9 @@ typedef struct draft {
 
 typedef struct draft_list {
     tn__buffer by_id;
-    json_t *model_ids; /* by spelling; borrowed */
+    json_t *model_ids; /* by spelling; owned */
     json_t *added_ids; /* the same for tokens that the model lacks; owned */
+    size_t model_count;
 } draft_list;
 
 static size_t draft_count(const draft_list *drafts) {
@@ -53,7 +54,30 @@ static tn_status place_token(const tn__folder *folder, draft_list *drafts, json_
     return TN_OK;
 }
 
-static tn_status draft_model_tokens(const tn__folder *folder, draft_list *drafts) {
+/* Unigram lists each spelling with its score. */
+static tn_status draft_scored_tokens(const tn__folder *folder, draft_list *drafts, const json_t *entries) {
+    if (!json_is_array(entries))
+        return TN_FAIL(folder->error, TN_ERROR_FORMAT, "the model's \"vocab\" is missing or not a list");
+    drafts->model_ids = json_object();
+    drafts->model_count = json_array_size(entries);
+    for (size_t id = 0; id < drafts->model_count; id++) {
+        tn__text spelling = tn__json_text(json_array_get(json_array_get(entries, id), 0));
+        if (!spelling.data || !json_is_number(json_array_get(json_array_get(entries, id), 1)))
+            return TN_FAIL(folder->error, TN_ERROR_FORMAT, "token %zu is not a spelling and a score", id);
+        TN_TRY(place_token(folder, drafts, (json_int_t)id, spelling));
+        draft_at(drafts, id)->traits = TN__TOKEN_IN_MODEL;
+        if (json_object_setn_new(drafts->model_ids, spelling.data, spelling.length, json_integer((json_int_t)id)) !=
+            0)
+            return TN_FAIL_MEMORY(folder->error);
+    }
+    return TN_OK;
+}
+
+static tn_status draft_model_tokens(const tn__folder *folder, draft_list *drafts, json_t *entries) {
+    if (folder->is_unigram)
+        return draft_scored_tokens(folder, drafts, entries);
+    drafts->model_ids = json_incref(entries);
+    drafts->model_count = json_object_size(entries);
     if (!json_is_object(drafts->model_ids))
         return TN_FAIL(folder->error, TN_ERROR_FORMAT, "the model's \"vocab\" is missing or not an object");
     for (void *at = json_object_iter(drafts->model_ids); at; at = json_object_iter_next(drafts->model_ids, at)) {
@@ -99,7 +123,7 @@ static tn_status draft_added_token(const tn__folder *folder, draft_list *drafts,
     const json_t *model_id = json_object_getn(drafts->model_ids, spelling.data, spelling.length);
     json_int_t id = json_integer_value(model_id);
     if (!model_id) {
-        id = (json_int_t)json_object_size(drafts->model_ids) + (json_int_t)json_object_size(drafts->added_ids);
+        id = (json_int_t)drafts->model_count + (json_int_t)json_object_size(drafts->added_ids);
         TN_TRY(place_token(folder, drafts, id, spelling));
         if (json_object_setn_new(drafts->added_ids, spelling.data, spelling.length, json_integer(id)) != 0)
             return TN_FAIL_MEMORY(folder->error);
@@ -175,13 +199,12 @@ static tn_status build_vocabulary(const tn__folder *folder, const draft_list *dr
 
 static tn_status read_tokenizer(tn__folder *folder, draft_list *drafts) {
     const json_t *root = folder->files[TN__TOKENIZER_JSON], *model = json_object_get(root, "model");
-    drafts->model_ids = json_object_get(model, "vocab");
     drafts->added_ids = json_object();
     if (!drafts->added_ids)
         return TN_FAIL_MEMORY(folder->error);
     TN_TRY(tn__read_model_options(folder, model));
     TN_TRY(tn__read_decoder(folder, tn__member(root, "decoder")));
-    TN_TRY(draft_model_tokens(folder, drafts));
+    TN_TRY(draft_model_tokens(folder, drafts, json_object_get(model, "vocab")));
     TN_TRY(draft_added_tokens(folder, drafts));
     TN_TRY(read_steps(folder, drafts));
     TN_TRY(build_vocabulary(folder, drafts));
@@ -216,6 +239,7 @@ tn_status tn__tokenizer_from_folder(tn_tokenizer *tokenizer, const tn_model *mod
         }
     }
     free(drafts.by_id.data);
+    json_decref(drafts.model_ids);
     json_decref(drafts.added_ids);
     for (int file = TN__TOKENIZER_JSON; file < TN__MODEL_CONFIG; file++)
         json_decref(folder.files[file]);

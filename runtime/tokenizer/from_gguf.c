@@ -178,6 +178,44 @@ static tn_status read_sentencepiece(loader *load) {
     return tn__pipeline_add(&tokenizer->pipeline, (tn__step){.kind = TN__STEP_REPLACE}, source, load->error);
 }
 
+static tn_status replace_pattern(const loader *load, const char *regex, const char *text) {
+    tn__step_source source = {.regex = tn__text_of(regex), .text = tn__text_of(text)};
+    return tn__pipeline_add(&load->tokenizer->pipeline, (tn__step){.kind = TN__STEP_REPLACE}, source, load->error);
+}
+
+static tn_status read_unigram(loader *load) {
+    tn_tokenizer *tokenizer = load->tokenizer;
+    const tn__gguf_entry *scores = NULL, *map = tn__gguf_find(load->model->gguf, KEY("precompiled_charsmap"));
+    bool add_space = false, tidies_spaces = false;
+    tokenizer->bos = TN_NO_TOKEN;
+    load->eos = 1;
+    load->add_eos = true;
+    TN_TRY(read_vocabulary(load, (tn__alphabet){.byte_tokens = true, .space_mark = TN__SPACE_MARK}));
+    TN_TRY(find_column(load, KEY("scores"), tokenizer->vocabulary.count, &scores));
+    TN_TRY(tn__unigram_init(&tokenizer->unigram, &tokenizer->vocabulary, load->error));
+    for (uint32_t i = 0; i < tokenizer->vocabulary.count; i++) {
+        double score = 0;
+        if (!tn__gguf_real(scores, i, &score) || isnan(score))
+            return TN_FAIL(load->error, TN_ERROR_FORMAT, "item %u of " KEY("scores") " is not a number", i);
+        tn__unigram_set_score(&tokenizer->unigram, (tn_token)i, score);
+    }
+    tokenizer->unigram.unknown = 2;
+    TN_TRY(read_token(load, KEY("unknown_token_id"), &tokenizer->unigram.unknown));
+    TN_TRY(read_flag(load, KEY("add_space_prefix"), &add_space));
+    TN_TRY(read_flag(load, KEY("remove_extra_whitespaces"), &tidies_spaces));
+    if (map && map->kind != TN__GGUF_U8 && map->kind != TN__GGUF_I8)
+        return TN_FAIL(load->error, TN_ERROR_FORMAT, KEY("precompiled_charsmap") " is not an array of bytes");
+    if (map)
+        TN_TRY(tn__pipeline_add_map(&tokenizer->pipeline, (tn__text){(const char *)map->items, map->count}, false,
+                                    load->error));
+    if (tidies_spaces)
+        TN_TRY(replace_pattern(load, "\\A +|(?<! ) ++\\z|(?<= ) +", ""));
+    if (add_space)
+        TN_TRY(tn__pipeline_add(&tokenizer->pipeline, (tn__step){.kind = TN__STEP_PREPEND},
+                                (tn__step_source){.text = tn__text_of(" ")}, load->error));
+    return replace_pattern(load, " ", TN__SPACE_MARK);
+}
+
 typedef struct merge_list {
     const tn__gguf_entry *entry;
     const uint8_t *cursor;
@@ -274,10 +312,8 @@ static const struct {
     const char *name;
     tn_status (*read)(loader *load);
 } models[] = {
-    {"bert", read_wordpiece},
-    {"gemma4", read_gemma4},
-    {"gpt2", read_byte_level},
-    {"llama", read_sentencepiece},
+    {"bert", read_wordpiece},      {"gemma4", read_gemma4}, {"gpt2", read_byte_level},
+    {"llama", read_sentencepiece}, {"t5", read_unigram},
 };
 
 static tn_status read_tokenizer(loader *load) {

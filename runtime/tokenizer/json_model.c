@@ -1,4 +1,4 @@
-/* Reads the model of tokenizer.json, but for its vocabulary: BPE or WordPiece. */
+/* Reads the model of tokenizer.json, but for its vocabulary: BPE, WordPiece or Unigram. */
 #include "tokenizer/folder.h"
 
 typedef struct merge_list {
@@ -39,18 +39,21 @@ static tn_status read_continuation(tn__folder *folder, const json_t *model) {
 }
 
 tn_status tn__read_model_options(tn__folder *folder, const json_t *model) {
-    static const char *const types[] = {"BPE", "WordPiece"};
+    static const char *const types[] = {"BPE", "WordPiece", "Unigram"};
     static const char *const affixes[] = {"continuing_subword_prefix", "end_of_word_suffix"};
     if (!json_is_object(model))
         return TN_FAIL(folder->error, TN_ERROR_FORMAT, "\"model\" is missing or not an object");
     /* Early files name no type. */
-    tn__text type = tn__text_of(types[tn__member(model, "max_input_chars_per_word") != NULL]);
+    tn__text type = tn__text_of(types[json_is_array(json_object_get(model, "vocab"))
+                                          ? 2
+                                          : tn__member(model, "max_input_chars_per_word") != NULL]);
     if (tn__member(model, "type"))
         TN_TRY(tn__require_text(folder, model, "type", &type));
     folder->is_wordpiece = tn__text_is(type, types[1]);
     if (folder->is_wordpiece)
         return read_continuation(folder, model);
-    if (!tn__text_is(type, types[0]))
+    folder->is_unigram = tn__text_is(type, types[2]);
+    if (!folder->is_unigram && !tn__text_is(type, types[0]))
         return TN__FAIL_UNKNOWN(folder->error, "tokenizer model", type, types);
     for (size_t i = 0; i < TN__COUNT(affixes); i++)
         if (json_string_length(json_object_get(model, affixes[i])))
@@ -90,7 +93,22 @@ static tn_status read_wordpiece(const tn__folder *folder, const json_t *model) {
     return TN_OK;
 }
 
+static tn_status read_unigram(const tn__folder *folder, const json_t *model) {
+    tn__unigram *unigram = &folder->tokenizer->unigram;
+    const json_t *entries = json_object_get(model, "vocab"), *unknown = tn__member(model, "unk_id");
+    if (unknown && (!json_is_integer(unknown) || (uint64_t)json_integer_value(unknown) >= json_array_size(entries)))
+        return TN_FAIL(folder->error, TN_ERROR_FORMAT, "\"unk_id\" is not an id in the vocabulary");
+    TN_TRY(tn__unigram_init(unigram, &folder->tokenizer->vocabulary, folder->error));
+    unigram->unknown = unknown ? (tn_token)json_integer_value(unknown) : TN_NO_TOKEN;
+    for (size_t id = 0; id < json_array_size(entries); id++)
+        tn__unigram_set_score(unigram, (tn_token)id,
+                              json_number_value(json_array_get(json_array_get(entries, id), 1)));
+    return TN_OK;
+}
+
 tn_status tn__read_model(const tn__folder *folder, const json_t *model) {
+    if (folder->is_unigram)
+        return read_unigram(folder, model);
     if (folder->is_wordpiece)
         return read_wordpiece(folder, model);
     TN_TRY(read_merges(folder, json_object_get(model, "merges")));

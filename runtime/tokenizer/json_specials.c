@@ -61,8 +61,10 @@ static tn_status read_bert_ends(tn__folder *folder, const json_t *section) {
 }
 
 /* ByteLevel only adjusts offsets. */
-static const tn__section_reader post_processors[] = {
-    {"BertProcessing", read_bert_ends}, {"ByteLevel", NULL}, {"TemplateProcessing", read_template}};
+static const tn__section_reader post_processors[] = {{"BertProcessing", read_bert_ends},
+                                                     {"ByteLevel", NULL},
+                                                     {"RobertaProcessing", read_bert_ends},
+                                                     {"TemplateProcessing", read_template}};
 
 static tn_token find_spelling(const tn__vocabulary *vocabulary, tn__text spelling) {
     for (tn_token token = (tn_token)vocabulary->count - 1; token >= 0; token--) {

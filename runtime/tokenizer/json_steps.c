@@ -1,4 +1,5 @@
 /* Turns the normalizer, pre-tokenizer and decoder of tokenizer.json into steps and an alphabet. */
+#include "tokenizer/charsmap.h"
 #include "tokenizer/folder.h"
 #include "tokenizer/unicode.h"
 
@@ -89,6 +90,23 @@ static tn_status read_strip(tn__folder *folder, const json_t *section) {
         TN_TRY(add_step(folder, remove, (tn__step_source){.regex = tn__text_of("\\A\\s+")}));
     /* Looking behind keeps a long run that is not last from being tried at each of its characters. */
     return right ? add_step(folder, remove, (tn__step_source){.regex = tn__text_of("(?<!\\s)\\s++\\z")}) : TN_OK;
+}
+
+static tn_status read_precompiled(tn__folder *folder, const json_t *section) {
+    tn__buffer map = {0};
+    tn_status status = !tn__decode_base64(tn__json_text(json_object_get(section, "precompiled_charsmap")), &map)
+                           ? TN_FAIL(folder->error, TN_ERROR_FORMAT, "its precompiled_charsmap is not Base64")
+                       : map.failed ? TN_FAIL_MEMORY(folder->error)
+                                    : tn__pipeline_add_map(&folder->tokenizer->pipeline, tn__buffer_text(&map),
+                                                           true, folder->error);
+    free(map.data);
+    return status;
+}
+
+static tn_status read_strip_accents(tn__folder *folder, const json_t *section) {
+    (void)section;
+    return add_step(folder, (tn__step){.kind = TN__STEP_REPLACE},
+                    (tn__step_source){.regex = tn__text_of("\\p{M}+")});
 }
 
 static tn_status read_bert_normalizer(tn__folder *folder, const json_t *section) {
@@ -195,9 +213,11 @@ static const tn__section_reader normalizers[] = {
     {"NFD", read_normal_form},
     {"NFKC", read_normal_form},
     {"NFKD", read_normal_form},
+    {"Precompiled", read_precompiled},
     {"Prepend", read_prepend},
     {"Replace", read_replace},
     {"Strip", read_strip},
+    {"StripAccents", read_strip_accents},
 };
 
 static const tn__section_reader pre_tokenizers[] = {

@@ -2,6 +2,7 @@
  * ever held. Bytes that are not UTF-8 pass unchanged through the steps that work on characters. */
 #include "tokenizer/pipeline.h"
 
+#include "tokenizer/charsmap.h"
 #include "tokenizer/unicode.h"
 
 /* NFKC can make a text 11 times as long, and spelling its bytes doubles that. */
@@ -16,11 +17,13 @@ typedef struct pass {
     const tn__pipeline *pipeline;
     const tn__bpe *bpe; /* NULL to collect the words themselves */
     const tn__wordpiece *wordpiece;
+    const tn__unigram *unigram;
     const char *after_word;
     bool with_control;
     tn__spans plain; /* of the whole text, less those that are behind */
-    bool probing;    /* only to learn whether a control token is found */
-    bool found_control;
+    bool probing;    /* only to learn whether a marker is found */
+    bool all_plain;  /* the piece is a plain span */
+    bool found_marker;
     bool all_utf8;
     size_t max_piece_length;
     tn__matcher *matcher;
@@ -39,47 +42,50 @@ static tn_status pass_on(pass *run, uint32_t index, piece whole, size_t start, s
     return feed(run, index + 1, (piece){tn__slice(whole.text, start, end), whole.is_first && start == 0});
 }
 
-static bool finds_control_after(const tn__pipeline *pipeline, uint32_t index) {
+static bool finds_marker_after(const tn__pipeline *pipeline, uint32_t index) {
     while (++index < pipeline->count)
-        if (pipeline->steps[index].kind == TN__STEP_ADDED && pipeline->steps[index].added->has_control)
+        if (pipeline->steps[index].kind == TN__STEP_ADDED && pipeline->steps[index].added->has_marker)
             return true;
     return false;
 }
 
-/* Offsets are lost in the normalizers. So if control tokens are also found behind those, each plain span is tried
+/* Offsets are lost in the normalizers. So if markers are also found behind those, each plain span is tried
  * alone, and one that spells such a token becomes a piece of its own. */
 static tn_status pass_on_guarded(pass *run, uint32_t index, piece whole, size_t start, size_t end) {
-    bool guards = index == 0 && run->with_control && run->plain.count && finds_control_after(run->pipeline, index);
+    bool guards = index == 0 && run->plain.count && finds_marker_after(run->pipeline, index);
     for (size_t to = start; guards && to < end && tn__spans_reach(&run->plain, to, end);) {
         size_t from = run->plain.items->start > to ? run->plain.items->start : to;
         do
             to = run->plain.items->end < end ? run->plain.items->end : end;
         while (to < end && tn__spans_reach(&run->plain, to, to + 1));
         run->probing = true;
-        run->found_control = false;
+        run->found_marker = false;
         TN_TRY(pass_on(run, index, whole, from, to));
         run->probing = false;
-        if (!run->found_control)
+        if (!run->found_marker)
             continue;
         TN_TRY(pass_on(run, index, whole, start, from));
-        run->with_control = false;
+        run->all_plain = true;
         TN_TRY(pass_on(run, index, whole, from, to));
-        run->with_control = true;
+        run->all_plain = false;
         start = to;
     }
     return pass_on(run, index, whole, start, end);
 }
 
 static tn_status cut_added(pass *run, uint32_t index, piece input) {
+    static const tn_span everything = {0, SIZE_MAX};
     const tn__added_set *set = run->pipeline->steps[index].added;
     tn__added_search search = {.text = input.text, .with_control = run->with_control};
     if (run->probing) {
         while (tn__added_next(set, &search))
-            run->found_control |= search.is_control;
+            run->found_marker |= search.is_marker;
         return TN_OK;
     }
     if (index == 0)
         search.plain = run->plain;
+    else if (run->all_plain)
+        search.plain = (tn__spans){&everything, 1};
     size_t done = 0;
     for (; tn__added_next(set, &search); done = search.end) {
         TN_TRY(pass_on_guarded(run, index, input, done, search.start));
@@ -174,6 +180,9 @@ static tn_status rewrite_characters(pass *run, const tn__step *step, tn__text te
             tn__normalize(tn__slice(text, start, end), step->form, out);
         else if (step->kind == TN__STEP_LOWERCASE)
             tn__lowercase(tn__slice(text, start, end), out);
+        else if (step->kind == TN__STEP_MAP)
+            tn__apply_charsmap(tn__buffer_text(&step->map), step->by_graphemes, tn__slice(text, start, end),
+                               run->max_piece_length, out);
         else if (end > start)
             TN_TRY(replace(run, step, tn__slice(text, start, end), out));
         start = tn__run_end(text, end, false);
@@ -215,7 +224,8 @@ static tn_status take_word(pass *run, tn__text word) {
         tn__buffer_append_string(run->out, run->after_word);
     } else if (run->wordpiece->vocabulary) {
         tn__wordpiece_encode(run->wordpiece, word, run->out);
-    } else if (!tn__bpe_encode(run->bpe, word, &run->scratch, run->out)) {
+    } else if (run->unigram->vocabulary ? !tn__unigram_encode(run->unigram, word, &run->scratch, run->out)
+                                        : !tn__bpe_encode(run->bpe, word, &run->scratch, run->out)) {
         return TN_FAIL_MEMORY(run->error);
     }
     return TN_OK;
@@ -251,11 +261,12 @@ static tn_status run_from(pass *run, uint32_t first, tn__text text) {
 }
 
 tn_status tn__pipeline_encode(const tn__pipeline *pipeline, const tn__bpe *bpe, const tn__wordpiece *wordpiece,
-                              tn__text text, bool with_control, tn__spans plain, tn__buffer *tokens,
-                              tn_error *error) {
+                              const tn__unigram *unigram, tn__text text, bool with_control, tn__spans plain,
+                              tn__buffer *tokens, tn_error *error) {
     pass run = {.pipeline = pipeline,
                 .bpe = bpe,
                 .wordpiece = wordpiece,
+                .unigram = unigram,
                 .with_control = with_control,
                 .plain = plain,
                 .out = tokens,

@@ -9,6 +9,7 @@
 #include "tokenizer/added.h"
 #include "tokenizer/bpe.h"
 #include "tokenizer/pattern.h"
+#include "tokenizer/unigram.h"
 #include "tokenizer/wordpiece.h"
 
 enum { TN__MAX_STEPS = 64, TN__MAX_STEP_TEXT = 64 };
@@ -24,6 +25,7 @@ typedef enum tn__step_kind {
     TN__STEP_PREPEND,     /* puts `text` first */
     TN__STEP_NORMALIZE,   /* to the Unicode normal form `form` */
     TN__STEP_LOWERCASE,   /* character by character */
+    TN__STEP_MAP,         /* as the precompiled `map` says */
     TN__STEP_SPELL_BYTES, /* in GPT-2's alphabet */
 } tn__step_kind;
 
@@ -43,9 +45,11 @@ typedef struct tn__step {
     bool invert;         /* the delimiters are what lies between the matches */
     bool unless_present; /* prepend only to a piece that begins otherwise */
     bool first_only;     /* prepend only to the piece that begins the text */
+    bool by_graphemes;   /* apply the map as `tokenizers` does */
     const tn__added_set *added;
     /* Filled by the calls below. */
     tn__pattern *pattern;
+    tn__buffer map;
     size_t text_length;
     char text[TN__MAX_STEP_TEXT];
 } tn__step;
@@ -66,6 +70,7 @@ typedef struct tn__step_source {
 tn_status tn__pipeline_add(tn__pipeline *pipeline, tn__step step, tn__step_source source, tn_error *error);
 tn_status tn__pipeline_add_plain(tn__pipeline *pipeline, tn__step step, tn_error *error);
 tn_status tn__pipeline_add_split(tn__pipeline *pipeline, const char *regex, tn__split_mode mode, tn_error *error);
+tn_status tn__pipeline_add_map(tn__pipeline *pipeline, tn__text map, bool by_graphemes, tn_error *error);
 void tn__pipeline_free(tn__pipeline *pipeline);
 
 typedef struct tn__bert_normalizer {
@@ -76,10 +81,10 @@ typedef struct tn__bert_normalizer {
 tn_status tn__pipeline_add_bert_normalizer(tn__pipeline *pipeline, tn__bert_normalizer options, tn_error *error);
 tn_status tn__pipeline_add_bert_split(tn__pipeline *pipeline, tn_error *error);
 
-/* Appends the tokens of `text`, from `wordpiece` if that has a vocabulary. */
+/* Appends the tokens of `text`, from `wordpiece` or `unigram` if that has a vocabulary. */
 tn_status tn__pipeline_encode(const tn__pipeline *pipeline, const tn__bpe *bpe, const tn__wordpiece *wordpiece,
-                              tn__text text, bool with_control, tn__spans plain, tn__buffer *tokens,
-                              tn_error *error);
+                              const tn__unigram *unigram, tn__text text, bool with_control, tn__spans plain,
+                              tn__buffer *tokens, tn_error *error);
 
 /* Appends what the steps from `first` on make of `text`, with `after` behind each word. None of them may cut out
  * added tokens. */

@@ -1,6 +1,8 @@
 /* Builds a pipeline. */
 #include "tokenizer/pipeline.h"
 
+#include "tokenizer/charsmap.h"
+
 tn_status tn__pipeline_add(tn__pipeline *pipeline, tn__step step, tn__step_source source, tn_error *error) {
     if (pipeline->count == TN__MAX_STEPS)
         return TN_FAIL(error, TN_ERROR_FORMAT, "the normalizers and pre-tokenizers pass the limit of %d steps",
@@ -26,6 +28,16 @@ tn_status tn__pipeline_add_plain(tn__pipeline *pipeline, tn__step step, tn_error
 tn_status tn__pipeline_add_split(tn__pipeline *pipeline, const char *regex, tn__split_mode mode, tn_error *error) {
     return tn__pipeline_add(pipeline, (tn__step){.kind = TN__STEP_SPLIT, .mode = mode},
                             (tn__step_source){.regex = tn__text_of(regex)}, error);
+}
+
+tn_status tn__pipeline_add_map(tn__pipeline *pipeline, tn__text map, bool by_graphemes, tn_error *error) {
+    if (!map.length)
+        return TN_OK;
+    if (!tn__is_charsmap(map))
+        return TN_FAIL(error, TN_ERROR_FORMAT, "its precompiled_charsmap is cut short");
+    TN_TRY(tn__pipeline_add_plain(pipeline, (tn__step){.kind = TN__STEP_MAP, .by_graphemes = by_graphemes}, error));
+    tn__buffer_append_text(&pipeline->steps[pipeline->count - 1].map, map);
+    return pipeline->steps[pipeline->count - 1].map.failed ? TN_FAIL_MEMORY(error) : TN_OK;
 }
 
 static tn_status add_replace(tn__pipeline *pipeline, const char *regex, const char *text, tn_error *error) {
@@ -60,6 +72,8 @@ tn_status tn__pipeline_add_bert_split(tn__pipeline *pipeline, tn_error *error) {
 }
 
 void tn__pipeline_free(tn__pipeline *pipeline) {
-    for (uint32_t i = 0; i < pipeline->count; i++)
+    for (uint32_t i = 0; i < pipeline->count; i++) {
         tn__pattern_destroy(pipeline->steps[i].pattern);
+        free(pipeline->steps[i].map.data);
+    }
 }

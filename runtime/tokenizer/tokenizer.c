@@ -72,6 +72,7 @@ void tn_tokenizer_destroy(tn_tokenizer *tokenizer) {
     tn__added_free(&tokenizer->normalized_added);
     tn__pipeline_free(&tokenizer->pipeline);
     tn__bpe_free(&tokenizer->bpe);
+    tn__unigram_free(&tokenizer->unigram);
     tn__trie_free(tokenizer->trie);
     free(tokenizer);
 }
@@ -80,8 +81,8 @@ static tn_status encode(const tn_tokenizer *tokenizer, tn__text text, tn__spans 
                         tn__buffer *out, tn_error *error) {
     if (flags & TN_TOKENIZE_ADD_SPECIAL)
         tn__buffer_append(out, tokenizer->prefix.tokens, tokenizer->prefix.count * sizeof(tn_token));
-    TN_TRY(tn__pipeline_encode(&tokenizer->pipeline, &tokenizer->bpe, &tokenizer->wordpiece, text,
-                               flags & TN_TOKENIZE_PARSE_SPECIAL, plain, out, error));
+    TN_TRY(tn__pipeline_encode(&tokenizer->pipeline, &tokenizer->bpe, &tokenizer->wordpiece, &tokenizer->unigram,
+                               text, flags & TN_TOKENIZE_PARSE_SPECIAL, plain, out, error));
     if (flags & TN_TOKENIZE_ADD_SPECIAL)
         tn__buffer_append(out, tokenizer->suffix.tokens, tokenizer->suffix.count * sizeof(tn_token));
     return out->failed ? TN_FAIL_MEMORY(error) : TN_OK;

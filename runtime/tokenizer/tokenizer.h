@@ -23,6 +23,7 @@ struct tn_tokenizer {
     tn__pipeline pipeline;
     tn__bpe bpe;
     tn__wordpiece wordpiece;
+    tn__unigram unigram;
     tn__affix prefix;
     tn__affix suffix;
     tn_token bos, eos;

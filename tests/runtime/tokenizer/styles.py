@@ -168,6 +168,20 @@ STYLES = {
     **{f"punctuation-{how}": in_bytes({"type": "Punctuation", "behavior": how}) for how in BEHAVIORS},
     **{f"regex-{name}": in_bytes(split(text, "Removed")) for name, text in DIALECT_PATTERNS.items()},
     **{f"metaspace-{how}": in_pieces(pre_tokenizer=metaspace(how, True)) for how in ["always", "first", "never"]},
+    "unigram": in_pieces(pre_tokenizer=metaspace("always", True), model={"type": "Unigram", "unk_id": 0}),
+    "unigram-bytes": in_pieces(
+        normalizer=LEGACY_NORMALIZER, model={"type": "Unigram", "unk_id": 0, "byte_fallback": True}
+    ),
+    "strip-accents": in_bytes(normalizer=normalizers({"type": "NFD"}, {"type": "StripAccents"})),
+    "roberta-processing": in_bytes(
+        post_processor={
+            "type": "RobertaProcessing",
+            "cls": ["<s>", 1],
+            "sep": ["</s>", 2],
+            "trim_offsets": True,
+            "add_prefix_space": False,
+        }
+    ),
     "bert-cased": in_words(lowercase=False),
     "bert-accented": in_words(strip_accents=False),
     "bert-unclean": in_words(clean_text=False, handle_chinese_chars=False),
@@ -195,7 +209,12 @@ STYLES = {
 def tokenizer_json(style: Json, tokens: list[str], merges: list[Any]) -> Json:
     ids = {token: number for number, token in enumerate(tokens)}
     model = {"type": "BPE", "vocab": dict(ids), "merges": list(merges), **style.get("model", {})}
-    if not merges:
+    if model["type"] == "Unigram":
+        # The control tokens score too low to be picked, as `tokenizers` would otherwise let them be.
+        model["vocab"] = [
+            [token, -99.0 if number < 3 else -1 - number * 37 % 64 / 8] for token, number in ids.items()
+        ]
+    if not merges or model["type"] == "Unigram":
         del model["merges"]
     entries = [added(token, special=True) for token in CONTROL_TOKENS] + style.get("added_tokens", [])
     entries = [{"id": ids.setdefault(entry["content"], len(ids)), **entry} for entry in entries]

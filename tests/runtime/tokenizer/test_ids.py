@@ -110,6 +110,13 @@ def test_files_may_have_a_byte_order_mark_crlf_any_key_order_and_pythons_numbers
     assert digests(tmp_path) == golden.load()[style]
 
 
+def test_unigram_gguf_gives_the_recorded_ids_of_tokenizers(tmp_path):
+    scores = [score for _, score in golden.document("unigram-bytes")["model"]["vocab"]]
+    keys = {**gguf_keys(golden.document("llama2-legacy")), "model": "t5", "scores": scores, "unknown_token_id": 0}
+    keys |= {"add_space_prefix": True, "bos_token_id": 1, "add_bos_token": True, "add_eos_token": False}
+    assert digests(write_vocabulary(tmp_path, keys)) == golden.load()["unigram-bytes"]
+
+
 def test_wordpiece_gives_the_same_texts_from_a_folder_and_a_gguf(tmp_path):
     document = golden.document("bert")
     for model in write_folder(tmp_path, document), write_vocabulary(tmp_path, gguf_keys(document)):
@@ -235,6 +242,23 @@ def test_gguf_agrees_with_llama_cpp(tmp_path, name):
     """With no name, the GGUF does not say which pre-tokenizer it has."""
     keys = {**gguf_keys(golden.document("gpt2"), "gpt-2"), "pre": None}
     model = public_data(f"vocab/ggml-vocab-{name}.gguf") if name else write_vocabulary(tmp_path, keys)
+    text = "".join(mixed_texts(7, 60_000))
+    (tmp_path / "text").write_bytes(text.encode())
+    output = run(llama_cpp("llama-tokenize"), "-m", model, "-f", tmp_path / "text", "--ids", "--no-escape").stdout
+    assert tokenize(model, [text], 3) == [json.loads(output.splitlines()[-1])]
+
+
+@pytest.mark.oracle
+def test_real_unigram_agrees_with_tokenizers(tmp_path):
+    from huggingface_hub import hf_hub_download
+
+    document = json.loads(Path(hf_hub_download("google-t5/t5-small", "tokenizer.json")).read_bytes())
+    assert_agrees_with_tokenizers(document, [write_folder(tmp_path, document)], mixed_texts(9, 200_000), [3])
+
+
+@pytest.mark.oracle
+def test_unigram_gguf_agrees_with_llama_cpp(tmp_path):
+    model = public_data("vocab/ggml-vocab-nomic-bert-moe.gguf")
     text = "".join(mixed_texts(7, 60_000))
     (tmp_path / "text").write_bytes(text.encode())
     output = run(llama_cpp("llama-tokenize"), "-m", model, "-f", tmp_path / "text", "--ids", "--no-escape").stdout

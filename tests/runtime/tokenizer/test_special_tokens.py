@@ -125,3 +125,11 @@ def test_a_control_token_may_not_reach_into_a_plain_span(tmp_path):
     model = small_gguf(tmp_path, {"aaa": CONTROL})
     assert tokenize(model, ["aaabaaa"], PARSE_SPECIAL, (2, 4, 5, 5)) == [[0, 0, 2, 3]]
     assert "span 1" in run(DRIVER, model, 0, 2, 4, 3, 5, stdin=framed(["aaabaaa"]), status=1).stderr
+
+
+@pytest.mark.parametrize("normalized", [False, True])
+def test_a_plain_span_spells_no_marker_that_the_file_left_unmarked(tmp_path, normalized):
+    style = {**styles.STYLES["gpt2"], "added_tokens": [styles.added("<｜User｜>", normalized=normalized)]}
+    model = write_folder(tmp_path, styles.tokenizer_json(style, **golden.load()["bytes"]))
+    ((marker,),) = tokenize(model, ["<｜User｜>"])
+    assert tokenize(model, ["<｜User｜>" * 3], PARSE_SPECIAL, (12, 24))[0].count(marker) == 2
