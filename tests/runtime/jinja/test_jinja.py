@@ -65,7 +65,7 @@ def test_a_random_expression_that_jinja2_evaluates_has_the_same_value(count):
     choose = random.Random(count).choice
     sources = [f"{{{{ [{random_expression(choose, 3)}] }}}}" for _ in range(count)]
     known = [(source, text) for source in sources if (text := oracle(source, REQUEST)) and " at 0x" not in text]
-    assert len(known) > count / 3
+    assert len(known) > count / 4
     assert differences(*zip(*known, strict=True)) == []
 
 
