@@ -57,12 +57,14 @@ static tn__queries find_queries(const tn__task *task, const tn_node *node, size_
 
 static void share_tokens(const tn__task *task, const tn_node *node, const tn__attention *attention,
                          size_t token_count) {
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): there is a thread */
     size_t length = token_count * attention->cache_head_count / (ITEMS_PER_THREAD * task->thread_count) + 1;
     length = length < most_tokens(attention->group) ? length : most_tokens(attention->group);
     /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): it is at least 1 */
     size_t run_count = (token_count + length - 1) / length;
     /* Later tokens see more entries, so they go first, and the short items fill the gaps at the end. */
     for (uint64_t item, end; tn__pool_take(task->pool, run_count * attention->cache_head_count, 1, &item, &end);) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): without a run there is no item */
         size_t token = (run_count - 1 - item % run_count) * length;
         size_t stop = token + length < token_count ? token + length : token_count;
         while (token < stop) {
