@@ -186,6 +186,10 @@ static tn_status put_model(exporter *self) {
     const tn__convention *convention = self->conversion->convention;
     bool prepends = has_step(self, TN__STEP_PREPEND, 0);
     char pre[TN__MAX_PRE_NAME] = "default";
+    if (self->tokenizer->unigram.vocabulary)
+        return TN_FAIL(self->error, TN_ERROR_UNSUPPORTED,
+                       "%s: the Unigram model in tokenizer.json is not converted; " TN__RUN_IT,
+                       self->conversion->source->path);
     if (self->tokenizer->wordpiece.vocabulary)
         self->style = WORDPIECE;
     else if (self->tokenizer->bpe.vocabulary && alphabet->byte_level)

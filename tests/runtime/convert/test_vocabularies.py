@@ -41,7 +41,9 @@ def test_the_gguf_gives_the_recorded_ids_of_tokenizers(tmp_path, style):
     assert (keys["tokenizer.ggml.pre"] if kind == "gpt2" else kind, warnings) == (STYLES[style], "")
 
 
-@pytest.mark.parametrize(("style", "part"), [("split-whitespace", "pre_tokenizer"), ("unknown-fused", "a model")])
+@pytest.mark.parametrize(
+    ("style", "part"), [("split-whitespace", "pre_tokenizer"), ("unknown-fused", "a model"), ("unigram", "Unigram")]
+)
 def test_a_tokenizer_that_no_gguf_holds_is_refused(tmp_path, style, part):
     message = refused(with_tokenizer(tmp_path / "model", style))
     assert part in message and "tokenizer.json" in message and "--type" in message
