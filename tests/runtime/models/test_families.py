@@ -21,8 +21,14 @@ def plugins(usual):
 SCALED = ["llama-linear", "llama-llama3", "llama-yarn"]
 
 
-@pytest.mark.parametrize("plugin", ALL_PLUGINS)
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    ("case", "plugin"),
+    [
+        pytest.param(case, plugin, marks=[pytest.mark.slow] * (plugin == "reference" and case not in FAMILIES))
+        for case in CASES
+        for plugin in ALL_PLUGINS
+    ],
+)
 def test_a_folder_gives_the_golden_logits(tmp_path, case, plugin):
     assert error(make(case).write_folder(tmp_path), case, plugin) < TOLERANCES["f32"]
 
