@@ -138,8 +138,7 @@ TEMPLATE vec read_minimum(const format *f, source from, unsigned run, int which)
     case TN_TYPE_Q4_K:
     case TN_TYPE_Q5_K:
         return to_floats(read_six(from, 1, run)) * -read_half(from, 1);
-    case TN_TYPE_IQ4_XS:
-        return to_floats(read_multiplier(f, from, run, 0)) * (read_half(from, 0) * -128.0f);
+
     default:
         return read_half(from, 1);
     }

@@ -55,8 +55,8 @@ static const format format_Q4_K = {BLOCK(Q4_K, 144, 2, 8), WHOLE, UNCENTRED, .mi
 static const format format_Q5_K = {BLOCK(Q5_K, 176, 2, 8), FIVE_BITS, UNCENTRED, .minimums = 1, .lead = 32};
 static const format format_Q6_K = {BLOCK(Q6_K, 210, 1, 8), .halves_last = true, HALVED, .offsets = {0, 1},
                                    .lead = 178};
-/* Its second half holds bits of the multipliers. Unsigned levels are centred by a minimum. */
-static const format format_IQ4_XS = {BLOCK(IQ4_XS, 136, 2, 8), EIGHT_BITS, UNCENTRED, .minimums = !SIGNED_DOTS};
+/* Its second half holds bits of the multipliers. */
+static const format format_IQ4_XS = {BLOCK(IQ4_XS, 136, 2, 8), EIGHT_BITS, BYTE_CENTRE};
 
 #undef BLOCK
 

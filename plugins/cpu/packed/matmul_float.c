@@ -5,6 +5,8 @@
 
 /* A tile is a panel's rows by as many tokens as leave a few registers free. */
 enum { TILE = LANES == 16 ? 12 : LANES == 4 && VECTOR_REGISTERS == 16 ? 2 : 6, FEW = TILE < 6 ? TILE : 6 };
+/* Up to this many tokens, widening in each tile costs less than storing the widened slice. */
+enum { DIRECT_FLOAT_TOKENS = LANES > 4 ? 3 * FEW : FEW };
 enum { FLOAT_SLICE = 128, PREFETCH_BYTES = 2048 };
 
 TEMPLATE void clear_sums(size_t count, vec (*sums)[SIDES]) {
@@ -89,6 +91,23 @@ TEMPLATE void multiply_token(tn_type type, const tn__product *product, const uin
     }
 }
 
+/* In tiles of nearly one size, as a small one would wait for its few sums. */
+TEMPLATE void multiply_directly(tn_type type, const tn__product *product, const uint8_t *weights, size_t length,
+                                const float *x, vec (*results)[SIDES]) {
+    size_t left = product->token_count;
+    if (left == 1) {
+        multiply_token(type, product, weights, length, x, results);
+        return;
+    }
+    for (size_t tiles = (left + FEW - 1) / FEW; tiles > 0; tiles--) {
+        const size_t size = (left + tiles - 1) / tiles;
+#define DIRECTLY(tokens) multiply_tile(type, true, tokens, weights, length, x, weights + PREFETCH_BYTES, results)
+        WITH_CONSTANT(size, FEW, DIRECTLY);
+#undef DIRECTLY
+        left -= size, x += size * FLOAT_SLICE, results += size;
+    }
+}
+
 TEMPLATE void multiply(tn_type type, const tn__product *product) {
     const size_t depth = product->depth, token_count = product->token_count;
     const size_t column_bytes = PANEL_ROWS * element_bytes(type);
@@ -97,13 +116,10 @@ TEMPLATE void multiply(tn_type type, const tn__product *product) {
         const size_t length = depth - slice < FLOAT_SLICE ? depth - slice : FLOAT_SLICE;
         const uint8_t *weights = product->panel + slice * column_bytes;
         const float *x = (const float *)product->tokens + slice * token_count;
-#define DIRECTLY(tokens)                                                                                           \
-    ((tokens) == 1 ? multiply_token(type, product, weights, length, x, results)                                    \
-                   : multiply_tile(type, true, tokens, weights, length, x, weights + PREFETCH_BYTES, results))
-        WITH_CONSTANT(token_count, FEW, DIRECTLY);
-#undef DIRECTLY
-        if (token_count <= FEW)
+        if (token_count <= DIRECT_FLOAT_TOKENS) {
+            multiply_directly(type, product, weights, length, x, results);
             continue;
+        }
         for (size_t i = 0; i < length * PANEL_ROWS; i += LANES)
             vec_store((float *)product->work + i, vec_load_as(type, weights, i));
         multiply_widened(product->work, length, x, token_count, weights + length * column_bytes, results);

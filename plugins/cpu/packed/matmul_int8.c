@@ -111,18 +111,20 @@ TEMPLATE void multiply_spread(const format *f, pass_fn *pass, const tn__product 
     }
 }
 
+#define IS_K_QUANT(type) ((type) >= TN_TYPE_Q2_K && (type) <= TN_TYPE_Q6_K)
+
 typedef void multiply_fn(const tn__product *product);
 
 /* Each count has a function of its own, since the compiler's time grows faster than a function does. */
 #define DEFINE_DIRECT(name, tokens)                                                                                \
     static void direct_##name##_##tokens(const tn__product *product) {                                             \
-        if ((tokens) <= DIRECT_TOKENS(format_##name.runs))                                                         \
+        if ((tokens) <= DIRECT_TOKENS(IS_K_QUANT(TN_TYPE_##name)))                                                 \
             multiply_directly(&format_##name, tokens, product);                                                    \
     }
 
 TEMPLATE void multiply(const format *f, multiply_fn *const *direct, pass_fn *pass, const tn__product *product) {
     memset(product->results, 0, product->panel_count * product->token_count * PANEL_ROWS * sizeof(float));
-    if (product->token_count > DIRECT_TOKENS(f->runs))
+    if (product->token_count > DIRECT_TOKENS(IS_K_QUANT(f->type)))
         multiply_spread(f, pass, product);
     else
         direct[product->token_count - 1](product);
@@ -138,7 +140,7 @@ LONG_TYPES(DEFINE_PASS)
 
 #define SPREAD_BYTES (SLICE / 32 * ((PAIR_DOTS ? 64 : 32) * (size_t)PANEL_ROWS + sizeof(run_factors)))
 
-#define DEFINE_KERNEL(name, token_form, runs, pass)                                                                \
+#define DEFINE_KERNEL(name, token_form, pass)                                                                      \
     DEFINE_DIRECT(name, 1)                                                                                         \
     DEFINE_DIRECT(name, 2)                                                                                         \
     DEFINE_DIRECT(name, 3)                                                                                         \
@@ -150,22 +152,22 @@ LONG_TYPES(DEFINE_PASS)
     }                                                                                                              \
     const tn__matmul_kernel tn__matmul_##name = {.form = &(token_form),                                            \
                                                  .work_bytes = SPREAD_BYTES,                                       \
-                                                 .few_tokens = DIRECT_TOKENS(runs),                                \
+                                                 .few_tokens = DIRECT_TOKENS(IS_K_QUANT(TN_TYPE_##name)),          \
                                                  .multiply = multiply_##name,                                      \
                                                  .pack = tn__pack_##name,                                          \
                                                  .unpack_row = tn__unpack_row_##name};
 
 /* Once they are spread, many types look alike, and share their code. */
-DEFINE_KERNEL(Q4_0, tn__blocks_of_32, 1, BY_DOTS(pass_Q4_0, pass_Q4_0, pass_Q8_0))
-DEFINE_KERNEL(Q4_1, tn__blocks_of_32, 1, pass_Q4_1)
-DEFINE_KERNEL(Q5_0, tn__blocks_of_32, 1, BY_DOTS(pass_Q5_0, pass_Q8_0, pass_Q8_0))
-DEFINE_KERNEL(Q5_1, tn__blocks_of_32, 1, BY_DOTS(pass_Q5_1, pass_Q4_1, pass_Q4_1))
-DEFINE_KERNEL(Q8_0, tn__blocks_of_32, 1, pass_Q8_0)
-DEFINE_KERNEL(IQ4_NL, tn__blocks_of_32, 1, pass_Q8_0)
-DEFINE_KERNEL(MXFP4, tn__blocks_of_32, 1, BY_DOTS(pass_Q5_0, pass_Q8_0, pass_Q8_0))
-DEFINE_KERNEL(Q2_K, tn__halved_blocks_of_256, 8, pass_Q2_K)
-DEFINE_KERNEL(Q3_K, tn__blocks_of_256, 8, pass_Q6_K)
-DEFINE_KERNEL(Q4_K, tn__blocks_of_256, 8, pass_Q4_K)
-DEFINE_KERNEL(Q5_K, tn__blocks_of_256, 8, BY_DOTS(pass_Q5_K, pass_Q4_K, pass_Q4_K))
-DEFINE_KERNEL(Q6_K, tn__blocks_of_256, 8, pass_Q6_K)
-DEFINE_KERNEL(IQ4_XS, tn__blocks_of_256, 8, BY_DOTS(pass_IQ4_XS, pass_Q4_K, pass_IQ4_XS))
+DEFINE_KERNEL(Q4_0, tn__blocks_of_32, BY_DOTS(pass_Q4_0, pass_Q4_0, pass_Q8_0))
+DEFINE_KERNEL(Q4_1, tn__blocks_of_32, pass_Q4_1)
+DEFINE_KERNEL(Q5_0, tn__blocks_of_32, BY_DOTS(pass_Q5_0, pass_Q8_0, pass_Q8_0))
+DEFINE_KERNEL(Q5_1, tn__blocks_of_32, BY_DOTS(pass_Q5_1, pass_Q4_1, pass_Q4_1))
+DEFINE_KERNEL(Q8_0, tn__blocks_of_32, pass_Q8_0)
+DEFINE_KERNEL(IQ4_NL, tn__blocks_of_32, pass_Q8_0)
+DEFINE_KERNEL(MXFP4, tn__blocks_of_32, BY_DOTS(pass_Q5_0, pass_Q8_0, pass_Q8_0))
+DEFINE_KERNEL(Q2_K, tn__q2_k_blocks, pass_Q2_K)
+DEFINE_KERNEL(Q3_K, tn__k_quant_blocks, pass_Q6_K)
+DEFINE_KERNEL(Q4_K, tn__k_quant_blocks, pass_Q4_K)
+DEFINE_KERNEL(Q5_K, tn__k_quant_blocks, BY_DOTS(pass_Q5_K, pass_Q4_K, pass_Q4_K))
+DEFINE_KERNEL(Q6_K, tn__k_quant_blocks, pass_Q6_K)
+DEFINE_KERNEL(IQ4_XS, tn__blocks_of_256, pass_IQ4_XS)

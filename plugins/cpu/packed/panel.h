@@ -32,17 +32,18 @@ PACKED_TYPES(DECLARE_KERNEL)
 
 /* Tokens as int8, with a scale for every 32 or every 256 elements. They are stored in the order that the kernels
  * read them: [slice of 512 elements][group of tokens][32 elements][token]. A group is as many as meet a panel in
- * registers. Up to DIRECT_TOKENS are bound by memory, and have kernels of their own; the totals of a long block
- * leave 16 registers too few for four. */
+ * registers. Up to DIRECT_TOKENS are bound by memory, and have kernels of their own; for four, most K-quants
+ * are quicker spread out. */
 enum { SLICE = 512, GROUP = LANES == 16 ? 8 : LANES == 4 && PAIR_DOTS ? 2 : 4 };
-#define DIRECT_TOKENS(runs) (GROUP == 2 ? 2 : (runs) > 1 && LANES < 16 ? 3 : 4)
+#define DIRECT_TOKENS(is_k_quant) (GROUP == 2 ? 2 : (is_k_quant) && LANES < 16 ? 3 : 4)
 
 /* Of the group that starts `left` tokens before the end. Only the last can be under four. */
 TEMPLATE size_t group_size(size_t left) {
     return left >= GROUP ? GROUP : left > 4 ? 4 : left;
 }
 
-/* Weights are stored with a centre added that makes them unsigned. In blocks of 32 it is one of these two. */
+/* Weights are stored with a centre added that makes them unsigned. It is one of the first two, or LONG_CENTRE
+ * in Q3_K and Q6_K. */
 enum { NARROW_CENTRE = 8, WIDE_CENTRE = UNSIGNED_DOTS ? 128 : 16, LONG_CENTRE = 32 };
 
 typedef struct tn__quants {
@@ -52,14 +53,15 @@ typedef struct tn__quants {
     float scale;
     float sum; /* of the elements, as rounded */
     union {
-        /* What takes the centre out again: the elements' sum times minus that. In blocks of 32 there is one for
-         * each centre, and in blocks of 256 for each 16 elements. With PAIR_DOTS an offset is two 16-bit numbers,
-         * for elements 4s, 4s + 1 and for 4s + 2, 4s + 3. These may wrap; the sums that they end up in do not. */
+        /* What takes the centre out again: the elements' sum times minus that. There is one for each of the
+         * two centres, or in tn__k_quant_blocks one for each 16 elements. With PAIR_DOTS an offset is two 16-bit
+         * numbers, for elements 4s, 4s + 1 and for 4s + 2, 4s + 3. These may wrap; the sums that they end up in do
+         * not. */
         int32_t offsets[2];
-        float half_sums[2]; /* of each 16 elements, in tn__halved_blocks_of_256 */
+        float half_sums[2]; /* of each 16 elements, in tn__q2_k_blocks */
     };
 } tn__quants;
 
-extern const tn__token_form tn__blocks_of_32, tn__blocks_of_256, tn__halved_blocks_of_256;
+extern const tn__token_form tn__blocks_of_32, tn__blocks_of_256, tn__k_quant_blocks, tn__q2_k_blocks;
 
 #endif

@@ -35,11 +35,13 @@ TEMPLATE int32_t offset_of(int32_t even, int32_t odd, int32_t centre) {
     return (int32_t)((uint16_t)(even * -centre) | (uint32_t)(odd * -centre) << 16);
 }
 
+/* What a form keeps in the last two fields of tn__quants. */
+typedef enum { CENTRES, HALF_OFFSETS, HALF_SUMS } extras;
+
 /* Where the token's elements go. */
 typedef enum { ALONE, FIRST_OF_TWO, SECOND_OF_TWO } company;
 
-TEMPLATE void round_32(const float *x, float scale, float inverse, tn__quants *to, company place,
-                       size_t block_length, bool halved) {
+TEMPLATE void round_32(const float *x, float scale, float inverse, tn__quants *to, company place, extras kind) {
     sixteen_bytes bytes[] = {round_sixteen(x, inverse), round_sixteen(x + 16, inverse)};
     const int second = place == SECOND_OF_TWO;
     UNROLL for (int i = 0; i < 2; i++) {
@@ -54,9 +56,9 @@ TEMPLATE void round_32(const float *x, float scale, float inverse, tn__quants *t
     to->scale = scale;
     to->sum = scale * (float)(sums[0] + sums[1] + sums[2] + sums[3]);
     UNROLL for (int i = 0; i < 2; i++) {
-        if (halved)
+        if (kind == HALF_SUMS)
             to->half_sums[i] = scale * (float)(sums[2 * i] + sums[2 * i + 1]);
-        else if (block_length == 32)
+        else if (kind == CENTRES)
             to->offsets[i] = offset_of(sums[0] + sums[2], sums[1] + sums[3], i ? WIDE_CENTRE : NARROW_CENTRE);
         else
             to->offsets[i] = offset_of(sums[2 * i], sums[2 * i + 1], LONG_CENTRE);
@@ -64,12 +66,12 @@ TEMPLATE void round_32(const float *x, float scale, float inverse, tn__quants *t
 }
 
 TEMPLATE void prepare(const float *x, size_t depth, size_t index, size_t token_count, tn__quants *tokens,
-                      size_t block_length, bool halved) {
+                      size_t block_length, extras kind) {
     size_t group = index / GROUP * GROUP, size = group_size(token_count - group);
     if (index >= group + size)
         group += size, size = token_count - group;
     company place = ALONE;
-    if (MATRIX_DOTS && token_count > DIRECT_TOKENS(block_length / 32) && (index | 1) < token_count)
+    if (MATRIX_DOTS && token_count > DIRECT_TOKENS(kind != CENTRES) && (index | 1) < token_count)
         place = index % 2 ? SECOND_OF_TWO : FIRST_OF_TWO;
     for (size_t slice = 0; slice < depth; slice += SLICE) {
         size_t length = depth - slice < SLICE ? depth - slice : SLICE;
@@ -78,20 +80,21 @@ TEMPLATE void prepare(const float *x, size_t depth, size_t index, size_t token_c
             float largest = largest_magnitude(x + block, block_length);
             float inverse = largest > 1e-30f ? 127 / largest : 0;
             ROLLED for (size_t i = 0; i < block_length; i += 32, to += size) {
-                round_32(x + block + i, largest / 127, inverse, to, place, block_length, halved);
+                round_32(x + block + i, largest / 127, inverse, to, place, kind);
             }
         }
     }
 }
 
-#define DEFINE_FORM(name, block_length, halved)                                                                    \
+#define DEFINE_FORM(name, block_length, kind)                                                                      \
     static void prepare_##name(const float *x, size_t depth, size_t index, size_t token_count, void *tokens) {     \
-        prepare(x, depth, index, token_count, tokens, block_length, halved);                                       \
+        prepare(x, depth, index, token_count, tokens, block_length, kind);                                         \
     }                                                                                                              \
     const tn__token_form tn__##name = {32, sizeof(tn__quants), prepare_##name};
-DEFINE_FORM(blocks_of_32, 32, false)
-DEFINE_FORM(blocks_of_256, 256, false)
-DEFINE_FORM(halved_blocks_of_256, 256, true)
+DEFINE_FORM(blocks_of_32, 32, CENTRES)
+DEFINE_FORM(blocks_of_256, 256, CENTRES)
+DEFINE_FORM(k_quant_blocks, 256, HALF_OFFSETS)
+DEFINE_FORM(q2_k_blocks, 256, HALF_SUMS)
 
 /* Only the multiplier is counted on: a real kernel may have additions to do as well. */
 double tn__spin_int8(size_t rounds) {

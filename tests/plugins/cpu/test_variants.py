@@ -134,7 +134,7 @@ def test_the_products_of_every_packed_type_keep_their_bits(variant):
 @pytest.mark.threads
 def test_three_numa_nodes_share_the_products_and_change_no_bit():
     nodes = {"HWLOC_SYNTHETIC": "package:3 [numa] core:1 pu:1"}
-    cases = ["MATMUL/odd", "MATMUL/tall", "ROUTED_MATMUL/row-each", "chain/gated-odd"]
+    cases = ["MATMUL/odd", "MATMUL/tall", "ROUTED_MATMUL/row-each", "chain/gated"]
     assert same_bits("cpu-avx2", GGUF_TYPES["Q4_0"], *cases, env=nodes) == {"MATMUL", "ROUTED_MATMUL", "chain"}
     result = tenon("check", "--quick", "-dev", "CPU", "--filter", "MATMUL/F32,MATMUL/Q4_K", env=nodes)
     assert " 0 failed" in result.stdout
