@@ -15,7 +15,11 @@ static void read_text(tn_grammar *grammar, tn__text text, uint32_t flags) {
     }
     grammar->root = tn__read_schema(grammar, text, "#", NULL);
     tn__rules_finish(rules);
-    if (rules->status == TN_OK && !tn__node_at(rules, grammar->root)->is_possible)
+    if (rules->status != TN_OK || tn__node_at(rules, grammar->root)->is_possible)
+        return;
+    if (*grammar->omission.message)
+        tn__rules_fail(rules, TN_ERROR_UNSUPPORTED, "%s", grammar->omission.message);
+    else
         tn__rules_fail(rules, TN_ERROR_INVALID,
                        "the schema accepts no value that ends; make a recursive part optional");
 }

@@ -15,6 +15,7 @@ struct tn_grammar {
     bool is_lenient;
     bool names_tokens;
     tn_error warning;
+    tn_error omission; /* what to blame, if a schema left values out and none turns out to be left */
 };
 
 /* Reads the text, finishes the rules, and sets the root. */

@@ -24,12 +24,6 @@ uint32_t tn__rules_fail(tn__rules *rules, tn_status status, const char *format, 
     return TN__NEVER;
 }
 
-bool tn__rules_check(tn__rules *rules, bool succeeded) {
-    if (!succeeded)
-        tn__rules_fail(rules, TN_ERROR_HOST_MEMORY, "out of memory");
-    return succeeded && rules->status == TN_OK;
-}
-
 bool tn__rules_spend(tn__rules *rules, uint64_t work) {
     if ((rules->work += work) > MAX_WORK)
         tn__rules_fail(rules, TN_ERROR_INVALID,

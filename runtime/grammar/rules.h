@@ -40,7 +40,11 @@ void tn__rules_init(tn__rules *rules, tn_error *error);
 TN_PRINTF(3) uint32_t tn__rules_fail(tn__rules *rules, tn_status status, const char *format, ...);
 
 /* Fails for lack of memory unless `succeeded`. Gives whether the rules are still sound. */
-bool tn__rules_check(tn__rules *rules, bool succeeded);
+static inline bool tn__rules_check(tn__rules *rules, bool succeeded) {
+    if (!succeeded)
+        tn__rules_fail(rules, TN_ERROR_HOST_MEMORY, "out of memory");
+    return succeeded && rules->status == TN_OK;
+}
 
 /* Counts work, and fails past the limit. Gives whether the rules are still sound. */
 bool tn__rules_spend(tn__rules *rules, uint64_t work);

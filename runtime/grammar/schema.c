@@ -115,11 +115,14 @@ static uint32_t read_part(tn__schema *self, const char *reference) {
     tn__make_text_nodes(self);
     tn__require(self, &list, part);
     uint32_t node = tn__solve(self, &list);
+    static const char reason[] = "no value is left that is sure to be accepted";
+    if (self->omissions)
+        describe(self, self->omitting_schema, self->omitting_keyword, "cannot be enforced", reason,
+                 &self->grammar->omission);
     if (node != TN__NEVER)
         return node;
     if (self->omissions)
-        tn__report(self, TN_ERROR_UNSUPPORTED, self->omitting_schema, self->omitting_keyword,
-                   "no value is left that is sure to be accepted");
+        tn__report(self, TN_ERROR_UNSUPPORTED, self->omitting_schema, self->omitting_keyword, reason);
     else
         tn__rules_fail(self->rules, TN_ERROR_INVALID,
                        "the schema at %.200s accepts no value: its keywords contradict each other", reference);

@@ -195,7 +195,7 @@ static json_t *find_target(tn__schema *self, const json_t *schema) {
     bool is_local = *reference == '#';
     snprintf(reason, sizeof reason,
              is_local ? "there is no schema at %.200s"
-                      : "%.200s is not in the schema, and is never fetched; copy it into \"$defs\"",
+                      : "%.200s is no single part of the schema, and is never fetched; copy it into \"$defs\"",
              reference);
     tn__report(self, is_local ? TN_ERROR_INVALID : TN_ERROR_UNSUPPORTED, schema, "$ref", reason);
     return NULL;

@@ -70,16 +70,25 @@ static bool has_id(const json_t *json, tn__text name) {
     /* A relative reference names the end of a path. */
     if (id.length > name.length && id.data[id.length - name.length - 1] == '/')
         id = tn__slice(id, id.length - name.length, id.length);
+    tn__text anchor = tn__slice(name, 1, name.length);
     return tn__same_text(id, name) ||
-           (*name.data == '#' &&
-            tn__same_text(tn__string_of(json_object_get(json, "$anchor")), tn__slice(name, 1, name.length)));
+           (*name.data == '#' && (tn__same_text(tn__string_of(json_object_get(json, "$anchor")), anchor) ||
+                                  tn__same_text(tn__string_of(json_object_get(json, "$dynamicAnchor")), anchor)));
+}
+
+/* Gives how many parts have the name. An anchor is not looked for under another $id. */
+static size_t count_named(tn__schema *self, json_t *json, tn__text name, json_t **found) {
+    size_t count = has_id(json, name);
+    *found = count ? json : *found;
+    for (members walk = {.parent = json}; next_member(&walk) && tn__rules_spend(self->rules, 4);)
+        if (*name.data != '#' || !starts_scope(walk.value))
+            count += count_named(self, walk.value, name, found);
+    return count;
 }
 
 static json_t *find_named(tn__schema *self, json_t *json, tn__text name) {
-    json_t *found = has_id(json, name) ? json : NULL;
-    for (members walk = {.parent = json}; !found && next_member(&walk) && tn__rules_spend(self->rules, 4);)
-        found = find_named(self, walk.value, name);
-    return found;
+    json_t *found = NULL;
+    return count_named(self, json, name, &found) == 1 ? found : NULL;
 }
 
 /* Reads one step of a pointer, from behind its slash. */

@@ -75,6 +75,7 @@ static uint32_t given_compound_node(tn__schema *self, tn__plain plain, json_t *v
 static uint32_t given_string_node(tn__schema *self, tn__plain plain, const tn__dfa *patterns, tn__text text) {
     uint32_t least = 0, most = 0, length = 0;
     tn__count_bounds(plain, "minLength", "maxLength", &least, &most);
+    tn__rules_spend(self->rules, text.length);
     for (size_t at = 0; at < text.length; length++)
         tn__next_character(text, &at);
     return length >= least && length <= most && tn__dfa_accepts(patterns, text) ? tn__quoted(self, text)

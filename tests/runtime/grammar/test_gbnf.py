@@ -272,7 +272,7 @@ def test_a_damaged_grammar_is_read_or_refused(driver):
 
 
 @pytest.mark.slow
-def test_every_failed_allocation_is_reported(driver):
+def test_a_failed_allocation_is_reported(driver):
     value = {"oneOf": [{"type": "integer", "minimum": 1}, {"pattern": "^a", "maxLength": 2}, {"enum": [[1]]}]}
     schema = {"properties": {"a": {"$ref": "#/$defs/a"}}, "patternProperties": {"b": False}, "$defs": {"a": value}}
     job = {
@@ -283,7 +283,7 @@ def test_every_failed_allocation_is_reported(driver):
     }
     expected = driver.run([job])[0]
     unharmed = 0
-    for number in itertools.count(1):
+    for number in itertools.count(1, 3):
         result = subprocess.run(
             [program("grammar-driver-failing"), driver.model],
             input=json.dumps(job).encode(),

@@ -129,8 +129,8 @@ def test_a_schema_accepts_what_jsonschema_does(driver, schema, texts):
 
 
 def test_references_find_anchors_and_embedded_ids(driver):
-    inner = {"$id": "http://example.org/inner", "$ref": "#/$defs/x", "$defs": {"x": {"const": 1}}}
-    definitions = {"x": {"const": 2}, "y": {"$anchor": "why", "const": 3}, "inner": inner}
+    inner = {"$id": "http://example.org/inner", "$ref": "#/$defs/x", "$defs": {"x": {"$anchor": "why", "const": 1}}}
+    definitions = {"x": {"const": 2}, "inner": inner, "y": {"$anchor": "why", "const": 3}}
     schema = {"anyOf": [{"$ref": "#why"}, {"$ref": "http://example.org/inner"}], "$defs": definitions}
     assert driver.accepted(schema, SCALARS) == ["1", "3"]
 
