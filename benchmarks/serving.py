@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times `tenon serve` and llama-server under several clients at once, on the CPU, on the same files and in turns."""
+"""Times `tenon serve` and llama-server under several clients, on the CPU, on the same files and in turns."""
 
 import argparse
 import contextlib

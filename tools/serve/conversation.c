@@ -19,6 +19,9 @@ static bool was_accepted(exchange *self, conversation talk, tn_status status, co
         snprintf(path, sizeof path, "%.*s", (int)length, cause);
         cause += length + 2;
     }
+    char *nested = talk.messages_name ? strstr(path, ".function") : NULL;
+    if (nested)
+        *nested = '\0';
     const char *name = talk.messages_name && (!*path || begins_with(path, "messages")) ? talk.messages_name
                        : talk.format_name && begins_with(path, "response_format")      ? talk.format_name
                        : *path                                                         ? path
@@ -91,7 +94,7 @@ void read_conversation(exchange *self, conversation talk, request *wanted) {
     const char *warning = wanted->grammar ? tn_grammar_warning(wanted->grammar) : NULL;
     if (warning) {
         tn_error_set(&self->warning, "tools: %s", warning);
-        say(TN_LOG_WARNING, "%s", self->warning.message);
+        say(TN_LOG_INFO, "%s", self->warning.message);
     }
     field grammar = member_of(self->body, "grammar");
     if (*as_text(grammar, "") &&

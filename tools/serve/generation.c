@@ -9,6 +9,7 @@ typedef struct writer {
     tn_sampler *sampler;
     tn_text_stream *stream;
     uint64_t id;
+    bool fills; /* its limit is the length that a sequence may have */
     double began, first_token_at, last_token_at;
 } writer;
 
@@ -49,11 +50,8 @@ static event *make_event(writer *self, const tn_event *told) {
                     .cached_count = told->reused_count};
     made->best_logprobs = (float *)(made->best_tokens + best);
     made->text = memcpy(made->best_logprobs + best, text, length);
-    made->finish = made->stop                        ? AT_STOP
-                   : ends                            ? AT_END
-                   : told->ending == TN_ENDING_LIMIT ? AT_LIMIT
-                   : told->ending                    ? AT_FULL
-                                                     : UNFINISHED;
+    bool is_full = self->fills || told->ending == TN_ENDING_FULL;
+    made->finish = made->stop ? AT_STOP : ends ? AT_END : !told->ending ? UNFINISHED : is_full ? AT_FULL : AT_LIMIT;
     if (rated)
         tn_logprobs(told->logits, owner->vocabulary_size, told->token, &made->logprob, made->best_count,
                     made->best_tokens, made->best_logprobs);
@@ -112,13 +110,14 @@ static void submit(server *owner, generation *work) {
     tn_request each = {.size = sizeof each,
                        .flags = TN_REQUEST_KEEP | (wanted->logprobs >= 0 ? TN_REQUEST_LOGITS : 0) |
                                 (wanted->slot >= 0 ? TN_REQUEST_IN_SEQUENCE : 0),
-                       .most_tokens = wanted->most_tokens < 0 ? 0
-                                      : wanted->most_tokens   ? (uint32_t)wanted->most_tokens
-                                                              : 1,
                        .salt = wanted->uses_cache ? 0 : ++owner->last_salt,
                        .sequence = (uint32_t)wanted->slot,
                        .on_event = take_token};
     for (writer *next = work->writers; next < work->writers + work->count && !found->status; next++) {
+        int64_t room = (int64_t)owner->figures.longest_prompt - (int64_t)next->prompt->count + 1;
+        next->fills = wanted->most_tokens < 0 || wanted->most_tokens > room;
+        int64_t most = next->fills ? room : wanted->most_tokens;
+        each.most_tokens = most > 0 ? (uint32_t)most : 1;
         each.prompt = next->prompt->tokens;
         each.prompt_count = (uint32_t)next->prompt->count;
         each.sampler = next->sampler;

@@ -1,4 +1,4 @@
-"""The `openai` and `anthropic` packages, against a real model. They check every response against their own types."""
+"""The `openai` and `anthropic` packages on a real model. They check every response against their own types."""
 
 import json
 import math
@@ -17,10 +17,10 @@ ANTHROPIC_TOOLS = [{"name": "weather", "description": WEATHER["description"], "i
 RESPONSES_TOOLS = [{"type": "function", "strict": True, **WEATHER}]
 
 
-def openai_client(server, key="key"):
+def openai_client(server, key="key", strict=True):
     import openai
 
-    return openai.OpenAI(base_url=f"{server.url}/v1", api_key=key, max_retries=0, _strict_response_validation=True)
+    return openai.OpenAI(base_url=f"{server.url}/v1", api_key=key, max_retries=0, _strict_response_validation=strict)
 
 
 def anthropic_client(server, key="key"):
@@ -104,7 +104,7 @@ def test_openai_completions_and_embeddings(real):
     [choice] = client.completions.create(**ask).choices
     assert (choice.text, choice.finish_reason) == (" four, f", "stop")
     # The package's type for a chunk is that of a whole completion, which must have a finish_reason.
-    client._strict_response_validation = False
+    client = openai_client(real, strict=False)
     assert "".join(chunk.choices[0].text for chunk in client.completions.create(**ask, stream=True)) == choice.text
     texts = ["A cat sat on the mat.", "A kitten lay on the rug.", "for (int i = 0; i < n; i++)"]
     cat, kitten, code = (each.embedding for each in client.embeddings.create(model="smol", input=texts).data)

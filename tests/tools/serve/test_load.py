@@ -96,6 +96,13 @@ def test_those_that_wait_are_kept_alive_and_those_that_dawdle_are_dropped(slow):
         assert whole.json["tokens_predicted"] == 3
 
 
+def test_a_client_that_stops_reading_is_dropped(slow):
+    with slow("--timeout", 1, "-np", 4) as server:
+        deaf = server.send("/completion", ENDLESS | {"stream": True, "n": 4, "n_probs": 100})
+        await_metrics(server, requests_cancelled_total=1, queue_places=0)
+        deaf.close()
+
+
 def test_a_body_past_the_limit_is_refused_however_it_is_sent(model):
     with serving(model, "--max-body", 1) as server:
         fits = json.dumps({"content": "a"}).encode().ljust(1 << 20)
@@ -219,10 +226,11 @@ def test_memory_is_flat_over_2000_requests_of_which_some_are_abandoned(tmp_path)
         pytest.skip("a sanitizer holds on to freed memory, and finds leaks itself")
 
     def ask(number):
-        messages = [{"role": "user", "content": f"{number} " * 4}]
-        body = {"messages": messages, "input": messages, "prompt": f"{number} " * 20, "max_tokens": 4, "n_probs": 2}
-        body |= {"stream": number % 2 == 0, "json_schema": PARAMETERS if number % 7 == 0 else None}
         path = ["/v1/chat/completions", "/v1/messages", "/v1/responses", "/completion", "/tokenize"][number % 5]
+        messages = [{"role": "user", "content": f"{number} " * 4}]
+        body = {"prompt": f"{number} " * 20} if path == "/completion" else {"messages": messages, "input": messages}
+        body |= {"max_tokens": 4, "n_probs": 2, "stream": number % 2 == 0}
+        body["json_schema"] = PARAMETERS if number % 7 == 0 else None
         if number % 11 > 1:
             assert read(server.send(path, body)).status == (400 if path == "/tokenize" else 200)
             return
