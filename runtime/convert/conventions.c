@@ -243,7 +243,7 @@ static const char *name_in_gguf(const tn__architecture *shape) {
                                                    : "granite";
     if (family == &tn__mistral || family == &tn__mixtral)
         return "llama";
-    return family == &tn__deepseek3 ? "deepseek2" : family->in_gguf;
+    return family == &tn__deepseek3 || family == &tn__glm4_lite ? "deepseek2" : family->in_gguf;
 }
 
 const tn__convention *tn__find_convention(const tn__architecture *architecture) {

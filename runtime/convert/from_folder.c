@@ -9,6 +9,13 @@
 #include "models/step.h"
 #include "tokenizer/tokenizer.h"
 
+/* Whether a folder holds the network alone, with no output layer and no prefix, as those made for embeddings do. */
+static bool is_bare(const tn_model *model, const tn__family *family) {
+    tn__naming bare = {NULL, family->naming.in_folder, NULL};
+    return !model->gguf && tn__locate(model, &bare, "token_embd", 0, 0, "weight").tensor &&
+           !tn__locate(model, &bare, "output", 0, 0, "weight").tensor;
+}
+
 tn_status tn__read_whole(const tn_model *model, tn__reading **reading, tn_error *error) {
     static const tn__step_shape shape = {
         .capacities = {1, 1, 1}, .key_type = TN_TYPE_F32, .value_type = TN_TYPE_F32};
@@ -19,6 +26,7 @@ tn_status tn__read_whole(const tn_model *model, tn__reading **reading, tn_error 
     if (!self)
         return TN_FAIL_MEMORY(error);
     TN_TRY(tn__read_architecture(model, &self->architecture, error));
+    self->architecture.tied_output |= is_bare(model, self->architecture.family);
     tn__buffer states = {0};
     tn_status status =
         tn__build_graph(model, &self->architecture, &shape, bounds, &self->weights, &states, &self->graph, error);

@@ -54,7 +54,8 @@ bool tn__takes_mix(const tn__tensor *tensor) {
     for (size_t i = 0; i < COUNT_OF(kept); i++)
         if (strstr(tensor->name, kept[i]))
             return false;
-    return rows > 1 && tn__ends_with(tensor->name, "weight") && !tn_type_is_integer(tensor->type);
+    return rows > 1 && tn__ends_with(tensor->name, "weight") && !tn_type_is_integer(tensor->type) &&
+           tensor->type != TN_TYPE_F64;
 }
 
 static int64_t layer_of(const char *name) {

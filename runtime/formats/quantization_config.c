@@ -59,16 +59,19 @@ static const char *foreign_feature(const json_t *quantization) {
     return NULL;
 }
 
-/* A factor that folding leaves. In a GGUF, a longer NAME.scale belongs to the model itself. */
+/* A factor that folding leaves. In a GGUF, Gemma 4's own are the NAME.scale of a router, which is longer, and that
+ * of its experts' way down. */
 static bool is_unapplied(const tn_model *model, const tn__tensor *tensor) {
     if (!model->gguf)
         return tn__ends_with(tensor->name, ".pre_quant_scale");
-    if (!tn__ends_with(tensor->name, ".scale") || tensor->rank != 1 || tensor->dims[0] != 1)
+    if (!tn__ends_with(tensor->name, ".scale") || tensor->rank != 1 ||
+        tn__ends_with(tensor->name, "ffn_down_exps.scale"))
         return false;
     char name[TN__MAX_NAME_BYTES + 8];
     snprintf(name, sizeof name, "%.*sweight", (int)(strlen(tensor->name) - strlen("scale")), tensor->name);
     const tn__tensor *weight = tn__model_find_tensor(model, name);
-    return weight && weight->rank == 2 && weight->type != TN_TYPE_NVFP4 && weight->type != TN_TYPE_F8_E4M3;
+    return weight && weight->rank > 1 && tensor->dims[0] == (weight->rank == 3 ? weight->dims[0] : 1) &&
+           weight->type != TN_TYPE_NVFP4 && weight->type != TN_TYPE_F8_E4M3;
 }
 
 tn_status tn__check_quantization(const tn_model *model, tn_error *error) {

@@ -6,11 +6,11 @@
 #include "formats/scaled.h"
 
 static const tn__family *const families[] = {
-    &tn__bert,        &tn__deepseek2, &tn__deepseek3,  &tn__gemma2,    &tn__gemma3,  &tn__gemma4,
-    &tn__glm4,        &tn__gpt2,      &tn__gpt_neox,   &tn__gpt_oss,   &tn__granite, &tn__granite_hybrid,
-    &tn__granite_moe, &tn__lfm2,      &tn__llama,      &tn__mamba,     &tn__mamba2,  &tn__mistral,
-    &tn__mistral3,    &tn__mixtral,   &tn__nemotron,   &tn__phi2,      &tn__phi3,    &tn__qwen2,
-    &tn__qwen3,       &tn__qwen35,    &tn__qwen35_moe, &tn__qwen3_moe, &tn__smollm3,
+    &tn__bert,           &tn__deepseek2,   &tn__deepseek3, &tn__gemma2,     &tn__gemma3,    &tn__gemma4,
+    &tn__glm4,           &tn__glm4_lite,   &tn__gpt2,      &tn__gpt_neox,   &tn__gpt_oss,   &tn__granite,
+    &tn__granite_hybrid, &tn__granite_moe, &tn__lfm2,      &tn__llama,      &tn__mamba,     &tn__mamba2,
+    &tn__mistral,        &tn__mistral3,    &tn__mixtral,   &tn__nemotron,   &tn__phi2,      &tn__phi3,
+    &tn__qwen2,          &tn__qwen3,       &tn__qwen35,    &tn__qwen35_moe, &tn__qwen3_moe, &tn__smollm3,
 };
 
 static tn_status find_family(const tn_model *model, const tn__family **family, tn_error *error) {
@@ -61,6 +61,27 @@ static void insist_on_causal(tn__settings *settings) {
         tn__insist(settings, NULL, key, false);
 }
 
+/* A fine-tuned folder may have an output layer of its own while config.json still says tied. Other folders hold a
+ * copy of the table, and training leaves no part alike, so a sample tells them apart without reading both whole. */
+static bool has_own_output(tn__settings *settings, const tn__naming *naming) {
+    enum { SAMPLES = 64, SAMPLE_BYTES = 4096 };
+    const tn__tensor *table = tn__locate(settings->model, naming, "token_embd", 0, 0, "weight").tensor;
+    const tn__tensor *output = tn__locate(settings->model, naming, "output", 0, 0, "weight").tensor;
+    if (!table || !output)
+        return false;
+    bool differs = table->type != output->type || table->bytes != output->bytes;
+    uint64_t count = table->bytes < SAMPLE_BYTES ? table->bytes : SAMPLE_BYTES;
+    for (uint64_t i = 0; i < SAMPLES && !differs && settings->status == TN_OK; i++) {
+        uint8_t first[SAMPLE_BYTES], second[SAMPLE_BYTES];
+        uint64_t at = (table->bytes - count) * i / (SAMPLES - 1);
+        settings->status = tn__file_read(table->file, table->offset + at, count, first, settings->error);
+        if (settings->status == TN_OK)
+            settings->status = tn__file_read(output->file, output->offset + at, count, second, settings->error);
+        differs = settings->status == TN_OK && memcmp(first, second, count) != 0;
+    }
+    return differs;
+}
+
 tn_status tn__read_architecture(const tn_model *model, tn__architecture *architecture, tn_error *error) {
     tn__architecture *self = memset(architecture, 0, sizeof *architecture);
     tn__settings settings = {.model = model, .error = error};
@@ -85,5 +106,7 @@ tn_status tn__read_architecture(const tn_model *model, tn__architecture *archite
         insist_on_causal(&settings);
     if (model->gguf)
         self->tied_output = !tn__model_find_tensor(model, "output.weight");
+    else if (self->tied_output)
+        self->tied_output = !has_own_output(&settings, &self->family->naming);
     return settings.status;
 }

@@ -131,9 +131,9 @@ struct tn__family {
 };
 
 extern const tn__family tn__bert, tn__deepseek2, tn__deepseek3, tn__gemma2, tn__gemma3, tn__gemma4, tn__glm4,
-    tn__gpt2, tn__gpt_neox, tn__gpt_oss, tn__granite, tn__granite_hybrid, tn__granite_moe, tn__lfm2, tn__llama,
-    tn__mamba, tn__mamba2, tn__mistral, tn__mistral3, tn__mixtral, tn__nemotron, tn__phi2, tn__phi3, tn__qwen2,
-    tn__qwen3, tn__qwen35, tn__qwen35_moe, tn__qwen3_moe, tn__smollm3;
+    tn__glm4_lite, tn__gpt2, tn__gpt_neox, tn__gpt_oss, tn__granite, tn__granite_hybrid, tn__granite_moe, tn__lfm2,
+    tn__llama, tn__mamba, tn__mamba2, tn__mistral, tn__mistral3, tn__mixtral, tn__nemotron, tn__phi2, tn__phi3,
+    tn__qwen2, tn__qwen3, tn__qwen35, tn__qwen35_moe, tn__qwen3_moe, tn__smollm3;
 
 tn_status tn__read_architecture(const tn_model *model, tn__architecture *architecture, tn_error *error);
 

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "models/adapter.h"
+#include "quantize/quantize.h"
 
 static void format_shape(const uint64_t *dims, uint32_t rank, tn_error *text) {
     text->message[0] = '\0';
@@ -102,13 +103,10 @@ static tn__weight begin(const tn__network *network, const char *name, const char
 static tn_value_id declare(tn__network *network, const tn__weight *weight, tn_type type, const uint64_t *dims,
                            uint32_t rank) {
     tn__settings *settings = &network->settings;
-    if (tn_type_is_integer(type))
-        refuse_type(network, weight->tensor, "of a float or block type");
-    if (weight->form == TN__TRANSPOSED && type != TN_TYPE_F32 && type != TN_TYPE_BF16) {
-        if (tn_type_describe(type).block_length == 1 && type != TN_TYPE_F16)
-            refuse_type(network, weight->tensor, "F32, F16, BF16 or of a block type");
+    if (!tn__can_dequantize(type))
+        refuse_type(network, weight->tensor, "F32, F16, BF16 or of a block type");
+    if (weight->form == TN__TRANSPOSED && type != TN_TYPE_F32 && type != TN_TYPE_BF16)
         type = TN_TYPE_F16;
-    }
     if (settings->status == TN_OK)
         settings->status = tn__weights_add(network->weights, settings->model, weight, settings->error);
     return tn_builder_declare(network->builder, TN_VALUE_WEIGHT, weight->name, type, 0, dims, rank);
@@ -116,6 +114,10 @@ static tn_value_id declare(tn__network *network, const tn__weight *weight, tn_ty
 
 tn_value_id tn__matrix(tn__network *network, const char *name, tn__rows rows, uint64_t width) {
     tn__location stored = locate(network, name, 0, "weight");
+    /* Of two tied tensors, some programs save only the output layer. */
+    if (!stored.tensor && network->architecture->tied_output && strcmp(name, "token_embd") == 0 &&
+        tn__tensor_of(network, "output"))
+        stored = locate(network, "output", 0, "weight");
     tn__weight weight = begin(network, name, "weight", stored.storage, &rows, width);
     bool transposed = stored.storage == TN__INPUTS_FIRST;
     uint64_t dims[] = {transposed ? width : rows.total, transposed ? rows.total : width};

@@ -31,8 +31,17 @@ double tn__yarn_gain(double factor, double weight) {
     return factor <= 1 ? 1 : 0.1 * weight * log(factor) + 1;
 }
 
-/* The same, with a ramp that is linear in the pair's index, and sharper attention to make up for it. A GGUF holds
- * one of the two weights, which are equal in published models. */
+/* llama.cpp's converter stores two settings under one key: attention_factor, which replaces the gain, and
+ * attn_factor, which transformers and llama.cpp both ignore. In published models the second either comes with an
+ * extrapolation_factor, or is meant to cancel the gain. */
+static double read_yarn_gain(tn__settings *settings, double usual) {
+    double stated = tn__real(settings, "rope.scaling.yarn_attn_factor", SCALING("attention_factor"), usual);
+    bool cancels = settings->model->gguf && fabs(stated * usual - 1) < 1e-5;
+    return cancels || tn__has(settings, "rope.scaling.yarn_ext_factor", NULL) ? usual : stated;
+}
+
+/* Like Llama 3's, with a ramp that is linear in the pair's index, and sharper attention to make up for it. A GGUF
+ * holds one of the two weights, which are equal in published models. */
 static void scale_yarn(tn__settings *settings, tn__rope *rope) {
     double fast = rope->beta_fast = tn__real(settings, "rope.scaling.yarn_beta_fast", SCALING("beta_fast"), 0);
     double slow = rope->beta_slow = tn__real(settings, "rope.scaling.yarn_beta_slow", SCALING("beta_slow"), 0);
@@ -50,7 +59,7 @@ static void scale_yarn(tn__settings *settings, tn__rope *rope) {
     double gain = weight > 0 && rope->whole_weight > 0
                       ? tn__yarn_gain(factor, weight) / tn__yarn_gain(factor, rope->whole_weight)
                       : tn__yarn_gain(factor, 1);
-    rope->scale = tn__real(settings, "rope.scaling.yarn_attn_factor", SCALING("attention_factor"), gain);
+    rope->scale = read_yarn_gain(settings, gain);
 }
 
 /* Gemma 4 spaces its frequencies as if whole heads turned, and then stops the slower pairs. */

@@ -1,5 +1,6 @@
-/* DeepSeek V2 and V3: latent attention, then routed and shared experts in all but the first layers. The matrices
- * that would make each head's key and value from the cached row are applied to its query and its result instead. */
+/* DeepSeek V2 and V3, and GLM-4.7-Flash: latent attention, then routed and shared experts in all but the first
+ * layers. The matrices that would make each head's key and value from the cached row are applied to its query and
+ * its result instead. */
 #include <math.h>
 
 #include "models/network.h"
@@ -39,6 +40,18 @@ static const tn__default v3_defaults[] = {{"max_position_embeddings", 4096},
                                           {"routed_scaling_factor", 2.5},
                                           {"num_nextn_predict_layers", 1},
                                           {0}};
+static const tn__default glm_defaults[] = {{"max_position_embeddings", 202752},
+                                           {"q_lora_rank", 768},
+                                           {"qk_nope_head_dim", 192},
+                                           {"v_head_dim", 256},
+                                           {"rms_norm_eps", 1e-5},
+                                           {"n_routed_experts", 64},
+                                           {"n_shared_experts", 1},
+                                           {"moe_intermediate_size", 1536},
+                                           {"num_experts_per_tok", 4},
+                                           {"norm_topk_prob", true},
+                                           {"routed_scaling_factor", 1.8},
+                                           {0}};
 
 /* A newer GGUF gives the sizes of the cached row as those of a head, and a head's own under other keys. */
 static void read_attention(tn__settings *settings, tn__architecture *self, bool adjacent) {
@@ -170,3 +183,4 @@ const tn__family tn__deepseek2 = {"deepseek2", "deepseek_v2", {"model.", in_fold
                                   v2_defaults, read_v2,       build};
 const tn__family tn__deepseek3 = {NULL, "deepseek_v3|kimi_k2", {"model.", in_folder, NULL}, v3_defaults, read_v3,
                                   build};
+const tn__family tn__glm4_lite = {NULL, "glm4_moe_lite", {"model.", in_folder, NULL}, glm_defaults, read_v3, build};

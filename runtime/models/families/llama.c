@@ -29,7 +29,7 @@ static void read_mistral(tn__settings *settings, tn__architecture *self) {
 
 /* Llama knows Mixtral's names too, for a PEFT adapter on a GGUF. */
 const tn__family tn__llama = {"llama", "llama", {"model.", mixtral_aliases, NULL}, NULL, read_llama, tn__decoder};
-const tn__family tn__mistral = {NULL,         "mistral",  {"model.", NULL, NULL}, mistral_defaults,
+const tn__family tn__mistral = {NULL,         "mistral|ministral", {"model.", NULL, NULL}, mistral_defaults,
                                 read_mistral, tn__decoder};
 const tn__family tn__mixtral = {NULL,         "mixtral",  {"model.", mixtral_aliases, NULL}, mixtral_defaults,
                                 read_mistral, tn__decoder};

@@ -14,10 +14,9 @@ static void read_settings(tn__settings *settings, tn__architecture *self) {
     tn__read_window(settings, self, UINT32_MAX);
     self->query_growth = tn__real(settings, "attention.temperature_scale",
                                   "rope_parameters.llama_4_scaling_beta|rope_scaling.llama_4_scaling_beta", 0);
-    /* A multimodal model is tied unless it says otherwise, yet the untied ones that are published do not say. */
+    /* A multimodal model is tied unless it says otherwise, or has an output layer of its own. */
     if (tn__has(settings, NULL, "text_config"))
-        self->tied_output =
-            tn__flag(settings, NULL, "tie_word_embeddings", true) && !tn__has_weight(settings, self, "output", 0);
+        self->tied_output = tn__flag(settings, NULL, "tie_word_embeddings", true);
 }
 
 const tn__family tn__mistral3 = {"mistral3", "ministral3|mistral3", {TN__TEXT_PREFIXES, NULL, NULL},

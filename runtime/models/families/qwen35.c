@@ -57,6 +57,7 @@ static void read_delta_rule(tn__settings *settings, tn__architecture *self) {
     static const char *const activations[] = {"silu", "swish", NULL};
     tn__recurrence *shape = &self->recurrence;
     tn__choice(settings, NULL, "hidden_act", activations, 0);
+    tn__choice(settings, NULL, "output_gate_type", activations, 0);
     shape->taps = tn__count_from(settings, "ssm.conv_kernel", "linear_conv_kernel_dim", 4, 2, TN__MAX_TAPS);
     shape->state_size = tn__count(settings, "ssm.state_size", "linear_key_head_dim", 128, TN__MAX_HEAD_SIZE);
     shape->group_count = tn__count(settings, "ssm.group_count", "linear_num_key_heads", 16, 4096);

@@ -5,12 +5,13 @@ import json
 import numpy as np
 import pytest
 from runtime.convert.harness import arrays, convert, peer_perplexity, refused
+from runtime.models.forms import FORMS, in_form, rename
 from runtime.models.harness import TOLERANCES, distance, logits
 from runtime.models.test_forms import published_gpt_oss
 
 from runtime.models import cases
 from support import llama_cpp, run, tenon
-from support.model_files import write_safetensors
+from support.model_files import write_gguf, write_safetensors
 from support.model_probe import describe
 from support.scaled_weights import SCHEMES
 from support.tiny_models import FAMILIES, bert, llama, wide
@@ -94,6 +95,46 @@ def test_a_tensor_that_is_left_out_is_named(tmp_path):
     model = llama()
     model.tensors["score.weight"] = np.ones((2, 64), np.float32)
     assert "score.weight" in convert(model.write_folder(tmp_path / "model"))[1]
+
+
+@pytest.mark.parametrize(
+    ("form", "has_output"),
+    [
+        ("llama-tied-in-name-only", True),
+        ("llama-tied-with-a-copy", False),
+        ("llama-tied-as-output", False),
+        ("deepseek3-glm", True),
+    ],
+)
+def test_an_output_layer_is_written_only_if_it_is_not_the_table(tmp_path, form, has_output):
+    gguf = convert(in_form(form).write_folder(tmp_path / "model"))[0]
+    assert ("output.weight" in describe(gguf)["tensors"]) == has_output
+    assert cases.error(gguf, FORMS[form][0]) < TOLERANCES["f32"]
+
+
+def test_a_network_for_embeddings_needs_no_output_layer(tmp_path):
+    def embedding(path, *flags):
+        arguments = ["-m", path, "-p", "hello", "--pooling", "last", "-dev", "CPU", "-ctk", "f32", "-ctv", "f32"]
+        return json.loads(tenon("embed", *arguments, "--json", *flags).stdout)["data"][0]["embedding"]
+
+    model = FAMILIES["qwen3"](tie_word_embeddings=False)
+    expected = pytest.approx(embedding(model.write_folder(tmp_path / "whole")), abs=1e-5)
+    del model.tensors["lm_head.weight"]
+    assert "lm_head.weight is missing" in refused(model.write_folder(tmp_path / "damaged"))
+    rename(model, r"^model\.", "")
+    folder = model.write_folder(tmp_path / "bare")
+    assert embedding(convert(folder)[0]) == expected
+    assert embedding(folder, "--type", "F32") == expected
+
+
+def test_a_matrix_in_f64_is_refused_from_a_folder_and_copied_from_a_gguf(tmp_path):
+    model, name = llama(), "model.layers.0.mlp.up_proj.weight"
+    folder, values = model.write_folder(tmp_path / "model"), np.float64(model.tensors[name])
+    doubles = "F64", values.shape, values.tobytes()
+    write_safetensors(folder / "model.safetensors", model.tensors | {name: doubles})
+    assert f"{name} has the type F64" in refused(folder, "Q8_0")
+    source = write_gguf(tmp_path / "m.gguf", model.gguf_metadata(), {"blk.0.ffn_up.weight": doubles})
+    assert values.tobytes() in convert(source, "Q8_0")[0].read_bytes()
 
 
 def test_the_pooling_and_the_name_are_kept(tmp_path):

@@ -140,6 +140,14 @@ def newer_gptneox(model):
     rename(model, "embed_out", "lm_head")
 
 
+def with_idle_factor(model):
+    model.config["rope_scaling"] = model.config["rope_scaling"] | {"attn_factor": 0.8}
+
+
+def copied_table(model):
+    model.tensors["lm_head.weight"] = model.tensors["model.embed_tokens.weight"]
+
+
 def early_bert(model):
     rename(model, "^", "bert.")
     rename(model, "Norm.weight", "Norm.gamma")
@@ -152,6 +160,12 @@ FORMS = {
         f"{case}-rope-parameters": (case, rope_parameters)
         for case in ["llama", "llama-linear", "llama-llama3", "llama-yarn-tuned", "phi3", "gpt_oss", "deepseek3"]
     },
+    "llama-tied-in-name-only": ("llama", lambda model: model.config.update(tie_word_embeddings=True)),
+    "llama-tied-with-a-copy": ("llama-tied", copied_table),
+    "llama-tied-as-output": ("llama-tied", lambda model: rename(model, "model.embed_tokens", "lm_head")),
+    "llama-yarn-idle-factor": ("llama-yarn", with_idle_factor),
+    "mistral-ministral": ("mistral", lambda model: model.config.update(model_type="ministral", head_dim=16)),
+    "deepseek3-glm": ("deepseek3", lambda model: model.config.update(model_type="glm4_moe_lite")),
     "gemma3-rope-parameters": ("gemma3", rope_for_each_kind),
     "gemma3-layer-types": ("gemma3-pattern", listed_windows),
     "gemma3-multimodal": ("gemma3", multimodal("language_model.model.")),

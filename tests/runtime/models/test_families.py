@@ -117,7 +117,6 @@ def test_gpt2_needs_no_prefix_and_ignores_its_saved_masks(tmp_path, case):
         ("llama-yarn-untruncated", "rope_scaling.truncate"),
         ("llama-yarn-mscale", "rope_scaling.mscale"),
         ("gpt2", "layer_norm_epsilon"),
-        ("gpt2-untied", "tie_word_embeddings"),
         ("gpt2-unscaled", "scale_attn_weights"),
         ("gpt2-scaled-by-layer", "scale_attn_by_inverse_layer_idx"),
         *[("gemma2", key) for key in ["sliding_window", "attn_logit_softcapping", "final_logit_softcapping"]],

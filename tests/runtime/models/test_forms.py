@@ -178,6 +178,17 @@ def test_a_gguf_key_that_the_converter_leaves_out_is_honoured(tmp_path, case, me
     assert error(make(case).write_gguf(tmp_path / "model.gguf", metadata=metadata), case) < TOLERANCES["f32"]
 
 
+@pytest.mark.parametrize(
+    "keys",
+    [{"attn": 1 / (1 + 0.1 * float(np.log(4)))}, {"attn": 1.0, "ext": 1.0}],
+    ids=["deepseek-r1-qwen3", "rnj-1"],
+)
+def test_the_attn_factor_of_published_models_is_as_idle_in_a_gguf_as_in_a_folder(tmp_path, keys):
+    metadata = {f"llama.rope.scaling.yarn_{name}_factor": value for name, value in keys.items()}
+    path = make("llama-yarn").write_gguf(tmp_path / "model.gguf", metadata=metadata)
+    assert error(path, "llama-yarn") < TOLERANCES["f32"]
+
+
 @pytest.mark.parametrize(("family", "layers"), [("gemma2", 46), ("gemma3", 62)])
 def test_a_gguf_with_the_layers_of_gemma_27b_has_its_attention_scale(tmp_path, family, layers):
     model = FAMILIES[family](num_hidden_layers=layers, query_pre_attn_scalar=64 // 4)

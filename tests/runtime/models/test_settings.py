@@ -5,6 +5,7 @@ import pytest
 from runtime.models.cases import make
 
 from support import refusal
+from support.model_files import write_gguf
 
 LONG = {"type": "longrope", "short_factor": [1] * 6, "long_factor": [2] * 6}
 
@@ -32,6 +33,7 @@ def complaint(path):
         ("mistral3", {"model_type": "mistral3", "text_config": {"model_type": "mistral4"}}, '"mistral4"'),
         ("qwen35", {"linear_num_key_heads": 4}, "6 value heads for 4 key heads"),
         ("qwen35", {"attn_output_gate": False}, "attn_output_gate"),
+        ("qwen35", {"output_gate_type": "sigmoid"}, "output_gate_type"),
         ("qwen35", {"layer_types": ["sliding_attention"] * 3}, "a kind of layer"),
         ("gemma4", {"num_kv_shared_layers": 3}, "num_kv_shared_layers in config.json is 3"),
         ("gemma4", {"use_bidirectional_attention": "all"}, "use_bidirectional_attention"),
@@ -83,3 +85,13 @@ def test_a_small_tensor_that_is_missing_or_too_long_is_named(tmp_path, case, nam
     assert name in complaint(model.write_folder(tmp_path))
     model.tensors[name] = np.concatenate([values, values])
     assert f"{name} has the shape" in complaint(model.write_folder(tmp_path))
+
+
+def test_scales_on_experts_that_were_quantised_again_are_refused(tmp_path):
+    model = make("qwen3moe")
+    tensors = model.gguf_tensors() | {
+        "blk.0.ffn_up_exps.scale": np.full(model.config["num_experts"], 2, np.float32)
+    }
+    assert "ffn_up_exps.scale is a kind" in complaint(
+        write_gguf(tmp_path / "m.gguf", model.gguf_metadata(), tensors)
+    )

@@ -7,7 +7,7 @@ import pytest
 from runtime.models.cases import TOKENS, make
 from runtime.models.harness import CPU_PLUGINS, TOLERANCES, distance, logits, replay
 
-from support.tiny_models import BLOCKS, FLOATS
+from support.tiny_models import BLOCKS, FAMILIES, FLOATS
 from support.tiny_models import wide as wide_model
 
 SHORT = TOKENS[:37]
@@ -34,6 +34,34 @@ def test_a_model_in_a_type_agrees_with_the_reference(wide, family, kind, plugin)
     path = wide(family, kind)
     found = distance(logits(path, SHORT[:20], plugin), logits(path, SHORT[:20], "reference"))
     assert found < TOLERANCES["blocks" if kind in BLOCKS else "f32"]
+
+
+def heads(count, cached, size):
+    return {"num_attention_heads": count, "num_key_value_heads": cached, "head_dim": size}
+
+
+PUBLISHED_HEADS = {
+    "qwen2": heads(7, 1, 128),
+    "qwen35": heads(6, 1, 256) | {"linear_key_head_dim": 128, "linear_value_head_dim": 128},
+    "gemma4": heads(8, 1, 256) | {"global_head_dim": 512},
+    "gpt_oss": heads(8, 1, 64),
+    "phi2": {"hidden_size": 160, "num_attention_heads": 2, "num_key_value_heads": 2, "partial_rotary_factor": 0.4},
+    "gptneox": {"hidden_size": 192, "num_attention_heads": 2, "rotary_pct": 0.25},
+    "deepseek3": {
+        "num_attention_heads": 20, "num_key_value_heads": 20, "kv_lora_rank": 512, "qk_nope_head_dim": 192,
+        "qk_rope_head_dim": 64, "v_head_dim": 256,
+    },
+}  # fmt: skip
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", PUBLISHED_HEADS)
+def test_heads_of_the_published_sizes_agree_with_the_reference(tmp_path, family):
+    folder = FAMILIES[family](**PUBLISHED_HEADS[family]).write_folder(tmp_path)
+    calls = [(0, SHORT[:35], 35), (35, SHORT[35:36], 1)]
+    expected = replay(folder, calls, "reference")
+    for plugin in CPU_PLUGINS:
+        assert distance(replay(folder, calls, plugin), expected) < TOLERANCES["f32"], plugin
 
 
 @pytest.mark.parametrize("plugin", CPU_PLUGINS)
