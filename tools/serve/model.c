@@ -76,6 +76,7 @@ tn_status open_served_model(server *self, tn_error *error) {
     self->generates = self->generator != NULL;
     self->vocabulary_size = owner->info.vocabulary_size;
     self->width = owner->info.width;
+    self->trained_length = owner->info.trained_length;
     self->longest_window = owner->info.context_length;
     self->sampling = sampling_from_flags(owner);
     TN_TRY(tn_tokenizer_create(owner->model, &owner->tokenizer, error));
@@ -145,6 +146,14 @@ static void publish_slots(server *self) {
     }
 }
 
+/* The slots share the context, so its size does not ask for more than the model was trained for, unless it has more
+ * than that for each of them. */
+static uint32_t find_longest_prompt(const tn_context_info *info) {
+    uint32_t most = info->context_length < info->longest_sequence ? info->context_length : info->longest_sequence;
+    bool goes_further = info->context_length > (uint64_t)info->trained_length * info->sequence_count;
+    return goes_further || most < info->trained_length ? most : info->trained_length;
+}
+
 /* The placement changes when a device is lost, and its flags then do too. */
 void publish_state(server *self) {
     const tn_context *context = self->generator_loaded ? self->generator : self->embedder;
@@ -162,8 +171,7 @@ void publish_state(server *self) {
         self->placement = placement;
     }
     self->figures.context_length = info.context_length;
-    self->figures.longest_prompt =
-        info.context_length < info.longest_sequence ? info.context_length : info.longest_sequence;
+    self->figures.longest_prompt = find_longest_prompt(&info);
     self->figures.used_tokens = info.used_tokens;
     if (self->engine)
         publish_slots(self);

@@ -53,7 +53,7 @@ typedef struct server {
     json_t *model_name; /* a string */
     int64_t started_at;
     bool generates;
-    uint32_t vocabulary_size, width, longest_window;
+    uint32_t vocabulary_size, width, trained_length, longest_window;
     tn_pooling pooling;
     tn_sampler_options sampling; /* the defaults */
 

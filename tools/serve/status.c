@@ -25,11 +25,12 @@ static json_t *describe_model(server *owner) {
     char created[32];
     tn_model_get_info(owner->job->model, &info);
     strftime(created, sizeof created, "%FT%TZ", gmtime_r(&(time_t){owner->started_at}, &date));
-    return json_pack("{so ss sI ss ss so ss s{si si si sI sI}}", "id", model_name(owner), "object", "model",
+    return json_pack("{so ss sI ss ss so ss s{si si si si sI sI}}", "id", model_name(owner), "object", "model",
                      "created", (json_int_t)owner->started_at, "owned_by", "tenon", "type", "model", "display_name",
                      model_name(owner), "created_at", created, "meta", "n_vocab", owner->vocabulary_size, "n_ctx",
-                     read_figures(owner, NULL).longest_prompt, "n_embd", owner->width, "n_params",
-                     (json_int_t)info.parameter_count, "size", (json_int_t)info.weight_bytes);
+                     read_figures(owner, NULL).longest_prompt, "n_ctx_train", owner->trained_length, "n_embd",
+                     owner->width, "n_params", (json_int_t)info.parameter_count, "size",
+                     (json_int_t)info.weight_bytes);
 }
 
 void serve_models(exchange *self) {
