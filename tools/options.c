@@ -87,12 +87,12 @@ static variable next_variable(const char **names) {
     return result;
 }
 
-static tn_status store_switch(const option *entry, const char *text, options *parsed, tn_error *error) {
-    static const char *const words[] = {"0", "1", "false", "true", "off", "on", "no", "yes"};
+int read_switch(const char *text) {
+    static const char *const words[] = {"0", "1", "false", "true", "off", "on", "no", "yes", "disabled", "enabled"};
     for (size_t i = 0; i < sizeof words / sizeof *words; i++)
         if (strcasecmp(text, words[i]) == 0)
-            return i % 2 ? store(entry, text, parsed, error) : TN_OK;
-    return TN_FAIL(error, TN_ERROR_INVALID, "\"%s\" is neither 1 nor 0", text);
+            return (int)(i % 2);
+    return -1;
 }
 
 /* An empty variable counts as unset. */
@@ -101,8 +101,13 @@ static const char *read_variable(const char *name) {
     return text && *text ? text : NULL;
 }
 
-static tn_status store_variable(const option *entry, const char *name, options *parsed, tn_error *error) {
-    tn_status status = (entry->kind == FLAG ? store_switch : store)(entry, read_variable(name), parsed, error);
+static tn_status store_variable(const option *entry, const char *name, bool opposite, options *parsed,
+                                tn_error *error) {
+    const char *text = read_variable(name);
+    int on = entry->kind == FLAG ? read_switch(text) : 1;
+    tn_status status = on < 0           ? TN_FAIL(error, TN_ERROR_INVALID, "\"%s\" is neither 1 nor 0", text)
+                       : on != opposite ? store(entry, text, parsed, error)
+                                        : TN_OK;
     if (status != TN_OK)
         tn_error_prefix(error, name);
     return status;
@@ -113,11 +118,11 @@ static tn_status store_default(unsigned command, const option *entry, options *p
     for (const char *names = entry->names; *names && entry->commands & FROM_ENVIRONMENT;) {
         variable source = next_variable(&names);
         if (read_variable(source.name))
-            return store_variable(entry, source.name, parsed, error);
+            return store_variable(entry, source.name, false, parsed, error);
     }
-    for (const char *const(*pair)[2] = server_variables; command == SERVE && **pair; pair++)
-        if (has_name(entry, (*pair)[1], strlen((*pair)[1])) && read_variable(**pair))
-            return store_variable(entry, **pair, parsed, error);
+    for (const server_variable *each = server_variables; command == SERVE && each->name; each++)
+        if (has_name(entry, each->option, strlen(each->option)) && read_variable(each->name))
+            return store_variable(entry, each->name, each->opposite, parsed, error);
     return entry->fallback ? store(entry, entry->fallback, parsed, error) : TN_OK;
 }
 

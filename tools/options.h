@@ -51,10 +51,11 @@ typedef struct options {
     const char *system_prompt, *system_prompt_file, *template_file, *template_arguments;
     const char *grammar, *grammar_file, *schema, *schema_file;
     const char *host, *alias, *api_key_file, *slot_folder, *reasoning_format;
+    const char *reasoning, *reasoning_effort, *reasoning_budget;
     text_list api_keys, origins, hosts;
     int64_t port, queue_length, body_limit, drain_limit;
     double ping_interval;
-    bool embeddings, no_page, no_slots, no_prefill, no_conversation, pure;
+    bool embeddings, no_page, no_slots, no_prefill, no_reuse, no_conversation, pure;
     int64_t time_limit;
     const char *ignored_text;
     bool ignored_flag;
@@ -87,8 +88,17 @@ typedef struct option {
 /* Ends with NULL names. */
 extern const option option_table[];
 
-/* llama-server's variables, each with the option that it gives a default to. Ends with NULLs. */
-extern const char *const server_variables[][2];
+/* One of llama-server's variables, and the option that it gives a default to. */
+typedef struct server_variable {
+    const char *name, *option;
+    bool opposite; /* 0 sets the flag */
+} server_variable;
+
+/* Ends with a NULL name. */
+extern const server_variable server_variables[];
+
+/* 1 for a word such as "on" or "true", 0 for its opposite, and -1 for any other. */
+int read_switch(const char *text);
 
 /* Fails with TN_ERROR_INVALID, the status of a wrong call. */
 tn_status parse_options(unsigned command, int count, char **arguments, options *parsed, tn_error *error);

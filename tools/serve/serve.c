@@ -2,10 +2,26 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "worker.h"
 
 enum { USUAL_SLOT_COUNT = 8 };
+
+/* A launch line with a flag that is not known fails. A variable may be meant for another program, so it only warns.
+ */
+static void warn_of_unread_variables(void) {
+    for (char **entry = environ; *entry; entry++) {
+        size_t length = strcspn(*entry, "=");
+        if (strncmp(*entry, "LLAMA_ARG_", 10) != 0 || strlen(*entry) <= length + 1)
+            continue;
+        const server_variable *known = server_variables;
+        while (known->name && (strlen(known->name) != length || memcmp(known->name, *entry, length) != 0))
+            known++;
+        if (!known->name)
+            say(TN_LOG_WARNING, "%.*s is ignored: there is no such option", (int)length, *entry);
+    }
+}
 
 static tn_status check_options(server *self, tn_error *error) {
     options *given = &self->job->options;
@@ -25,6 +41,7 @@ static tn_status check_options(server *self, tn_error *error) {
 }
 
 static tn_status serve(server *self, tn_error *error) {
+    warn_of_unread_variables();
     TN_TRY(check_options(self, error));
     TN_TRY(start_listening(self, error));
     say(TN_LOG_INFO, "listening on %s", listening_address(self));
