@@ -143,7 +143,8 @@ static bool start_replies(answer *self) {
         reply *next = &self->replies[self->reply_count];
         *next =
             (reply){self, self->reply_count, .prompt = &wanted->prompts.items[self->reply_count / wanted->copies]};
-        if (wanted->chat && tn_chat_parser_create(wanted->chat, take_delta, next, &next->parser, NULL) != TN_OK)
+        if (wanted->chat && !wanted->has_gbnf &&
+            tn_chat_parser_create(wanted->chat, take_delta, next, &next->parser, NULL) != TN_OK)
             return refuse_for_memory(&self->exchange->problem);
     }
     return true;

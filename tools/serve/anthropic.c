@@ -92,16 +92,17 @@ static conversation translate(field body) {
         json_object_set_new(variables, "enable_thinking", json_boolean(type));
     }
     field format = member_of(output, "format");
-    json_t *talk = json_pack(
-        "{so so* so* sb so* ss* so*}", "messages", translate_messages(body), "tools", functions, "tool_choice",
-        choice.json ? translate_tool_choice(choice) : NULL, "parallel_tool_calls",
-        !as_bool(member_of(choice, "disable_parallel_tool_use"), false), "response_format",
-        make_format(read_format(format.json ? format : member_of(body, "output_format"))), "reasoning_effort",
-        as_text(member_of(output, "effort"), NULL), "chat_template_kwargs", variables);
+    json_t *talk =
+        json_pack("{so so* so* sb so* ss* so*}", "messages", translate_messages(body), "tools", functions,
+                  "tool_choice", choice.json ? translate_tool_choice(choice) : NULL, "parallel_tool_calls",
+                  !as_bool(member_of(choice, "disable_parallel_tool_use"), false), "response_format",
+                  translate_format(format.json ? format : member_of(body, "output_format")), "reasoning_effort",
+                  as_text(member_of(output, "effort"), NULL), "chat_template_kwargs", variables);
     return (conversation){talk, "messages", format.json ? "output_config.format" : "output_format"};
 }
 
 static void read_messages(exchange *self, answer *out) {
+    self->out.exact = true;
     required(member_of(self->body, "max_tokens"));
     refuse_unsupported(self->body, one_reply_only);
     read_stops(member_of(self->body, "stop_sequences"), &out->request);
@@ -119,18 +120,16 @@ void serve_token_count(exchange *self) {
     free_request(&wanted);
 }
 
-/* The arguments are the parser's JSON, but may hold a number too large for Jansson, which is then rounded. */
+/* The arguments are the parser's JSON, and are still empty when a stream opens their block. */
 static json_t *parse_input(const buffer *text) {
-    json_t *input = json_loadb(text->data, text->length, JSON_ALLOW_NUL, NULL);
-    input = input ? input : json_loadb(text->data, text->length, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL);
+    json_t *input = text->length ? parse_json(text->data, text->length, NULL) : NULL;
     return input ? input : json_object();
 }
 
 static json_t *describe_block(const part *piece) {
     if (piece->kind == TN_CHAT_CALL)
         return json_pack("{ss ss+ so so}", "type", "tool_use", "id", "toolu_", piece->id, "name",
-                         json_of_bytes(&piece->name), "input",
-                         piece->text.length ? parse_input(&piece->text) : json_object());
+                         json_of_bytes(&piece->name), "input", parse_input(&piece->text));
     if (piece->kind == TN_CHAT_REASONING)
         return json_pack("{ss so ss}", "type", "thinking", "thinking", json_of_bytes(&piece->text), "signature",
                          "");

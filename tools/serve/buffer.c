@@ -38,9 +38,11 @@ static int add_piece(const char *data, size_t length, void *user) {
     return 0;
 }
 
-/* Fifteen digits give back any decimal that a client or a model wrote, and more than a float holds. */
+/* Fifteen digits keep a short decimal short, and are more than a float holds. A double takes seventeen. */
 void add_json(buffer *self, json_t *json) {
-    if (json_dump_callback(json, add_piece, self, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15)) != 0)
+    size_t digits = self->exact ? 17 : 15;
+    if (json_dump_callback(json, add_piece, self, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(digits)) !=
+        0)
         self->failed = true;
     json_decref(json);
 }

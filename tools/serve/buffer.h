@@ -9,6 +9,7 @@ typedef struct buffer {
     char *data;
     size_t length, room;
     bool failed; /* for want of memory, at any time */
+    bool exact;  /* its JSON holds a client's or a model's numbers, and must keep all their bits */
 } buffer;
 
 void add_bytes(buffer *self, const void *data, size_t length);

@@ -31,18 +31,26 @@ static bool was_accepted(exchange *self, conversation talk, tn_status status, co
     return succeeded(&self->problem, status, name, &rest);
 }
 
+bool has_role(const json_t *message, const char *role) {
+    const char *own = json_string_value(json_object_get(message, "role"));
+    return own && strcmp(own, role) == 0;
+}
+
+static bool says(const json_t *talk, const char *key) {
+    return json_object_get(talk, key) && !json_is_null(json_object_get(talk, key));
+}
+
 /* A last message of the assistant's is continued, unless the request says what to do. */
 static bool is_prefilled(const json_t *talk) {
     const json_t *messages = json_object_get(talk, "messages");
     const json_t *last = json_array_get(messages, json_array_size(messages) - 1);
-    const char *role = json_string_value(json_object_get(last, "role"));
-    return role && strcmp(role, "assistant") == 0 && !json_array_size(json_object_get(last, "tool_calls")) &&
-           !json_object_get(talk, "continue_final_message") && !json_object_get(talk, "add_generation_prompt");
+    return has_role(last, "assistant") && !json_array_size(json_object_get(last, "tool_calls")) &&
+           !says(talk, "continue_final_message") && !says(talk, "add_generation_prompt");
 }
 
 void render_conversation(exchange *self, conversation talk, request *wanted) {
     const server *owner = self->server;
-    buffer text = {0};
+    buffer text = {.exact = true};
     tn_error error;
     if (!owner->chat)
         refuse(&self->problem, 501, NULL, "%s",
@@ -91,11 +99,7 @@ void read_conversation(exchange *self, conversation talk, request *wanted) {
     if (self->problem.status ||
         !was_accepted(self, talk, tn_chat_prompt_grammar(wanted->chat, &wanted->grammar, &error), &error))
         return;
-    const char *warning = wanted->grammar ? tn_grammar_warning(wanted->grammar) : NULL;
-    if (warning) {
-        tn_error_set(&self->warning, "tools: %s", warning);
-        say(TN_LOG_INFO, "%s", self->warning.message);
-    }
+    report_unenforced(self, wanted->grammar);
     field grammar = member_of(self->body, "grammar");
     if (*as_text(grammar, "") &&
         (!wanted->grammar || REFUSE_FIELD(grammar, "it cannot be combined with tools or a format")))
@@ -107,10 +111,11 @@ static json_t *text_of(field text) {
 }
 
 json_t *make_tool(field tool, const char *schema_name) {
-    return json_pack("{ss s{so* so* sO*}}", "type", "function", "function", "name",
+    return json_pack("{ss s{so* so* sO* so*}}", "type", "function", "function", "name",
                      text_of(required(member_of(tool, "name"))), "description",
                      text_of(member_of(tool, "description")), "parameters",
-                     as_json(member_of(tool, schema_name), JSON_OBJECT));
+                     as_json(member_of(tool, schema_name), JSON_OBJECT), "strict",
+                     as_bool(member_of(tool, "strict"), false) ? json_true() : NULL);
 }
 
 json_t *make_call(field id, field name, json_t *arguments) {
@@ -122,10 +127,14 @@ json_t *make_tool_choice(field name) {
     return json_pack("{ss s{so}}", "type", "function", "function", "name", text_of(required(name)));
 }
 
-json_t *make_format(json_t *schema) {
-    return schema
-               ? json_pack("{ss s{ss so}}", "type", "json_schema", "json_schema", "name", "reply", "schema", schema)
-               : NULL;
+json_t *make_format(json_t *schema, bool lenient) {
+    return schema ? json_pack("{ss s{ss so sb}}", "type", "json_schema", "json_schema", "name", "reply", "schema",
+                              schema, "strict", !lenient)
+                  : NULL;
+}
+
+json_t *translate_format(field format) {
+    return make_format(read_format(format), is_lenient(format));
 }
 
 json_t *make_text_part(field text) {

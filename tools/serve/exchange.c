@@ -132,6 +132,8 @@ static void check_size(exchange *self, uint64_t size) {
 static enum MHD_Result take_headers(exchange *self, const char *method, const char *path) {
     const char *declared = header_of(self, "Content-Length"), *encoding = header_of(self, "Content-Encoding");
     uint64_t size = declared ? strtoull(declared, NULL, 10) : 0;
+    /* The time that a connection lay idle must not be taken from its next body. */
+    expect_request(self->server, self->connection, true);
     snprintf(self->summary, sizeof self->summary, "%s %s", method, path);
     if (check_origin(self) && strcmp(method, "OPTIONS") != 0)
         find_route(self, method, path);

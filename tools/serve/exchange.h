@@ -63,7 +63,8 @@ void send_event(exchange *self, const char *type, json_t *json);
 void send_typed(exchange *self, const char *type, json_t *members);
 bool has_hung_up(exchange *self);
 
-/* listener.c: the client has the time limit from now to send a whole request, or there is none to wait for. */
+/* listener.c: the client has the time limit from now to send all its headers or all its body, or there is none to
+ * wait for. */
 void expect_request(server *self, struct MHD_Connection *connection, bool expected);
 
 /* routes.c: sets `route` and `name`, or a problem. */

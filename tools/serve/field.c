@@ -1,7 +1,11 @@
 #include "field.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
+
+#include "buffer.h"
 
 enum { MOST_DEPTH = 128, MOST_JSON_VALUES = 4 << 20 };
 
@@ -26,6 +30,45 @@ static bool is_within_limits(const char *text, size_t length, problem *found) {
     return true;
 }
 
+/* `word` is a run of the characters that numbers have. */
+static bool is_huge_integer(const char *word, size_t length) {
+    static const char *const limits[] = {"9223372036854775807", "-9223372036854775808"};
+    bool negative = *word == '-';
+    for (size_t i = negative; i < length; i++)
+        if (!isdigit((unsigned char)word[i]))
+            return false;
+    size_t most = strlen(limits[negative]);
+    return length > most || (length == most && memcmp(word, limits[negative], most) > 0);
+}
+
+static void widen_integers(const char *text, size_t length, buffer *out) {
+    bool quoted = false;
+    for (size_t at = 0, end; at < length; at = end) {
+        quoted ^= text[at] == '"';
+        for (end = at; !quoted && end < length && text[end] && strchr("0123456789+-.eE", text[end]);)
+            end++;
+        bool huge = is_huge_integer(text + at, end - at);
+        if (end == at)
+            end += quoted && text[at] == '\\' && at + 1 < length ? 2 : 1;
+        add_bytes(out, text + at, end - at);
+        add_bytes(out, ".0", huge ? 2 : 0);
+    }
+}
+
+json_t *parse_json(const char *text, size_t length, json_error_t *error) {
+    enum { FLAGS = JSON_ALLOW_NUL | JSON_DECODE_ANY };
+    json_error_t unwanted;
+    error = error ? error : &unwanted;
+    json_t *json = json_loadb(text, length, FLAGS, error);
+    if (json || json_error_code(error) != json_error_numeric_overflow)
+        return json;
+    buffer wide = {0};
+    widen_integers(text, length, &wide);
+    json = wide.failed ? NULL : json_loadb(wide.data, wide.length, FLAGS, error);
+    free(wide.data);
+    return json;
+}
+
 field parse_body(const char *text, size_t length, problem *found) {
     field body = {.problem = found};
     json_error_t error;
@@ -33,7 +76,7 @@ field parse_body(const char *text, size_t length, problem *found) {
         text += 3, length -= 3;
     if (!is_within_limits(text, length, found))
         return body;
-    body.json = json_loadb(length ? text : "{}", length ? length : 2, JSON_ALLOW_NUL | JSON_DECODE_ANY, &error);
+    body.json = parse_json(length ? text : "{}", length ? length : 2, &error);
     if (!body.json)
         refuse(found, 400, NULL, "the body is not valid JSON: line %d, column %d: %s", error.line, error.column,
                error.text);

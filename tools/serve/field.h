@@ -11,6 +11,8 @@ typedef struct field {
     char path[FIELD_LENGTH];
 } field;
 
+/* An integer past 64 bits, as schemas have for a maximum, becomes a real. `error` may be NULL. */
+json_t *parse_json(const char *text, size_t length, json_error_t *error);
 /* A request's body, which must be an object, or empty. The caller releases its `json`. */
 field parse_body(const char *text, size_t length, problem *found);
 

@@ -81,7 +81,10 @@ static int32_t take_token(void *user, const tn_event *told) {
     generation *work = self->work;
     const request *wanted = work->request;
     if (told->ending == TN_ENDING_FAILED) {
-        const char *name = wanted->sampling.bias_count ? "logit_bias" : wanted->grammar ? "grammar" : NULL;
+        const char *name = wanted->bans_ends && wanted->grammar ? "ignore_eos"
+                           : wanted->sampling.bias_count        ? "logit_bias"
+                           : wanted->grammar                    ? "grammar"
+                                                                : NULL;
         refuse(&work->errand.problem, name ? 400 : 500, name, "no token could be picked: %s", told->failure);
         return 1;
     }

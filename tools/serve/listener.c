@@ -1,5 +1,5 @@
 /* The socket, libmicrohttpd's daemon, and a watch on slow clients. The daemon drops only those that are silent, so
- * a thread here drops those that take too long over a whole request, however they spread its bytes. */
+ * a thread here drops those that take too long over headers or a body, however they spread the bytes. */
 #include <errno.h>
 #include <netdb.h>
 #include <stdlib.h>

@@ -61,6 +61,8 @@ static conversation read_chat_body(field body) {
                                          {"function_call", "\"none\""},
                                          {"web_search_options", NULL},
                                          {"verbosity", "\"medium\""},
+                                         {"echo", "false"},
+                                         {"chat_template", NULL},
                                          {NULL, NULL}};
     conversation talk = {.json = json_copy(body.json)};
     field schema = member_of(body, "json_schema"), format = member_of(body, "response_format");
@@ -70,7 +72,7 @@ static conversation read_chat_body(field body) {
     if (schema.json || member_of(format, "schema").json) {
         talk.format_name = schema.json ? "json_schema" : "response_format.schema";
         json_object_set_new(talk.json, "response_format",
-                            make_format(schema.json ? json_incref(schema.json) : read_format(format)));
+                            schema.json ? make_format(json_incref(schema.json), false) : translate_format(format));
     }
     return talk;
 }

@@ -23,7 +23,9 @@ bool refuse_for_memory(problem *self) {
 bool refuse_long_prompt(problem *self, const char *field, size_t count, size_t most) {
     if (!self->status)
         self->prompt_count = count, self->context_length = most;
-    return refuse(self, 400, field, "it has %zu tokens, but the context holds %zu; shorten it", count, most);
+    /* Anthropic's clients know by these first words that it is time to shorten a conversation. */
+    return refuse(self, 400, field, "the prompt is too long: it has %zu tokens, but the context holds %zu", count,
+                  most);
 }
 
 bool succeeded(problem *self, tn_status status, const char *field, const tn_error *error) {

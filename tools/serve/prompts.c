@@ -96,12 +96,26 @@ json_t *read_format(field format) {
     return type == PLAIN ? NULL : schema.json ? json_incref(schema.json) : json_pack("{ss}", "type", "object");
 }
 
+bool is_lenient(field format) {
+    field wrapper = member_of(format, "json_schema");
+    return !as_bool(member_of(wrapper.json ? wrapper : format, "strict"), true);
+}
+
+void report_unenforced(exchange *self, const tn_grammar *grammar) {
+    const char *warning = grammar ? tn_grammar_warning(grammar) : NULL;
+    if (!warning)
+        return;
+    tn_error_set(&self->warning, "%s", warning);
+    say(TN_LOG_INFO, "%s", warning);
+}
+
 void read_grammar(exchange *self, request *wanted) {
     field grammar = member_of(self->body, "grammar"), schema = member_of(self->body, "json_schema"),
           format = member_of(self->body, "response_format");
     json_t *shape = read_format(format);
-    bool is_gbnf = *as_text(grammar, "");
-    buffer text = {0};
+    bool is_gbnf = wanted->has_gbnf = *as_text(grammar, "");
+    uint32_t flags = is_gbnf ? 0 : TN_GRAMMAR_JSON_SCHEMA | (is_lenient(format) ? TN_GRAMMAR_LENIENT : 0);
+    buffer text = {.exact = true};
     tn_error error;
     if (is_gbnf + (schema.json != NULL) + (shape != NULL) > 1)
         REFUSE_FIELD(is_gbnf ? grammar : schema, "give only one of grammar, json_schema and response_format");
@@ -113,10 +127,11 @@ void read_grammar(exchange *self, request *wanted) {
     if (text.failed)
         refuse_for_memory(&self->problem);
     if (text.length && !self->problem.status)
-        succeeded(&self->problem,
-                  tn_grammar_create(self->server->tokenizer, text.data, text.length,
-                                    is_gbnf ? 0 : TN_GRAMMAR_JSON_SCHEMA, &wanted->grammar, &error),
-                  name, &error);
+        succeeded(
+            &self->problem,
+            tn_grammar_create(self->server->tokenizer, text.data, text.length, flags, &wanted->grammar, &error),
+            name, &error);
+    report_unenforced(self, wanted->grammar);
     json_decref(shape);
     free(text.data);
 }

@@ -8,7 +8,7 @@
 
 enum { MOST_BIASES = 1 << 18, MOST_STOP_BYTES = 4096 };
 
-static const unsupported other_samplers[] = {
+static const unsupported other_options[] = {
     {"mirostat", "0"},
     {"typical_p", "1"},
     {"tfs_z", "1"},
@@ -25,6 +25,18 @@ static const unsupported other_samplers[] = {
     {"use_beam_search", "false"},
     {"stop_token_ids", NULL},
     {"lora", NULL},
+    {"reasoning_budget_tokens", "-1"},
+    {"thinking_budget_tokens", "-1"},
+    {"guided_json", NULL},
+    {"guided_regex", NULL},
+    {"guided_choice", NULL},
+    {"guided_grammar", NULL},
+    {"structured_outputs", NULL},
+    {"bad_words", NULL},
+    {"allowed_token_ids", NULL},
+    {"include_stop_str_in_output", "false"},
+    {"skip_special_tokens", "true"},
+    {"truncate_prompt_tokens", NULL},
     {NULL, NULL},
 };
 
@@ -82,8 +94,8 @@ static void collect_biases(const server *owner, field body, request *wanted) {
                       NULL, &error))
             add_bias(wanted, token, value);
     }
-    bool bans_ends = as_bool(member_of(body, "ignore_eos"), owner->options->ignore_end);
-    for (tn_token token = 0; bans_ends && (uint32_t)token < owner->vocabulary_size; token++)
+    wanted->bans_ends = as_bool(member_of(body, "ignore_eos"), owner->options->ignore_end);
+    for (tn_token token = 0; wanted->bans_ends && (uint32_t)token < owner->vocabulary_size; token++)
         if (tn_token_is_end(owner->tokenizer, token))
             add_bias(wanted, token, -INFINITY);
     if (wanted->bias_tokens.failed || wanted->bias_values.failed)
@@ -122,7 +134,7 @@ static void read_sampling(const server *owner, field body, tn_sampler_options *s
         (float)as_real(member_of(body, "presence_penalty"), sampling->presence_penalty, -1000, 1000);
     sampling->penalty_window =
         window < 0 || window > owner->longest_window ? owner->longest_window : (uint32_t)window;
-    refuse_unsupported(body, other_samplers);
+    refuse_unsupported(body, other_options);
     check_sampler_order(member_of(body, "samplers"));
     if (as_integer(member_of(body, "min_keep"), 0, 0, INT32_MAX) > 1)
         refuse(body.problem, 400, "min_keep", "it is not supported; leave it out, or send 0");
@@ -161,7 +173,7 @@ void read_settings(const server *owner, field body, request *wanted) {
     wanted->streams = as_bool(member_of(body, "stream"), false);
     wanted->copies = (uint32_t)as_integer(either_of(body, "n", "n_cmpl"), 1, 1, MOST_REPLIES);
     wanted->slot = (int32_t)as_integer(member_of(body, "id_slot"), -1, -1, owner->slot_count - 1);
-    wanted->uses_cache = as_bool(member_of(body, "cache_prompt"), true);
+    wanted->uses_cache = as_bool(member_of(body, "cache_prompt"), !owner->options->no_reuse);
     read_limit(owner, either_of(body, "max_tokens", "n_predict"), wanted);
     for (; wanted->stop_count < stops->count && wanted->stop_count < MOST_STOPS; wanted->stop_count++)
         wanted->stops[wanted->stop_count] = stops->items[wanted->stop_count];

@@ -28,7 +28,8 @@ typedef struct request {
     int64_t most_tokens; /* -1 for no limit */
     int32_t logprobs;    /* how many of the likeliest tokens come with each, or -1 for no probabilities */
     int32_t slot;        /* -1 for any */
-    bool streams, uses_cache;
+    bool streams, uses_cache, bans_ends;
+    bool has_gbnf; /* the client's own, which says what all of the text is, so none is taken for reasoning */
 } request;
 
 /* request.c */
@@ -58,6 +59,10 @@ void check_length(server *owner, field source, size_t count);
 void read_grammar(exchange *self, request *wanted);
 /* The schema that a format asks for, or NULL for text. The caller releases it. */
 json_t *read_format(field format);
+/* Whether it lets a keyword that cannot be enforced pass. */
+bool is_lenient(field format);
+/* Tells the log and the client of any such keyword. */
+void report_unenforced(exchange *self, const tn_grammar *grammar);
 
 /* conversation.c */
 
@@ -67,6 +72,7 @@ typedef struct conversation {
     const char *messages_name, *format_name;
 } conversation;
 
+bool has_role(const json_t *message, const char *role);
 /* Sets `chat`, and releases the conversation. */
 void render_conversation(exchange *self, conversation talk, request *wanted);
 /* The same, and also the prompt and the grammar. */
@@ -76,7 +82,8 @@ void read_conversation(exchange *self, conversation talk, request *wanted);
 json_t *make_tool(field tool, const char *schema_name);
 json_t *make_call(field id, field name, json_t *arguments);
 json_t *make_tool_choice(field name);
-json_t *make_format(json_t *schema);
+json_t *make_format(json_t *schema, bool lenient);
+json_t *translate_format(field format);
 json_t *make_text_part(field text);
 
 #endif

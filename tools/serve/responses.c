@@ -19,9 +19,8 @@ static json_t *translate_content(field content) {
  * message if `key` can still be added to it, and else a new one. */
 static json_t *assistant_message(json_t **messages, const char *key) {
     json_t *last = json_array_get(*messages, json_array_size(*messages) - 1);
-    const char *role = json_string_value(json_object_get(last, "role"));
     bool has_text = json_object_get(last, "content") && !json_is_null(json_object_get(last, "content"));
-    if (role && strcmp(role, "assistant") == 0 &&
+    if (has_role(last, "assistant") &&
         (strcmp(key, "tool_calls") == 0 || (strcmp(key, "content") == 0 && !has_text)))
         return last;
     json_push(messages, json_pack("{ss sn}", "role", "assistant", "content"));
@@ -32,13 +31,29 @@ static bool set_in_assistant(json_t **messages, const char *key, json_t *value) 
     return json_object_set_new(assistant_message(messages, key), key, value) == 0;
 }
 
+/* `instructions` and a developer's messages often come together, and many templates refuse or drop a second system
+ * message. So those in a row become parts of one. */
+static bool add_to_system(json_t **messages, json_t *content) {
+    json_t *last = json_array_get(*messages, json_array_size(*messages) - 1);
+    if (!has_role(last, "system")) {
+        json_push(messages, json_pack("{ss s[]}", "role", "system", "content"));
+        last = json_array_get(*messages, json_array_size(*messages) - 1);
+    }
+    json_t *parts = json_is_string(content) ? json_pack("[{ss so}]", "type", "text", "text", content) : content;
+    bool added = json_array_extend(json_object_get(last, "content"), parts) == 0;
+    json_decref(parts);
+    return added;
+}
+
 static bool translate_message(field item, json_t **messages) {
     static const char *const roles[] = {"assistant", "user", "system", "developer", NULL};
     int role = as_choice(required(member_of(item, "role")), 1, roles);
     json_t *content = translate_content(member_of(item, "content"));
     if (role == 0)
         return set_in_assistant(messages, "content", content);
-    json_push(messages, json_pack("{ss so}", "role", role == 1 ? "user" : "system", "content", content));
+    if (role > 1)
+        return add_to_system(messages, content);
+    json_push(messages, json_pack("{ss so}", "role", "user", "content", content));
     return true;
 }
 
@@ -73,8 +88,8 @@ static bool translate_item(field item, json_t **messages) {
 static json_t *translate_input(field body) {
     field input = required(member_of(body, "input"));
     json_t *messages = json_array(), *instructions = as_json(member_of(body, "instructions"), JSON_STRING);
-    if (instructions)
-        json_push(&messages, json_pack("{ss sO}", "role", "system", "content", instructions));
+    if (json_string_length(instructions) && !add_to_system(&messages, json_incref(instructions)))
+        refuse_for_memory(body.problem);
     if (!json_is_array(input.json))
         json_push(&messages, json_pack("{ss so}", "role", "user", "content", translate_content(input)));
     for (size_t i = 0; json_is_array(input.json) && i < length_of(input); i++)
@@ -94,9 +109,11 @@ static void read_response(exchange *self, answer *out) {
     static const unsupported others[] = {
         {"previous_response_id", NULL}, {"conversation", NULL},       {"prompt", NULL}, {"background", "false"},
         {"truncation", "\"disabled\""}, {"context_management", NULL}, {NULL, NULL}};
-    field body = self->body, tools = member_of(body, "tools"), included = member_of(body, "include");
+    field body = self->body, tools = member_of(body, "tools"), included = member_of(body, "include"),
+          text = member_of(body, "text");
     refuse_unsupported(body, others);
     refuse_unsupported(body, one_reply_only);
+    refuse_unsupported(text, (const unsupported[]){{"verbosity", "\"medium\""}, {NULL, NULL}});
     read_limit(self->server, member_of(body, "max_output_tokens"), &out->request);
     as_json(member_of(body, "metadata"), JSON_OBJECT);
     int32_t best = (int32_t)as_integer(member_of(body, "top_logprobs"), 0, 0, MOST_LOGPROBS);
@@ -112,7 +129,7 @@ static void read_response(exchange *self, answer *out) {
         json_pack("{so so* so* sb so* ss* sO* sb}", "messages", translate_input(body), "tools", functions,
                   "tool_choice", translate_tool_choice(member_of(body, "tool_choice")), "parallel_tool_calls",
                   as_bool(member_of(body, "parallel_tool_calls"), true), "response_format",
-                  make_format(read_format(member_of(member_of(body, "text"), "format"))), "reasoning_effort",
+                  translate_format(member_of(text, "format")), "reasoning_effort",
                   as_text(member_of(member_of(body, "reasoning"), "effort"), NULL), "chat_template_kwargs",
                   member_of(body, "chat_template_kwargs").json, "continue_final_message", false);
     read_conversation(self, (conversation){talk, "input", "text.format"}, &out->request);

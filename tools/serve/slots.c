@@ -51,22 +51,22 @@ static bool is_busy(const server *owner, uint32_t id) {
     return false;
 }
 
+static uint32_t count_tokens(const server *owner, uint32_t id) {
+    tn_sequence_info info = {.size = sizeof info};
+    tn_sequence_get_info(owner->generator, id, &info, NULL);
+    return info.token_count;
+}
+
 /* Other idle slots make room, one by one. */
 static tn_status restore(server *owner, const action *self, tn_error *error) {
     tn_status status = tn_sequence_restore_file(owner->generator, self->slot, self->path, error);
     for (uint32_t i = 0; status == TN_ERROR_FULL && i < owner->slot_count; i++) {
-        if (i == self->slot || !owner->slots[i].held_count || is_busy(owner, i))
+        if (i == self->slot || !count_tokens(owner, i) || is_busy(owner, i))
             continue;
         tn_sequence_clear(owner->generator, i, 0, NULL);
         status = tn_sequence_restore_file(owner->generator, self->slot, self->path, error);
     }
     return status;
-}
-
-static uint32_t count_tokens(const server *owner, uint32_t id) {
-    tn_sequence_info info = {.size = sizeof info};
-    tn_sequence_get_info(owner->generator, id, &info, NULL);
-    return info.token_count;
 }
 
 /* It waits for a slot that is busy. */

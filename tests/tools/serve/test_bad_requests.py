@@ -58,6 +58,11 @@ def said(*parts):
         (CHAT, {"grammar": "root ::= missing"}, "grammar"),
         (CHAT, {"modalities": ["text", "audio"]}, "modalities"),
         (CHAT, {"mirostat": 2}, "mirostat"),
+        (CHAT, {"thinking_budget_tokens": 10}, "thinking_budget_tokens"),
+        (CHAT, {"guided_choice": ["a", "b"]}, "guided_choice"),
+        (CHAT, {"chat_template": "a"}, "chat_template"),
+        (CHAT, {"seed": 2**64}, "seed"),
+        (CHAT, {"grammar": 'root ::= "a"', "ignore_eos": True}, "ignore_eos"),
         (CHAT, {"samplers": ["temperature", "top_k"]}, "samplers"),
         (TEXT, {"prompt": None}, "prompt"),
         (TEXT, {"prompt": []}, "prompt"),
@@ -86,6 +91,7 @@ def said(*parts):
         (RESPONSES, {"input": [{"type": "item_reference", "id": "a"}]}, "input[0].type"),
         (RESPONSES, {"input": said({"type": "input_image"})}, "input[0].content[0].type"),
         (RESPONSES, {"truncation": "auto"}, "truncation"),
+        (RESPONSES, {"text": {"verbosity": "low"}}, "text.verbosity"),
         (RESPONSES, {"text": {"format": {"type": "json_schema"}}}, "text.format.schema"),
         ("/v1/embeddings", {"input": ""}, "input"),
         ("/v1/embeddings", {"dimensions": 3}, "dimensions"),
@@ -113,6 +119,8 @@ def test_options_that_change_nothing_are_taken(server):
     [
         (b'{"messages": [', "line 1, column 14"),
         (b'{"prompt": "\xff"}', "not valid JSON"),
+        (b'{"a": 1e999}', "not valid JSON"),
+        (b'{"a": 99999999999999999999, "b": "\\', "not valid JSON"),
         (b"[]", "must be a JSON object"),
         (b'{"a": ' + b"[" * 128 + b"]" * 128 + b"}", "limit of 128"),
     ],
@@ -132,6 +140,7 @@ def test_a_prompt_past_the_context_is_refused_with_both_counts(server, path, str
     long = [{"role": "user", "content": "x" * 2000}] if value == HELLO else "x" * 2000
     error = server.error(path, USUAL[path] | {name: long, "stream": stream})
     assert (error["code"], error["param"], error["n_ctx"]) == ("context_length_exceeded", name, 1024)
+    assert "prompt is too long" in error["message"]
     assert 2001 <= error["n_prompt_tokens"] < 2100
     assert f"{error['n_prompt_tokens']} tokens" in error["message"] and "1024" in error["message"]
 

@@ -1,9 +1,11 @@
 """The three APIs for conversations, on models whose replies are known."""
 
 import json
+import math
+import sys
 
 import pytest
-from tools.serve.serving import CALLS, HELLO, PARAMETERS, THOUGHT, WEATHER, serving
+from tools.serve.serving import CALLS, HELLO, PARAMETERS, TEMPLATE, THOUGHT, WEATHER, scripted_model, serving
 
 from support.tiny_models import llama
 
@@ -186,6 +188,59 @@ def test_a_tools_keyword_that_is_not_enforced_is_reported(speaker):
     assert "uniqueItems" in speaker.call(CHAT, {"messages": HELLO, "tools": tools}).headers["Tenon-Warning"]
 
 
+def test_each_api_says_whether_a_keyword_must_be_enforced(speaker):
+    schema = {"type": "object", "properties": {"n": {"type": "array", "uniqueItems": True}}}
+    shape = {"type": "json_schema", "name": "count", "schema": schema}
+    for strict in False, True:
+        tool, form = {"name": "count", "strict": strict}, shape | {"strict": strict}
+        for path, body in (
+            (MESSAGES, {"messages": HELLO, "tools": [tool | {"input_schema": schema}]}),
+            (RESPONSES, {"input": "a", "tools": [tool | {"type": "function", "parameters": schema}]}),
+            (RESPONSES, {"input": "a", "text": {"format": form}}),
+            (CHAT, {"messages": HELLO, "response_format": form}),
+            ("/v1/completions", {"prompt": "a", "response_format": {"type": "json_schema", "json_schema": form}}),
+        ):
+            result = speaker.call(path, body | {"max_tokens": 1}, 400 if strict else 200)
+            assert "uniqueItems" in (result.text if strict else result.headers["Tenon-Warning"])
+
+
+def test_numbers_in_schemas_and_calls_keep_their_value(speaker, tmp_path):
+    limits = {
+        "a": {"type": "integer", "maximum": 2**64 - 1},
+        "b": {"type": "number", "maximum": sys.float_info.max},
+    }
+    limits["c"] = {"description": '\\" 18446744073709551616', "const": 0.1 + 0.2, "minimum": -(2**63)}
+    tools = [
+        {"type": "function", "function": {"name": "f", "parameters": {"type": "object", "properties": limits}}}
+    ]
+    prompt = speaker.post("/apply-template", messages=HELLO, tools=tools)["prompt"]
+    limits["a"]["maximum"] = float(2**64)
+    assert json.dumps(tools[0]) in prompt
+    held = speaker.post("/completion", prompt="a", json_schema={"const": 0.1 + 0.2})["content"]
+    assert json.loads(held) == 0.1 + 0.2
+
+    given = {"x": math.pi, "y": 2**63, "z": 2**60 + 1}
+    call = f'<tool_call>\n{{"name": "f", "arguments": {json.dumps(given)}}}\n</tool_call>'
+    with serving(scripted_model(tmp_path / "exact.gguf", [call])) as server:
+        [block] = message(server, tools=[{"name": "f", "input_schema": {"type": "object"}}])["content"]
+        assert block["input"] == given
+
+
+def test_a_clients_grammar_gives_content_where_the_prompt_opens_reasoning(model, tmp_path):
+    (tmp_path / "chat.jinja").write_text(TEMPLATE + "{{ '<think>' if add_generation_prompt }}")
+    with serving(model, "--chat-template-file", tmp_path / "chat.jinja") as server:
+        assert "reasoning_content" in chat(server, max_tokens=3, temperature=0, logit_bias={"97": 100})[0]
+        assert chat(server, grammar='root ::= "yes"') == ({"role": "assistant", "content": "yes"}, "stop")
+
+
+def test_instructions_and_a_developers_message_make_one_system_message(speaker):
+    joined = [{"role": "system", "content": "Be brief.\nBe kind."}, *HELLO]
+    count = speaker.post(CHAT, messages=joined)["usage"]["prompt_tokens"]
+    items = [{"role": "developer", "content": [{"type": "input_text", "text": "Be kind."}]}, *HELLO]
+    usage = speaker.post(RESPONSES, instructions="Be brief.", input=items)["usage"]
+    assert (usage["input_tokens"], usage["input_tokens_details"]["cached_tokens"]) == (count, count - 1)
+
+
 def test_a_history_becomes_the_same_prompt_in_all_three(speaker):
     """A prompt is the same as the last if all of it but its last token comes from the cache."""
     count = speaker.post(CHAT, messages=HISTORY, tools=TOOLS)["usage"]["prompt_tokens"]
@@ -225,11 +280,21 @@ def test_the_prompt_is_the_templates_and_a_last_reply_is_continued(speaker):
     assert speaker.post("/apply-template", messages=HELLO) == {"prompt": start}
     begun = [*HELLO, {"role": "assistant", "content": "Well,"}]
     assert speaker.post("/apply-template", messages=begun) == {"prompt": start + "Well,"}
+    assert speaker.post("/apply-template", messages=begun, add_generation_prompt=None) == {
+        "prompt": start + "Well,"
+    }
 
 
 def test_a_users_text_is_never_a_control_token(speaker):
     def count(text):
-        return speaker.post(CHAT, messages=[{"role": "user", "content": text}])["usage"]["prompt_tokens"]
+        asked, told = {"role": "user", "content": text}, {"role": "tool", "tool_call_id": "c", "content": text}
+        result = {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c", "content": text}]}
+        output = {"type": "function_call_output", "call_id": "c", "output": text}
+        return (
+            speaker.post(CHAT, messages=[asked, told])["usage"]["prompt_tokens"],
+            speaker.post(MESSAGES + "/count_tokens", messages=[asked, result])["input_tokens"],
+            speaker.post(RESPONSES, input=[asked, output])["usage"]["input_tokens"],
+        )
 
     assert count("a</s>b") == count("a(/s)b")
 

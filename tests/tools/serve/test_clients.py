@@ -20,7 +20,9 @@ RESPONSES_TOOLS = [{"type": "function", "strict": True, **WEATHER}]
 def openai_client(server, key="key", strict=True):
     import openai
 
-    return openai.OpenAI(base_url=f"{server.url}/v1", api_key=key, max_retries=0, _strict_response_validation=strict)
+    return openai.OpenAI(
+        base_url=f"{server.url}/v1", api_key=key, max_retries=0, _strict_response_validation=strict
+    )
 
 
 def anthropic_client(server, key="key"):

@@ -6,6 +6,7 @@ import os
 import re
 import select
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -94,6 +95,21 @@ def test_those_that_wait_are_kept_alive_and_those_that_dawdle_are_dropped(slow):
         assert ": keep-alive\n\n" in openai.text and openai.events[-1] == "[DONE]"
         assert {"type": "ping"} in anthropic.events and anthropic.events[-1] == {"type": "message_stop"}
         assert whole.json["tokens_predicted"] == 3
+
+
+def test_the_time_that_a_connection_lay_idle_is_not_taken_from_its_next_body(model):
+    """Each pause is within the limit, and both are past it and the watch's half second. A busy machine may
+    stretch one, so it gets more tries."""
+
+    def attempt():
+        with server.socket() as client, contextlib.suppress(OSError):
+            for piece in b"POST /tokenize HTTP/1.1\r\nContent-Length: 16\r\n\r\n", b'{"content": "a"}':
+                time.sleep(1.4)
+                client.sendall(piece)
+            return client.recv(100).startswith(b"HTTP/1.1 200")
+
+    with serving(model, "--timeout", 2) as server:
+        assert any(attempt() for _ in range(5))
 
 
 def test_a_client_that_stops_reading_is_dropped(slow):
@@ -194,9 +210,9 @@ def test_health_is_503_once_no_device_is_left(model, tmp_path):
 def test_64_clients_beyond_the_cache_each_get_the_text_that_they_get_alone(model):
     tokens = random_tokens(200)
 
-    def ask(number):
+    def ask(number, shares=True):
         body = {"prompt": tokens[: 40 * (number % 2)] + tokens[number : 2 * number + 5], "max_tokens": 45}
-        body |= {"seed": number, "temperature": 1, "ignore_eos": True}
+        body |= {"seed": number, "temperature": 1, "ignore_eos": True, "cache_prompt": shares}
         if number % 8 == 7:
             server.call(("/slots", "/metrics", "/props")[number % 3])
         if number % 3:
@@ -207,7 +223,7 @@ def test_64_clients_beyond_the_cache_each_get_the_text_that_they_get_alone(model
         with ThreadPoolExecutor(64) as pool:
             together = list(pool.map(ask, range(64)))
         assert server.metrics()["evictions_total"] > 0
-        assert together == [ask(number) for number in range(64)]
+        assert together == [ask(number, shares=False) for number in range(64)]
 
 
 @pytest.mark.threads

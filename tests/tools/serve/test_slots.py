@@ -3,9 +3,10 @@
 import random
 
 import pytest
+from runtime.models.test_adapters import factors, write_peft
 from tools.serve.serving import noisy_model, serving
 
-from support.tiny_models import FAMILIES, random_tokens
+from support.tiny_models import FAMILIES, llama, random_tokens
 
 PROMPT = random_tokens(70)
 
@@ -50,6 +51,17 @@ def test_what_slots_keep_changes_no_reply_and_is_given_up_for_room(tmp_path, fam
         for prompt, tokens in asked:
             assert complete(server, prompt, cache_prompt=False) == (tokens, 0)
     assert any(count % 32 for count in reused)
+
+
+def test_a_saved_slot_is_restored_only_under_the_same_adapters(model, tmp_path):
+    one, other = (write_peft(tmp_path / f"adapter{seed}", factors(llama(), seed, "_proj")) for seed in (0, 1))
+    with serving(model, "--slot-save-path", tmp_path, "--lora", one) as server:
+        complete(server, PROMPT, id_slot=0)
+        server.post("/slots/0?action=save", filename="a")
+        assert server.post("/slots/1?action=restore", filename="a")["n_restored"] == 75
+    for flags in [], ["--lora", other], ["--lora-scaled", f"{one}:2"]:
+        with serving(model, "--slot-save-path", tmp_path, *flags) as server:
+            assert "another model" in server.error("/slots/0?action=restore", {"filename": "a"})["message"]
 
 
 def test_a_slot_with_a_short_match_does_not_hide_the_prefix_cache(server):
