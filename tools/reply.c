@@ -168,7 +168,7 @@ static tn_status answer(reply *self, size_t held, tn_error *error) {
         say(TN_LOG_WARNING, "the reply is cut short: the context of %zu tokens is full",
             owner->token_count + self->steps);
     tn_error summary;
-    tn_error_set(&summary, "prompt: %zu tokens at %.1f/s", count, (double)count / (prompted - began));
+    tn_error_set(&summary, "prompt: %zu tokens at %.1f/s", count, (double)computed / (prompted - began));
     char part[64];
     if ((held || owner->options.prompt_cache) &&
         snprintf(part, sizeof part, "%zu from the cache", computed < count ? count - (size_t)computed : 0))

@@ -18,6 +18,7 @@ import pytest
 from tools.test_run import EXACT, letters_model
 
 from support import TENON, refusal, tenon
+from support.mock_devices import MockDevices
 from support.tiny_models import llama
 
 TEMPLATE = (
@@ -106,6 +107,15 @@ def test_piped_lines_are_turns_and_earlier_ones_are_not_computed_again(model):
     ]
     # The first prompt has 12 tokens, and the last of a reply's 6 was never fed back.
     assert re.findall(r"(\d+) from the cache", result.stderr) == ["17", "11"]
+
+
+def test_the_prompts_rate_leaves_out_the_tokens_from_the_cache(model, tmp_path):
+    """A step sleeps for a tenth of a second, which bounds the rate however busy the machine is."""
+    devices = MockDevices(tmp_path, "delay=100000")
+    flags = ["-m", model, "-n", 1, "-c", 256, "-t", 1, "-l", "120+1000", *devices.flags]
+    log = tenon("run", *flags, stdin=b"a" * 200 + b"\nb\n", env=devices.env).stderr
+    count, rate, cached = map(float, re.search(r"(\d+) tokens at ([\d.]+)/s, (\d+) from the cache", log).groups())
+    assert cached > 200 and 0 < rate <= 10 * (count - cached)
 
 
 def test_a_full_context_forgets_the_oldest_turns_and_keeps_the_system_prompt(model):
