@@ -24,12 +24,12 @@ tn_status tn__added_insert(tn__added_set *set, tn__text spelling, tn_token token
     uint8_t *copy = entry ? malloc(spelling.length) : NULL;
     if (!copy)
         return TN_FAIL_MEMORY(error);
-    if (flags & TN__ADDED_CONTROL || ends_with(spelling, "|>") || ends_with(spelling, "\uff5c>"))
+    if (flags & TN__ADDED_CONTROL || ends_with(spelling, "|>") || ends_with(spelling, "\uff5c>") ||
+        ends_with(spelling, "_of_turn>"))
         flags |= TN__ADDED_MARKER;
     memcpy(copy, spelling.data, spelling.length);
     *entry = (added_token){copy, spelling.length, token, flags};
     set->entries.length += sizeof *entry;
-    set->has_marker |= (flags & TN__ADDED_MARKER) != 0;
     set->begins[copy[0]] = true;
     return TN_OK;
 }
@@ -42,7 +42,13 @@ static int compare_entries(const void *left, const void *right) {
     return a->length != b->length ? (a->length > b->length) - (a->length < b->length) : a->token - b->token;
 }
 
-void tn__added_sort(tn__added_set *set) {
+void tn__added_finish(tn__added_set *set, const tn__vocabulary *vocabulary, tn_token bos) {
+    for (size_t i = 0; i < entry_count(set); i++) {
+        added_token *entry = (added_token *)set->entries.data + i;
+        if (entry->token == bos || (vocabulary->traits[entry->token] & TN__TOKEN_END))
+            entry->flags |= TN__ADDED_MARKER;
+        set->has_marker |= (entry->flags & TN__ADDED_MARKER) != 0;
+    }
     if (entry_count(set))
         qsort(set->entries.data, entry_count(set), sizeof(added_token), compare_entries);
 }

@@ -17,9 +17,11 @@ static void mark_known_ends(tn__vocabulary *vocabulary) {
     tn_token part_end = TN_NO_TOKEN;
     bool has_return = false;
     for (tn_token token = 0; token < (tn_token)vocabulary->count; token++) {
-        if (!(vocabulary->traits[token] & TN__TOKEN_CONTROL))
-            continue;
+        /* Some files leave these among the user-defined tokens, where Gemma has </s> as a tag of HTML. */
         tn__text spelling = tn__string_at(&vocabulary->spellings, token);
+        if (!(vocabulary->traits[token] & TN__TOKEN_CONTROL) &&
+            (!(vocabulary->traits[token] & TN__TOKEN_LITERAL) || tn__text_is(spelling, "</s>")))
+            continue;
         has_return |= tn__text_is(spelling, "<|return|>");
         if (tn__text_is(spelling, "<|end|>") && !(vocabulary->traits[token] & TN__TOKEN_END))
             part_end = token;
@@ -57,9 +59,9 @@ tn_status tn_tokenizer_create(const tn_model *model, tn_tokenizer **tokenizer, t
         tn_tokenizer_destroy(made);
         return status;
     }
-    tn__added_sort(&made->added);
-    tn__added_sort(&made->normalized_added);
     mark_known_ends(&made->vocabulary);
+    tn__added_finish(&made->added, &made->vocabulary, made->bos);
+    tn__added_finish(&made->normalized_added, &made->vocabulary, made->bos);
     *tokenizer = made;
     return TN_OK;
 }

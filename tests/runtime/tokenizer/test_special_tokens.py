@@ -42,10 +42,11 @@ def test_unused_token_has_no_text(tmp_path):
     assert describe(small_gguf(tmp_path, {"[PAD3]": UNUSED})).texts == [b"a", b"b", b"ab", b""]
 
 
-def test_gguf_ends_at_its_named_ids_and_at_well_known_control_tokens(tmp_path):
+def test_gguf_ends_at_its_named_ids_and_at_well_known_added_tokens(tmp_path):
     tokens = {"<|im_end|>": CONTROL, "<|im_start|>": CONTROL, "<|eot_id|>": USER_DEFINED, "<|end|>": CONTROL}
+    tokens |= {"</s>": USER_DEFINED, "<eos>": NORMAL}
     model = small_gguf(tmp_path, tokens, eos_token_id=0, eot_token_id=1, eom_token_id=2)
-    assert describe(model).ends == {0, 1, 2, 3, 6}
+    assert describe(model).ends == {0, 1, 2, 3, 5, 6}
 
 
 def test_end_of_a_part_does_not_end_a_reply_that_has_a_return_token(tmp_path):
@@ -133,3 +134,11 @@ def test_a_plain_span_spells_no_marker_that_the_file_left_unmarked(tmp_path, nor
     model = write_folder(tmp_path, styles.tokenizer_json(style, **golden.load()["bytes"]))
     ((marker,),) = tokenize(model, ["<｜User｜>"])
     assert tokenize(model, ["<｜User｜>" * 3], PARSE_SPECIAL, (12, 24))[0].count(marker) == 2
+
+
+def test_a_plain_span_spells_no_bos_end_or_turn_that_the_file_left_unmarked(tmp_path):
+    spellings = ["aab", "bba", "<start_of_turn>", "<end_of_turn>", "<b>"]
+    model = small_gguf(tmp_path, dict.fromkeys(spellings, USER_DEFINED), bos_token_id=3, eos_token_id=4)
+    text = "".join(spellings)
+    assert tokenize(model, [text], PARSE_SPECIAL) == [[3, 4, 5, 6, 7]]
+    assert [token for token in tokenize(model, [text], PARSE_SPECIAL, (0, len(text)))[0] if token > 2] == [7]
