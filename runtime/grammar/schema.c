@@ -23,7 +23,7 @@ void tn__warn(tn__schema *self, const json_t *schema, const char *keyword, const
     if (length >= strlen(more) && strcmp(warning->message + length - strlen(more), more) == 0)
         return;
     describe(self, schema, keyword, "is not enforced", reason, &line);
-    tn__rules_spend(self->rules, self->addresses.count);
+    tn__rules_spend(self->rules, self->length); /* for finding its path */
     if (!strstr(warning->message, line.message))
         tn_error_append(warning, "; ",
                         length + strlen(line.message) + 16 < sizeof line.message ? line.message : more);
@@ -132,7 +132,7 @@ static uint32_t read_part(tn__schema *self, const char *reference) {
 uint32_t tn__read_schema(tn_grammar *grammar, tn__text text, const char *part, size_t *used) {
     if (used)
         *used = text.length = value_length(text);
-    tn__schema self = {.grammar = grammar, .rules = &grammar->rules, .kept = json_array()};
+    tn__schema self = {.grammar = grammar, .rules = &grammar->rules, .length = text.length, .kept = json_array()};
     self.root = parse(self.rules, text);
     self.has_inner_ids = tn__has_inner_ids(self.root);
     uint32_t node = tn__rules_check(self.rules, self.kept) ? read_part(&self, part) : TN__NEVER;

@@ -43,7 +43,8 @@ typedef struct tn__schema {
     tn_grammar *grammar;
     tn__rules *rules;
     json_t *root;
-    json_t *kept; /* the values that were made, so that no address is used twice */
+    size_t length; /* of its text */
+    json_t *kept;  /* the values that were made, so that no address is used twice */
     bool has_inner_ids;
     tn__table addresses, lists;
     tn__buffer subschemas, solutions; /* in the order of those */

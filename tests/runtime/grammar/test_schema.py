@@ -262,6 +262,12 @@ def test_annotations_pass_in_silence_and_unknown_keywords_with_a_warning(driver)
     assert '"minlength" at #' in driver.sound({"minlength": 1})["warning"]
 
 
+def test_warnings_count_as_work(driver):
+    """These names begin alike, so their warnings are one, and each must find its path behind the long text."""
+    schema = {"default": "a" * 10**6, "items": {"k" * 80 + str(i): 1 for i in range(100)}}
+    assert "steps to build" in driver.result(schema)["message"]
+
+
 def chain(count, link):
     definitions = {str(i): link({"$ref": f"#/$defs/{i + 1}"}) for i in range(count)}
     return {"$ref": "#/$defs/0", "$defs": {**definitions, str(count): {"type": "null"}}}
