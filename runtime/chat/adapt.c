@@ -1,5 +1,7 @@
 #include "chat/adapt.h"
 
+#include "chat/reader.h"
+
 enum { LONGEST_ROLE = 40 };
 
 bool tn__mentions(const tn__template *form, tn__text word) {
@@ -94,10 +96,13 @@ static void finish_message(tn__adapter *self, json_t *message) {
         json_t *function = tn__function_of(json_array_get(calls, i));
         if (!json_is_object(json_object_get(function, "arguments")))
             continue;
-        char *text = json_dumps(json_object_get(function, "arguments"), 0);
-        tn__set(self, function, "arguments", json_string(text));
-        free(text);
+        tn__buffer text = {0};
+        tn__append_json(&text, json_object_get(function, "arguments"));
+        tn__set_text(self, function, "arguments", &text);
     }
+    if ((self->changes & TN__ONE_PART) && json_is_string(json_object_get(message, "content")))
+        tn__set(self, message, "content",
+                json_pack("[{s:s,s:O}]", "type", "text", "text", json_object_get(message, "content")));
     if (is_usual_role(tn__string_text(json_object_get(message, "role"))))
         surround(self, message, "role", TN__JINJA_OWN, "");
 }
@@ -110,13 +115,13 @@ static void mark_continuation(tn__adapter *self, json_t *message) {
             return;
         }
     }
-    if (!parts || json_is_string(parts))
+    if (!tn__given(message, "content") || json_is_string(parts))
         surround(self, message, "content", "", TN__CONTINUATION);
 }
 
 static json_t *adapt_messages(tn__adapter *self) {
     json_t *messages = json_deep_copy(self->request->messages);
-    for (size_t i = 0; i < json_array_size(messages); i++)
+    for (size_t i = 0; (self->changes & TN__TIDY) && i < json_array_size(messages); i++)
         tidy_message(self, json_array_get(messages, i));
     if (messages && self->request->continues)
         mark_continuation(self, json_array_get(messages, json_array_size(messages) - 1));
@@ -128,8 +133,8 @@ static json_t *adapt_messages(tn__adapter *self) {
 }
 
 static json_t *adapt_tools(tn__adapter *self) {
-    if (!self->request->tools || !(self->changes & TN__FULL_TOOLS))
-        return self->request->tools ? json_incref(self->request->tools) : json_null();
+    if (!(self->changes & TN__FULL_TOOLS))
+        return json_incref(self->request->tools);
     json_t *tools = json_deep_copy(self->request->tools);
     for (size_t i = 0; i < json_array_size(tools); i++) {
         json_t *function = tn__function_of(json_array_get(tools, i));
@@ -153,8 +158,9 @@ json_t *tn__adapt_request(const tn__template *form, const tn__chat_request *requ
     tn__adapter self = {.form = form, .request = request, .changes = changes};
     json_t *variables = json_object();
     tn__set(&self, variables, "messages", adapt_messages(&self));
-    if (request->tools || !(changes & TN__UNSET_TOOLS))
-        tn__set(&self, variables, "tools", adapt_tools(&self));
+    bool has_tools = request->tools && !(changes & TN__HIDE_TOOLS);
+    if (has_tools || !(changes & TN__UNSET_TOOLS))
+        tn__set(&self, variables, "tools", has_tools ? adapt_tools(&self) : json_null());
     if (request->documents || !(changes & TN__UNSET_TOOLS))
         tn__set(&self, variables, "documents", request->documents ? json_incref(request->documents) : json_null());
     if (!self.failed)

@@ -149,10 +149,10 @@ static void add_parameter(matching *self, tn__text value) {
     tn__buffer *out = &self->call->arguments;
     const json_t *root =
         json_object_get(tn__find_tool(self->tools, tn__buffer_text(&self->call->name)), "parameters");
-    const json_t *properties = json_object_get(tn__resolve_schema(root, root), "properties");
-    unsigned types = self->stated_types
-                         ? self->stated_types
-                         : tn__schema_types(root, json_object_getn(properties, self->key.data, self->key.length));
+    unsigned types =
+        self->stated_types
+            ? self->stated_types
+            : tn__schema_types(root, tn__member_schema(tn__resolve_schema(root, root), self->key), NULL);
     tn__buffer_append_string(out, out->length > 1 ? ", " : "");
     tn__append_json_string(out, self->key);
     tn__buffer_append_string(out, ": ");

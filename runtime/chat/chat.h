@@ -15,6 +15,7 @@ typedef struct tn__template {
     const tn__call_format *calls;
     const tn__thought_format *thought;
     bool thinks;
+    bool needs_parts; /* it shows content only as a list of parts, as some vision models' do */
     bool shows_system, shows_tools, shows_calls, shows_results;
 } tn__template;
 
@@ -22,6 +23,12 @@ struct tn_chat_template {
     const tn_tokenizer *tokenizer;
     tn__template usual, for_tools; /* the second has no source unless the model has one by the name tool_use */
 };
+
+/* Unless it is `exact`, one whose calls cannot be read back has no advantage for a request with tools. */
+static inline const tn__template *tn__template_for_tools(const tn_chat_template *chat, bool exact) {
+    return chat->for_tools.source && (exact || chat->for_tools.calls != tn__plain_calls) ? &chat->for_tools
+                                                                                         : &chat->usual;
+}
 
 /* Sets the `source` of both, from `text` or else from the model. */
 tn_status tn__find_sources(const tn_model *model, tn__text text, tn_chat_template *chat, tn_error *error);
@@ -82,6 +89,9 @@ enum {
     TN__TEXT_ARGUMENTS = 32, /* arguments are JSON text */
     TN__NO_REASONING = 64,
     TN__FILL_GAPS = 128, /* what the template cannot show is put into messages that it can */
+    TN__TIDY = 256,      /* a message has no null members, and its reasoning has each of the usual names */
+    TN__HIDE_TOOLS = 512,
+    TN__ONE_PART = 1024, /* content ends as a list of one part */
 };
 
 /* Follows the text that is to be continued, so that the rendering can be cut there. */

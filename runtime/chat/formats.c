@@ -3,12 +3,12 @@
 #include "tokenizer/text.h"
 
 #define DEEPSEEK(word) "<｜tool▁" word "｜>"
-#define DEEPSEEK_MARKUP(title, section)                                                                            \
+#define DEEPSEEK_MARKUP(title, prefix, section)                                                                    \
     {                                                                                                              \
-        .name = (title), .signs = {"<｜DSML｜" section ">"}, .opener = "<｜DSML｜" section ">",                    \
-        .start = "<｜DSML｜" section ">\n", .call = "<｜DSML｜invoke name=\"%n\">\n%p</｜DSML｜invoke>",           \
-        .parameter = "<｜DSML｜parameter name=\"%k\" string=\"%s\">%v</｜DSML｜parameter>\n", .between = "\n",     \
-        .end = "\n</｜DSML｜" section ">"                                                                          \
+        .name = (title), .signs = {"<" prefix section ">"}, .opener = "<" prefix section ">",                      \
+        .start = "<" prefix section ">\n", .call = "<" prefix "invoke name=\"%n\">\n%p</" prefix "invoke>",        \
+        .parameter = "<" prefix "parameter name=\"%k\" string=\"%s\">%v</" prefix "parameter>\n", .between = "\n", \
+        .end = "\n</" prefix section ">"                                                                           \
     }
 
 /* The more particular come first. */
@@ -16,6 +16,7 @@ static const tn__call_format call_formats[] = {
     {.name = "gpt-oss",
      .signs = {"<|channel|>", "<|message|>"},
      .opener = "<|channel|>commentary to=",
+     .late_opener = "to=functions.",
      .call = "<|channel|>commentary to=functions.%n%x<|message|>%j",
      .filler = " <|constrain|>json",
      .variants = {"to=functions.%n%x<|message|>%j", "<|channel|>analysis to=functions.%n%x<|message|>%j"}},
@@ -31,8 +32,9 @@ static const tn__call_format call_formats[] = {
      .call = "<|tool_call_begin|>functions.%n:%d<|tool_call_argument_begin|>%j<|tool_call_end|>",
      .between = "",
      .end = "<|tool_calls_section_end|>"},
-    DEEPSEEK_MARKUP("DeepSeek V3.2", "function_calls"),
-    DEEPSEEK_MARKUP("DeepSeek V4", "tool_calls"),
+    DEEPSEEK_MARKUP("DeepSeek V3.2", "｜DSML｜", "function_calls"),
+    DEEPSEEK_MARKUP("DeepSeek V4", "｜DSML｜", "tool_calls"),
+    DEEPSEEK_MARKUP("DeepSeek V4.1", "｜DSML｜ ", "calls"),
     {.name = "DeepSeek R1",
      .signs = {DEEPSEEK("calls▁begin"), "```json"},
      .opener = DEEPSEEK("calls▁begin"),
@@ -86,6 +88,7 @@ static const tn__call_format call_formats[] = {
     {.name = "Qwen3-Coder",
      .signs = {"<tool_call>", "<parameter="},
      .opener = "<tool_call>",
+     .late_opener = "<function=",
      .call = "<tool_call>\n<function=%n>\n%p</function>\n</tool_call>",
      .parameter = "<parameter=%k>\n%v\n</parameter>\n",
      .between = "\n",

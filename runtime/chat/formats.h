@@ -20,8 +20,9 @@ enum { TN__MOST_VARIANTS = 4 };
  * The calls of a reply are `start`, `call`, any more of `between` and `call`, and `end`. */
 typedef struct tn__call_format {
     const char *name;
-    const char *signs[2]; /* a template that holds or writes these uses this format */
-    const char *opener;   /* how the calls begin; NULL for bare JSON, which is a call only if it names a tool */
+    const char *signs[2];    /* a template that holds or writes these uses this format */
+    const char *opener;      /* how the calls begin; NULL for bare JSON, which is a call only if it names a tool */
+    const char *late_opener; /* a later part of `call`, from which on a model may write it too */
     const char *start, *call, *end;
     const char *between; /* NULL if a reply has only one call */
     const char *parameter;

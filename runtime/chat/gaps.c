@@ -1,14 +1,8 @@
 /* Makes up for what a template lacks: tools, calls, results or a system role become text in other messages. */
 #include "chat/adapt.h"
+#include "chat/reader.h"
 
 enum { ID_LENGTH = 9 };
-
-static void append_json(tn__buffer *out, const json_t *json) {
-    char *text = json_dumps(json, JSON_ENCODE_ANY);
-    out->failed |= !text;
-    tn__buffer_append_string(out, text ? text : "");
-    free(text);
-}
 
 static void append_own(tn__buffer *out, tn__text text) {
     tn__buffer_append_string(out, TN__JINJA_OWN);
@@ -41,7 +35,7 @@ static void write_field(writing *self, char field) {
     } else if (field == 'n' || (field == 'v' && json_is_string(self->value))) {
         tn__buffer_append_text(self->out, tn__string_text(field == 'n' ? self->name : self->value));
     } else if (strchr("jgvJ", field)) {
-        append_json(self->out, field == 'j' || field == 'g' ? self->arguments : self->value);
+        tn__append_json(self->out, field == 'j' || field == 'g' ? self->arguments : self->value);
     } else if (field == 'k') {
         tn__buffer_append_string(self->out, self->key);
     } else if (field == 's') {
@@ -79,7 +73,7 @@ static void describe_tools(tn__buffer *out, const tn__call_format *format, const
     out->failed |= !example;
     tn__buffer_append_string(out, "You can call these tools:\n");
     for (size_t i = 0; i < json_array_size(request->tools); i++) {
-        append_json(out, tn__function_of(json_array_get(request->tools, i)));
+        tn__append_json(out, tn__function_of(json_array_get(request->tools, i)));
         tn__buffer_append_string(out, "\n");
     }
     tn__buffer_append_string(out, "\nTo call a tool, reply in this form and wait for its result:\n");

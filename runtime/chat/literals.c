@@ -29,6 +29,49 @@ void tn__append_json_string(tn__buffer *out, tn__text text) {
     tn__buffer_append_string(out, "\"");
 }
 
+static void append_scalar(tn__buffer *out, const json_t *json) {
+    char text[48];
+    size_t length = 0;
+    bool is_exact = false;
+    for (size_t digits = 15; digits <= 17 && !is_exact; digits++) {
+        length = json_dumpb(json, text, sizeof text, JSON_ENCODE_ANY | JSON_REAL_PRECISION(digits));
+        json_t *read = json_loadb(text, length, JSON_DECODE_ANY, NULL);
+        is_exact = json_equal(json, read);
+        json_decref(read);
+    }
+    out->failed |= !is_exact;
+    tn__buffer_append(out, text, length);
+}
+
+/* The JSON parser's limit on nesting bounds the recursion. */
+void tn__append_json(tn__buffer *out, const json_t *json) {
+    const char *key, *comma = "";
+    size_t index, length;
+    json_t *member;
+    if (json_is_string(json)) {
+        tn__append_json_string(out, tn__string_text(json));
+    } else if (json_is_array(json)) {
+        tn__buffer_append_string(out, "[");
+        json_array_foreach(json, index, member) {
+            tn__buffer_append_string(out, index ? ", " : "");
+            tn__append_json(out, member);
+        }
+        tn__buffer_append_string(out, "]");
+    } else if (json_is_object(json)) {
+        tn__buffer_append_string(out, "{");
+        json_object_keylen_foreach((json_t *)json, key, length, member) {
+            tn__buffer_append_string(out, comma);
+            tn__append_json_string(out, (tn__text){key, length});
+            tn__buffer_append_string(out, ": ");
+            tn__append_json(out, member);
+            comma = ", ";
+        }
+        tn__buffer_append_string(out, "}");
+    } else {
+        append_scalar(out, json);
+    }
+}
+
 /* The number in an escape such as \u00e9 that is so far ahead, or -1. */
 static int32_t peek_code(tn__reader *in, size_t ahead, char letter, size_t digit_count) {
     char digits[9] = "";

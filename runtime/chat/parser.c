@@ -174,6 +174,9 @@ static size_t scan(tn_chat_parser *self, tn__text text, bool last) {
             act(self, found, tn__slice(text, at, in.at));
             done = at = in.at;
             blank_so_far = true;
+        } else if (in.starved) {
+            /* The reply ends inside this, so what looks like a call further on is a part of its arguments. */
+            at = text.length;
         } else if (self->among_calls) {
             self->among_calls = false;
         } else {

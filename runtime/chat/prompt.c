@@ -29,8 +29,8 @@ static json_t *own_variables(const tn_tokenizer *tokenizer, const tn__chat_reque
 }
 
 /* The changes that would make a difference to this request. */
-static uint32_t possible_changes(const tn__chat_request *request, bool exact) {
-    uint32_t changes = !request->tools ? TN__UNSET_TOOLS : exact ? 0 : TN__FULL_TOOLS;
+static uint32_t possible_changes(const tn__chat_request *request, bool exact, bool hides_tools) {
+    uint32_t changes = !request->tools || hides_tools ? TN__UNSET_TOOLS : exact ? 0 : TN__FULL_TOOLS;
     for (size_t i = 0; i < json_array_size(request->messages); i++) {
         const json_t *message = json_array_get(request->messages, i), *content = tn__given(message, "content");
         changes |= !content                          ? TN__NULL_CONTENT | TN__EMPTY_CONTENT
@@ -62,16 +62,22 @@ tn_status tn__render_request(const tn__template *form, const tn_tokenizer *token
                                        TN__TEXT_ARGUMENTS,
                                        TN__TEXT_ARGUMENTS | TN__FULL_TOOLS,
                                        TN__TEXT_ARGUMENTS | TN__UNSET_TOOLS};
-    uint32_t possible = possible_changes(request, exact), always = exact ? 0 : TN__JOINED_PARTS | TN__FILL_GAPS;
+    /* The template's own way to call them would compete with the one that can be read back. */
+    bool hides_tools = !exact && form->calls == tn__plain_calls;
+    uint32_t possible = possible_changes(request, exact, hides_tools);
+    uint32_t always =
+        TN__TIDY | (exact ? 0 : TN__JOINED_PARTS | TN__FILL_GAPS) | (hides_tools ? TN__HIDE_TOOLS : 0);
+    always |= !exact && form->needs_parts ? TN__ONE_PART : 0;
     json_t *own = own_variables(tokenizer, request);
-    tn_status status = TN_ERROR_INVALID;
+    tn_status status = exact ? attempt(form, own, request, 0, rendering, error) : TN_ERROR_INVALID;
     for (size_t i = 0; i < TN__COUNT(repairs) * TN__COUNT(contents) && status == TN_ERROR_INVALID; i++) {
         uint32_t changes = repairs[i / TN__COUNT(contents)] | contents[i % TN__COUNT(contents)];
         tn_error later;
         if (changes & ~possible)
             continue;
-        status = attempt(form, own, request, always | changes, rendering, i ? &later : error);
-        if (i && status != TN_OK && status != TN_ERROR_INVALID)
+        bool is_first = !exact && !i;
+        status = attempt(form, own, request, always | changes, rendering, is_first ? error : &later);
+        if (!is_first && status != TN_OK && status != TN_ERROR_INVALID)
             tn_error_set(error, "%s", later.message);
     }
     json_decref(own);
@@ -110,6 +116,14 @@ static bool ends_with_own(const tn__rendering *rendering, const char *tag) {
            !memchr(rendering->foreign + end - length, 1, length);
 }
 
+static tn__reply_start start_after(const tn__thought_format *thought, tn__reply_start before, tn__text text) {
+    const char *open = find_last(text, tn__text_of(thought->open)),
+               *close = find_last(text, tn__text_of(thought->close));
+    if (open || close)
+        return open && (!close || close < open) ? TN__IN_THOUGHT : TN__IN_CONTENT;
+    return text.length && before != TN__IN_THOUGHT ? TN__IN_CONTENT : before;
+}
+
 static tn__reply_start find_start(const tn_chat_prompt *self) {
     const tn__thought_format *thought = self->form->thought;
     const tn__rendering *rendering = &self->rendering;
@@ -120,20 +134,25 @@ static tn__reply_start find_start(const tn_chat_prompt *self) {
     if (!self->request.continues)
         return TN__BEFORE_THOUGHT;
     const json_t *messages = self->request.messages;
-    tn__text text =
-        tn__string_text(json_object_get(json_array_get(messages, json_array_size(messages) - 1), "content"));
-    const char *open = find_last(text, tn__text_of(thought->open));
-    return open && !strstr(open, thought->close) ? TN__IN_THOUGHT
-           : text.length                         ? TN__IN_CONTENT
-                                                 : TN__BEFORE_THOUGHT;
+    const json_t *content = json_object_get(json_array_get(messages, json_array_size(messages) - 1), "content");
+    tn__reply_start start = start_after(thought, TN__BEFORE_THOUGHT, tn__string_text(content));
+    for (size_t i = 0; i < json_array_size(content); i++)
+        start = start_after(thought, start, tn__string_text(json_object_get(json_array_get(content, i), "text")));
+    return start;
 }
 
 static tn_status keep_one_bos(tn_chat_prompt *self, tn_error *error) {
     tn_token added = tn_tokenizer_added_bos(self->tokenizer);
     tn_token bos = added != TN_NO_TOKEN ? added : tn_tokenizer_bos(self->tokenizer);
+    /* Some templates let a line end or an indent slip out before theirs. */
     size_t leading = 0;
-    while (leading < self->token_count && self->tokens[leading] == bos)
-        leading++;
+    for (size_t i = 0, length = 0; i < self->token_count; i++) {
+        const char *text = tn_token_text(self->tokenizer, self->tokens[i], &length);
+        if (self->tokens[i] == bos)
+            leading = i + 1;
+        else if (without_blanks(text, length))
+            break;
+    }
     if (!leading && added == TN_NO_TOKEN)
         return TN_OK;
     tn_token *tokens = realloc(self->tokens, (self->token_count + 1) * sizeof *tokens);
@@ -178,7 +197,7 @@ static tn_status build(tn_chat_prompt *self, const tn_chat_template *chat, tn__t
     json_t *json;
     TN_TRY(tn__json_parse("request", text.data, text.length, &json, error));
     TN_TRY(tn__read_chat_request(json, exact, &self->request, error));
-    self->form = self->request.tools && chat->for_tools.source ? &chat->for_tools : &chat->usual;
+    self->form = self->request.tools ? tn__template_for_tools(chat, exact) : &chat->usual;
     TN_TRY(exact ? TN_OK : check_roles(self, error));
     tn_status status =
         tn__render_request(self->form, chat->tokenizer, &self->request, exact, &self->rendering, error);

@@ -53,6 +53,9 @@ bool tn__read_key(tn__reader *in, tn__buffer *out);
 
 void tn__append_json_string(tn__buffer *out, tn__text text);
 
+/* Spaced as Python does, and each number with the fewest digits that read back the same. */
+void tn__append_json(tn__buffer *out, const json_t *json);
+
 /* A call as it is found. Starts as all zeros, and the owner frees the buffers. */
 typedef struct tn__call {
     tn__buffer name, arguments;

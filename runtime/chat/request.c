@@ -115,7 +115,7 @@ static tn_status check_tool(const json_t *tools, size_t index, tn_error *error) 
     if (description && !json_is_string(description))
         return REFUSE(error, "tools[%zu].function.description: must be a string", index);
     if (parameters &&
-        (!json_is_object(parameters) || !(tn__schema_types(parameters, parameters) & 1 << JSON_OBJECT)))
+        (!json_is_object(parameters) || !(tn__schema_types(parameters, parameters, NULL) & 1 << JSON_OBJECT)))
         return REFUSE(error, "tools[%zu].function.parameters: must be the JSON Schema of an object", index);
     return TN_OK;
 }
@@ -195,8 +195,10 @@ tn_status tn__read_chat_request(json_t *json, bool exact, tn__chat_request *requ
     request->documents = request->documents ? request->documents : tn__given(request->variables, "documents");
     if (request->documents && !json_is_array(request->documents))
         return REFUSE(error, "documents: must be a list");
-    if (request->effort && !json_is_string(request->effort))
-        return REFUSE(error, "reasoning_effort: must be a string, such as \"low\"");
+    /* It counts as the template's own text, so it must not be able to spell a control token. */
+    tn__text effort = tn__string_text(request->effort);
+    if (request->effort && (!effort.length || strspn(effort.data, "abcdefghijklmnopqrstuvwxyz_") != effort.length))
+        return REFUSE(error, "reasoning_effort: must be a word in small letters, such as \"low\"");
     TN_TRY(read_messages(request->messages, exact, error));
     TN_TRY(read_tools(request, exact, error));
     TN_TRY(read_flag(json, "parallel_tool_calls", &request->parallel, error));

@@ -1,8 +1,10 @@
 /* Parses a template, and finds out what it can show by rendering trial conversations. */
-#include "chat/chat.h"
+#include "chat/reader.h"
 #include "formats/model.h"
 
-#define QUESTION "{\"role\": \"user\", \"content\": \"Why?\"}"
+enum { AROUND_VALUE = 512 }; /* bytes on each side that hold the whole of the trial's call */
+
+#define QUESTION "{\"role\": \"user\", \"content\": \"trial_question\"}"
 #define TOOLS                                                                                                      \
     "\"tools\": [{\"type\": \"function\", \"function\": {\"name\": \"trial_tool\", \"description\": \"Tries.\", "  \
     "\"parameters\": {\"type\": \"object\", \"properties\": {\"key\": {\"type\": \"string\", \"description\": "    \
@@ -10,6 +12,9 @@
 
 static const char with_system[] =
     "{\"messages\": [{\"role\": \"system\", \"content\": \"trial_system\"}, " QUESTION "]}";
+static const char with_text[] = "{\"messages\": [" QUESTION "]}";
+static const char with_parts[] =
+    "{\"messages\": [{\"role\": \"user\", \"content\": [{\"type\": \"text\", \"text\": \"trial_question\"}]}]}";
 static const char with_tools[] = "{\"messages\": [" QUESTION "], " TOOLS "}";
 static const char with_call[] =
     "{\"messages\": [" QUESTION ", {\"role\": \"assistant\", \"tool_calls\": [{\"id\": \"123456789\", \"type\": "
@@ -36,12 +41,38 @@ static bool shows(const char *text, const char *word) {
     return text && strstr(text, word);
 }
 
+/* Whether the trial's call can be read from the text. A format's signs alone may be in another's tags. */
+static bool reads_back(const tn__call_format *format, const char *text, tn_status *status) {
+    json_t *trial = json_loads(with_tools, 0, NULL);
+    tn__call call = {0};
+    bool found = false;
+    size_t value = (size_t)(strstr(text, "trial_value") - text);
+    text += value > AROUND_VALUE ? value - AROUND_VALUE : 0;
+    tn__text whole = {text, strnlen(text, (size_t)2 * AROUND_VALUE)};
+    for (size_t at = 0; at < whole.length && !found; at++) {
+        for (size_t i = 0; i <= TN__MOST_VARIANTS && !found && !tn__is_blank(text[at]); i++) {
+            const char *pattern = i ? format->variants[i - 1] : format->call;
+            tn__reader in = {.text = whole, .at = at};
+            found = pattern && tn__read_pattern(&in, pattern, format, json_object_get(trial, "tools"), &call) &&
+                    tn__text_is(tn__buffer_text(&call.name), "trial_tool") &&
+                    shows(call.arguments.data, "trial_value");
+        }
+    }
+    *status = !trial || call.name.failed || call.arguments.failed ? TN_ERROR_HOST_MEMORY : *status;
+    free(call.name.data);
+    free(call.arguments.data);
+    json_decref(trial);
+    return found;
+}
+
 static tn_status examine(tn__template *form, const tn_tokenizer *tokenizer, tn_error *error) {
-    const char *trials[] = {with_system, with_tools, with_call};
+    const char *trials[] = {with_system, with_tools, with_call, with_text, with_parts};
     char *texts[TN__COUNT(trials)] = {0};
     tn_status status = TN_OK;
     for (size_t i = 0; i < TN__COUNT(trials) && (status == TN_OK || status == TN_ERROR_INVALID); i++)
         status = try_request(form, tokenizer, trials[i], &texts[i]);
+    form->needs_parts =
+        !shows(texts[3], "trial_question") && shows(texts[4], "trial_question") && !shows(texts[4], "'text'");
     form->shows_system = shows(texts[0], "trial_system");
     form->shows_tools = shows(texts[1], "trial_tool");
     form->shows_calls = shows(texts[2], "trial_value");
@@ -49,6 +80,8 @@ static tn_status examine(tn__template *form, const tn_tokenizer *tokenizer, tn_e
     bool knows_tools = form->shows_tools || form->shows_calls;
     form->shows_results = knows_tools && shows(texts[2], "trial_result");
     form->calls = knows_tools ? tn__find_call_format(form->source, texts[2]) : tn__plain_calls;
+    if (form->shows_calls && !reads_back(form->calls, texts[2], &status))
+        form->calls = tn__plain_calls;
     form->thought = tn__find_thought_format(form->source, &form->thinks);
     /* Calls that are shown in a format that cannot be read back would teach the model to write that one. */
     if (form->calls == tn__plain_calls)
@@ -106,5 +139,5 @@ const char *tn_chat_template_source(const tn_chat_template *chat) {
 }
 
 const char *tn_chat_template_format(const tn_chat_template *chat) {
-    return (chat->for_tools.source ? &chat->for_tools : &chat->usual)->calls->name;
+    return tn__template_for_tools(chat, false)->calls->name;
 }

@@ -97,6 +97,10 @@ REQUESTS = {
         "messages": [QUESTION, calls(ASK_PLOT, reasoning_content="Hm."), result(0, "plot", "ok")],
         "tools": TOOLS,
     },
+    "call with null content": {
+        "messages": [QUESTION, calls(ASK_WEATHER, content=None), ONE_CALL[2]],
+        "tools": TOOLS,
+    },
     "call without arguments": {
         "messages": [QUESTION, calls(ASK_CLOCK), result(0, "clock", "noon")],
         "tools": TOOLS,

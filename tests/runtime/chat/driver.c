@@ -2,9 +2,10 @@
  *
  *   source, request, flags    for the template and the prompt; gives `format`, `text` and `tokens`, or `error`
  *   replies                   lists of pieces; gives `replies`, each a list of [part, text, name]
- *   trials                    lists of tokens; gives `trials`, each the text for the parser if the grammar allows
- * them samples                   a count; gives `samples`, the texts of so many random replies that the grammar
- * allows */
+ *   trials                    lists of tokens; gives `trials`, each the parser's text if the grammar allows them
+ *   samples                   a count; gives `samples`, the texts of so many random replies that the grammar allows
+ *
+ * With either of the last two it gives the grammar's `warning`. */
 #include <jansson.h>
 #include <stdlib.h>
 #include <tenon/chat.h>
@@ -48,7 +49,7 @@ static tn_status walk(session *self, tn_sampler *sampler, const json_t *script, 
     static char bytes[LONGEST_SAMPLE * 64];
     float logits[MOST_TOKENS];
     size_t used = 0;
-    for (size_t step = 0; step < LONGEST_SAMPLE; step++) {
+    for (size_t step = 0; step < LONGEST_SAMPLE || step < json_array_size(script); step++) {
         tn_token wanted = (tn_token)json_integer_value(json_array_get(script, step)), token;
         for (tn_token i = 0; i < (tn_token)tn_tokenizer_size(self->tokenizer); i++) {
             /* A random reply leans to the tokens that close things, which are the later ones and punctuation. */
@@ -89,6 +90,7 @@ static tn_status try_grammar(session *self, const json_t *order, json_t *result)
     if (tn_tokenizer_size(self->tokenizer) > MOST_TOKENS)
         return TN_FAIL(&self->error, TN_ERROR_INVALID, "the vocabulary is too large for this program");
     TN_TRY(tn_chat_prompt_grammar(self->prompt, &self->grammar, &self->error));
+    json_object_set_new(result, "warning", json_pack("s?", tn_grammar_warning(self->grammar)));
     json_t *trials = list_in(result, "trials"), *samples = list_in(result, "samples");
     for (size_t i = 0; i < json_array_size(scripts); i++)
         TN_TRY(add_walk(self, json_array_get(scripts, i), trials));

@@ -57,6 +57,18 @@ TEMPLATES = {
     "Mistral Nemo": template(OBJECT, ", ", "[TOOL_CALLS][", "]", thought=None),
     "DeepSeek R1": deepseek("function<｜tool▁sep｜>{{ f.name }}\n```json\n" + ARGUMENTS + "\n```", "\n"),
     "DeepSeek V3.1": deepseek("{{ f.name }}<｜tool▁sep｜>" + ARGUMENTS, ""),
+    "DeepSeek V4.1": template(
+        '<｜DSML｜ invoke name="{{ f.name }}">\n'
+        + each(
+            '<｜DSML｜ parameter name="{{ k }}" string="{{ (v is string)|tojson }}">'
+            + BARE
+            + "</｜DSML｜ parameter>\n"
+        )
+        + "</｜DSML｜ invoke>",
+        "\n",
+        "<｜DSML｜ calls>\n",
+        "{{ '\\n' }}</｜DSML｜ calls>",
+    ),
     "Kimi K2": template(
         "<|tool_call_begin|>functions.{{ f.name }}:{{ loop.index0 }}<|tool_call_argument_begin|>"
         + ARGUMENTS

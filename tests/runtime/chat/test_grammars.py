@@ -6,9 +6,11 @@ import re
 import pytest
 from runtime.chat.conversations import ASK_CLOCK, ASK_PLOT, ASK_WEATHER, TOOLS, calls
 from runtime.chat.formats import ONE_CALL_ONLY, REQUEST, TEMPLATES, written
-from runtime.chat.harness import HELLO, ask, byte_vocabulary, message_of
+from runtime.chat.harness import HELLO, ask, byte_vocabulary, drive, message_of, order
 
-TAG = r"""<\|[a-z_"]+\|?>|<[a-z_]+\|>|<｜[^>]+>|\[/?[A-Z_]+\]|</?(?:think|tool_call|arg_value)>"""
+from runtime.grammar import schemas
+
+TAG = r"""<\|[a-z_"]+\|?>|<[a-z_]+\|>|<｜[^ >]+>|\[/?[A-Z_]+\]|</?(?:think|tool_call|arg_value)>"""
 END = 257
 
 
@@ -168,3 +170,114 @@ def test_a_schema_that_is_wrong_or_cannot_be_enforced_is_named(tmp_path):
         )
         is None
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("gpt-oss", ' to=functions.get_weather<|channel|>commentary json<|message|>{"city": "", "days": %d}'),
+        (
+            "Qwen3-Coder",
+            written("Qwen3-Coder", calls(("get_weather", {"city": "", "days": 7})))[12:].replace("7", "%d"),
+        ),
+    ],
+)
+def test_a_call_that_skips_its_usual_opener_is_held_too(tmp_path, name, text):
+    family = Family(name, tmp_path)
+    assert family.allowed(REQUEST, text % 1, text % 0) == [True, False]
+    assert family.allowed(choosing("none"), text % 1) == [False]
+
+
+def one_tool(parameters, **more):
+    return choosing(
+        "required", tools=[{"type": "function", "function": {"name": "f", "parameters": parameters, **more}}]
+    )
+
+
+def of_a(schema, **more):
+    return {"properties": {"a": schema}, **more}
+
+
+WORD, SHORT = {"type": "string"}, {"type": "string", "maxLength": 1}
+# Parameters, arguments that they accept, and arguments that they do not.
+SHAPES = [
+    ({"type": "object"}, {"x": 1, "y": "b"}, None),
+    ({"additionalProperties": WORD}, {"x": "12"}, None),
+    ({"additionalProperties": {"type": "integer"}}, {"x": 1}, {"x": "b"}),
+    (of_a(WORD, required=["b"]), {"b": 1}, {"a": "x"}),
+    (of_a(False), {}, {"a": "x"}),
+    (of_a({"anyOf": [{"not": {}}, WORD]}), {"a": "x"}, None),
+    (of_a({"type": "integer", "anyOf": [{"minimum": 5}, {"maximum": 1}]}), {"a": 5}, {"a": True}),
+    (of_a({"type": "boolean", "not": {"const": True}}), {}, {"a": True}),
+    (of_a({"oneOf": [{"const": "x"}, {"const": "y"}, {"type": "null"}]}), {"a": "y"}, {"a": "z"}),
+    (of_a({"$ref": "#/$defs/b/anyOf/0"}, **{"$defs": {"b": {"anyOf": [{"enum": ["x"]}]}}}), {"a": "x"}, {"a": "y"}),
+    (of_a({"minimum": 3}), {"a": 3}, None),
+]
+# The same for those that a format may have to refuse.
+HARD_SHAPES = [
+    (of_a(WORD, minProperties=1), {"a": "x"}, {}),
+    (of_a(WORD, anyOf=[{"required": ["a"]}]), {"a": "x"}, {}),
+    ({"properties": {"a": WORD, "b": WORD}, "dependentRequired": {"a": ["b"]}}, {}, {"a": "x"}),
+    (of_a({"$ref": "#/$defs/b", "maxLength": 1}, **{"$defs": {"b": WORD}}), {"a": "x"}, {"a": "xy"}),
+    (of_a({"$ref": "#b"}, **{"$defs": {"b": {"$anchor": "b", **SHORT}}}), {"a": "x"}, {"a": "xy"}),
+    (of_a({"oneOf": [WORD, {"const": "x"}]}), {"a": "y"}, {"a": "x"}),
+    (of_a({"type": "string", "if": {"const": "x"}, "then": False}), {"a": "y"}, {"a": "x"}),
+    (of_a({"enum": [[1], [2]]}), {"a": [1]}, {"a": [3]}),
+    (of_a({"type": "object", "maxProperties": 0}), {"a": {}}, {"a": {"b": 1}}),
+]
+
+
+@pytest.mark.parametrize("name", ["Hermes", "Qwen3-Coder", "Gemma 4", "LFM2"])
+def test_a_strict_tool_is_enforced_or_refused_and_another_is_warned_of(tmp_path, name):
+    jsonschema = pytest.importorskip("jsonschema")
+    family = Family(name, tmp_path)
+    for shape in SHAPES + HARD_SHAPES:
+        parameters, good, bad = shape
+        validator = jsonschema.Draft202012Validator(parameters)
+        assert validator.is_valid(good) and (bad is None or not validator.is_valid(bad))
+        request = one_tool(parameters, strict=True)
+        error = ask(family.source, request, model=family.model, trials=[]).get("error")
+        if error:
+            assert shape in HARD_SHAPES and "cannot be enforced" in error, (error, parameters)
+            assert (
+                error.split('"')[1]
+                in ask(family.source, one_tool(parameters), model=family.model, trials=[])["warning"]
+            )
+            continue
+        texts = [written(name, calls(("f", arguments))) for arguments in (good, bad) if arguments is not None]
+        assert family.allowed(request, *texts) == [True, False][: len(texts)], parameters
+        assert message_of(ask(family.source, request, replies=[texts[:1]])["replies"][0])[2] == [("f", good)]
+
+
+@pytest.mark.parametrize("name", ["Qwen3-Coder", "Gemma 4"])
+def test_references_cannot_multiply_a_tools_grammar_without_end(tmp_path, name):
+    family = Family(name, tmp_path)
+    fan = {str(i): {"anyOf": [{"$ref": f"#/$defs/{i + 1}"}] * 300} for i in range(4)} | {
+        "4": {"enum": ["x" * 9000]}
+    }
+    wide = {str(i): {"$ref": "#/$defs/n"} for i in range(2000)}
+    for parameters in (
+        of_a({"$ref": "#/$defs/0"}, **{"$defs": fan}),
+        {"properties": wide, "$defs": {"n": {"type": "integer"}}},
+    ):
+        error = ask(family.source, one_tool(parameters), model=family.model, trials=[])["error"]
+        assert error.startswith("tools: their grammar would be too large")
+
+
+@pytest.mark.parametrize("name", ["Qwen3-Coder", "Gemma 4", "LFM2"])
+@pytest.mark.parametrize("seeds", [range(30), pytest.param(range(30, 600), marks=pytest.mark.slow)], ids=str)
+def test_a_strict_tool_with_a_tangled_schema_gets_valid_arguments_or_is_refused(tmp_path, name, seeds):
+    jsonschema = pytest.importorskip("jsonschema")
+    family = Family(name, tmp_path)
+    shapes = [of_a(schemas.tangled(seed), required=["a"]) for seed in seeds]
+    requests = [one_tool(shape, strict=True) | {"parallel_tool_calls": False} for shape in shapes]
+    results = drive([order(family.source, request, samples=6) for request in requests], family.model)
+    replies = [[[text] for text in result.get("samples", []) if text] for result in results]
+    parsed = drive(
+        [order(family.source, request, replies=texts) for request, texts in zip(requests, replies, strict=True)]
+    )
+    assert sum(map(bool, replies)) > len(seeds) / 8
+    for shape, texts, result in zip(shapes, replies, parsed, strict=True):
+        for text, deltas in zip(texts, result["replies"], strict=True):
+            ((_, arguments),) = message_of(deltas)[2]
+            assert jsonschema.Draft202012Validator(shape).is_valid(arguments), f"{shape} {text}"

@@ -60,6 +60,13 @@ def test_a_reply_cut_inside_a_call_keeps_it_as_content(name):
     assert [message_of(deltas) for deltas in replies] == [(prefix, "", []) for prefix in prefixes]
 
 
+@pytest.mark.parametrize("name", ["Qwen3-Coder", "GLM", "Gemma 4"])
+def test_a_call_that_is_quoted_in_one_that_is_cut_short_is_not_made(name):
+    quoted = written(name, calls(ASK_CLOCK))
+    text = written(name, calls(("plot", {"label": quoted + " and so on"}))).partition(" so on")[0]
+    assert parse(TEMPLATES[name], [text]) == [(text, "", [])]
+
+
 @pytest.mark.parametrize("name", TEMPLATES)
 def test_a_damaged_reply_gives_the_same_parts_wherever_it_is_cut_and_arguments_are_json(name):
     generator = random.Random(name)
@@ -201,6 +208,8 @@ def test_the_prompt_may_open_or_close_the_reasoning():
     assert parse(source + "<think></think>", ["\n\nYes"]) == [("Yes", "", [])]
     assert parse("{{ messages[0].content }}", ["Yes"], {"messages": [says("user", "<think>")]}) == [("Yes", "", [])]
     continued = {"messages": [QUESTION, says("assistant", "<think>So")], "continue_final_message": True}
+    assert parse(source, [" be it.</think>Yes"], continued) == [("Yes", " be it.", [])]
+    continued["messages"][1]["content"] = [{"type": "text", "text": text} for text in ("<think>", "So")]
     assert parse(source, [" be it.</think>Yes"], continued) == [("Yes", " be it.", [])]
 
 

@@ -5,7 +5,7 @@ import json
 
 import pytest
 from runtime.chat.conversations import ASK_WEATHER, ONE_CALL, QUESTION, TOOLS, TWO_CALLS, calls, says
-from runtime.chat.formats import REQUEST, TEMPLATES, written
+from runtime.chat.formats import REQUEST, TEMPLATES, template, written
 from runtime.chat.harness import EXACT, HELLO, ask, byte_vocabulary, drive, order
 
 from support import program, run
@@ -80,6 +80,11 @@ def test_there_is_exactly_one_bos(tmp_path, adds, written_count, count):
     assert result["tokens"] == [BOS] * count + list(b"<s>")
 
 
+@pytest.mark.parametrize(("source", "tokens"), [("\n {{ bos_token }} a", [BOS, *b" a"]), (" a", [BOS, *b" a"])])
+def test_blanks_before_the_templates_bos_do_not_double_it(tmp_path, source, tokens):
+    assert ask(source, model=byte_vocabulary(tmp_path, [], True))["tokens"] == tokens
+
+
 def with_and_without_tools(model):
     return [
         result.get("text", result.get("error"))
@@ -151,6 +156,27 @@ def test_a_template_that_ignores_tools_has_them_told_in_its_messages():
     )
 
 
+@pytest.mark.parametrize(
+    "call", ["<use {{ f.name }} {{ f.arguments }}>", "<tool_call><{{ f.name }} {{ f.arguments }}/>"]
+)
+def test_a_template_with_an_unknown_format_does_not_teach_it(call):
+    source = "{{ 'Its own list: ' ~ tools if tools }}" + template(call)
+    result = ask(source, {"messages": ONE_CALL, "tools": TOOLS})
+    assert result["format"] == "JSON"
+    assert "Its own list" not in result["text"] and result["text"].count("Gives the weather") == 1
+    assert written("JSON", calls(ASK_WEATHER)) in result["text"]
+
+
+def test_numbers_in_past_calls_keep_their_digits():
+    arguments = {"a": [0.1, 0.1 + 0.2, 2.0, 10**18], "b": {"é\n": None}}
+    as_text = TEMPLATES["Mistral"].replace("f.arguments|tojson", "'' + f.arguments")
+    for source in PLAIN, as_text:
+        assert (
+            json.dumps(arguments, ensure_ascii=False)
+            in ask(source, {"messages": [calls(("f", arguments))]})["text"]
+        )
+
+
 def test_calls_that_a_template_ignores_are_written_with_the_formats_own_tokens(vocabulary):
     result = ask("List of tools: {{ tools }}" + PLAIN, {"messages": ONE_CALL, "tools": TOOLS}, model=vocabulary)
     assert (
@@ -175,12 +201,19 @@ def test_openais_shapes_are_turned_into_what_a_template_can_take(flags):
     parts = [{"type": "text", "text": "a"}, {"type": "text", "text": "b"}]
     assert text("{{ '>' + messages[0].content }}", says("user", parts)) == ">a\nb"
     assert text("{{ '>' + messages[0].content }}", says("assistant", None)) == ">"
-    assert text("{{ messages[0] }}", says("assistant", None, tool_calls=None)) == "{'role': 'assistant'}"
+    shown = says("assistant", None) if flags == EXACT else {"role": "assistant"}
+    assert text("{{ messages[0] }}", says("assistant", None)) == str(shown)
     assert text("{% for tool in tools %}{% endfor %}a", *HELLO) == "a"
     assert (
         text(TEMPLATES["Mistral"], calls(("f", '{"a":1}'), ("g", ""))).count('[ARGS]{"a": 1}[TOOL_CALLS]g[ARGS]{}')
         == 1
     )
+
+
+def test_a_template_that_shows_only_parts_is_given_them():
+    source = PLAIN.replace("{{ m.content }}", "{% for p in m.content %}{{ p.text }}{% endfor %}")
+    assert ask(source)["text"] == "[user:Hello][assistant:"
+    assert ask(source, flags=EXACT)["text"] == "[user:][assistant:"
 
 
 def test_ids_are_given_the_length_that_mistral_demands():
@@ -243,6 +276,7 @@ WRONG = [
     ("response_format.json_schema.schema", {"response_format": {"type": "json_schema", "json_schema": {}}}),
     ("chat_template_kwargs", {"chat_template_kwargs": []}),
     ("chat_template_kwargs", {"chat_template_kwargs": {"messages": []}}),
+    ("reasoning_effort", {"reasoning_effort": "low<|end|>"}),
     ("continue_final_message", {"continue_final_message": True, "add_generation_prompt": True}),
     ("continue_final_message", {"continue_final_message": True, "response_format": {"type": "json_object"}}),
 ]

@@ -35,7 +35,9 @@ def test_every_usual_request_can_be_served(path):
         assert "error" not in result, name
         assert "One" in result["text"] if name == "parts" else "Is it warm" in result["text"], name
         assert "tools" not in REQUESTS[name] or "get_weather" in result["text"], name
-        assert name != "one call" or ("Paulo" in result["text"] and "21.5" in result["text"])
+        assert name not in ("one call", "call with null content") or (
+            "Paulo" in result["text"] and "21.5" in result["text"]
+        )
 
 
 @pytest.mark.oracle
