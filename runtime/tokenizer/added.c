@@ -30,6 +30,7 @@ tn_status tn__added_insert(tn__added_set *set, tn__text spelling, tn_token token
     memcpy(copy, spelling.data, spelling.length);
     *entry = (added_token){copy, spelling.length, token, flags};
     set->entries.length += sizeof *entry;
+    set->has_marker |= (flags & TN__ADDED_MARKER) != 0;
     set->begins[copy[0]] = true;
     return TN_OK;
 }
@@ -42,13 +43,16 @@ static int compare_entries(const void *left, const void *right) {
     return a->length != b->length ? (a->length > b->length) - (a->length < b->length) : a->token - b->token;
 }
 
-void tn__added_finish(tn__added_set *set, const tn__vocabulary *vocabulary, tn_token bos) {
+void tn__added_mark_ends(tn__added_set *set, const tn__vocabulary *vocabulary, tn_token bos) {
     for (size_t i = 0; i < entry_count(set); i++) {
         added_token *entry = (added_token *)set->entries.data + i;
         if (entry->token == bos || (vocabulary->traits[entry->token] & TN__TOKEN_END))
             entry->flags |= TN__ADDED_MARKER;
         set->has_marker |= (entry->flags & TN__ADDED_MARKER) != 0;
     }
+}
+
+void tn__added_sort(tn__added_set *set) {
     if (entry_count(set))
         qsort(set->entries.data, entry_count(set), sizeof(added_token), compare_entries);
 }

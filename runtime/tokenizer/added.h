@@ -25,8 +25,11 @@ typedef struct tn__added_set {
 /* Copies the spelling. One that is empty is never found, nor one that is not UTF-8, which could cut a character. */
 tn_status tn__added_insert(tn__added_set *set, tn__text spelling, tn_token token, uint32_t flags, tn_error *error);
 
-/* Call it after the last insertion and before the first search. End tokens and the BOS become markers. */
-void tn__added_finish(tn__added_set *set, const tn__vocabulary *vocabulary, tn_token bos);
+/* End tokens and the BOS become markers. */
+void tn__added_mark_ends(tn__added_set *set, const tn__vocabulary *vocabulary, tn_token bos);
+
+/* Call it after the last insertion and before the first search. */
+void tn__added_sort(tn__added_set *set);
 void tn__added_free(tn__added_set *set);
 
 typedef struct tn__spans {

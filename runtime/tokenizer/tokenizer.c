@@ -59,9 +59,11 @@ tn_status tn_tokenizer_create(const tn_model *model, tn_tokenizer **tokenizer, t
         tn_tokenizer_destroy(made);
         return status;
     }
+    tn__added_sort(&made->added);
+    tn__added_sort(&made->normalized_added);
     mark_known_ends(&made->vocabulary);
-    tn__added_finish(&made->added, &made->vocabulary, made->bos);
-    tn__added_finish(&made->normalized_added, &made->vocabulary, made->bos);
+    tn__added_mark_ends(&made->added, &made->vocabulary, made->bos);
+    tn__added_mark_ends(&made->normalized_added, &made->vocabulary, made->bos);
     *tokenizer = made;
     return TN_OK;
 }
