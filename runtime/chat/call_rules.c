@@ -1,67 +1,14 @@
-/* The grammar of one call, from its format's pattern and its tool's schema. JSON is left to the grammar's own
- * %json; the other ways of writing arguments are spelled out here. */
+/* The grammar of one call, from its format's pattern and its tool's schema. The ways of writing arguments other
+ * than JSON are spelled out here. */
 #include "chat/call_rules.h"
 
 #include "chat/reader.h"
-#include "chat/schema.h"
 
 /* Past either, a value in Gemma's notation is held to the notation alone. */
 enum { MOST_DEPTH = 8, MOST_RULES = 1 << 16 };
-enum { WORK_A_BYTE = 24 }; /* so that the work is spent soon after the text is past a grammar's limit */
 
 /* The types that Gemma's notation writes otherwise than JSON. */
 enum { SPELLED_OUT = TN__STRING_TYPE | TN__OBJECT_TYPE | TN__ARRAY_TYPE };
-
-static void put_literal(tn__buffer *out, tn__text text) {
-    tn__append_json_string(out, text);
-    tn__buffer_append_string(out, " ");
-}
-
-void tn__gbnf_put(tn__buffer *out, const char *shape, ...) {
-    va_list values;
-    va_start(values, shape);
-    for (char number[16]; *shape; shape++) {
-        /* NOLINTBEGIN(clang-analyzer-valist.Uninitialized): it is started above */
-        if (*shape != '%' || *++shape == '%') {
-            tn__buffer_append(out, shape, 1);
-        } else if (*shape == 'l') {
-            const char *text = va_arg(values, const char *);
-            if (text && *text)
-                put_literal(out, tn__text_of(text));
-        } else if (*shape == 't') {
-            put_literal(out, va_arg(values, tn__text));
-        } else if (*shape == 'r') {
-            snprintf(number, sizeof number, "r%u ", va_arg(values, unsigned));
-            tn__buffer_append_string(out, number);
-        } else {
-            char *json = json_dumps(va_arg(values, const json_t *), JSON_COMPACT | JSON_ENCODE_ANY);
-            out->failed |= !json;
-            tn__buffer_append_string(out, json ? json : "");
-            free(json);
-        }
-        /* NOLINTEND(clang-analyzer-valist.Uninitialized) */
-    }
-    va_end(values);
-}
-
-/* Empties `body`. */
-static unsigned add_rule(tn__gbnf *self, tn__buffer *body) {
-    tn__gbnf_put(&self->text, "%r::= ", self->rule_count);
-    tn__buffer_append_text(&self->text, body->length ? tn__buffer_text(body) : tn__text_of("\"\""));
-    tn__buffer_append_string(&self->text, "\n");
-    self->text.failed |= body->failed;
-    free(body->data);
-    *body = (tn__buffer){0};
-    return self->rule_count++;
-}
-
-static const json_t *root_of(const tn__gbnf *self) {
-    return tn__given(self->function, "parameters");
-}
-
-static unsigned types_of(tn__gbnf *self, const json_t *schema) {
-    return tn__schema_types(root_of(self), schema, &self->work);
-}
 
 static void note_unenforced(tn__gbnf *self, const char *keyword) {
     self->unenforced = self->unenforced ? self->unenforced : keyword;
@@ -70,82 +17,10 @@ static void note_unenforced(tn__gbnf *self, const char *keyword) {
 static const json_t *resolve(tn__gbnf *self, const json_t *schema) {
     for (int hop = 0; hop < MOST_DEPTH && json_object_get(schema, "$ref"); hop++) {
         note_unenforced(self, tn__find_assertion(schema, TN__ANY_TYPE, " $ref"));
-        schema = tn__follow_reference(root_of(self), schema);
+        schema = tn__follow_reference(tn__gbnf_root(self), schema);
         note_unenforced(self, schema ? NULL : "$ref");
     }
     return schema;
-}
-
-static bool has_reference(const json_t *json) {
-    const char *key;
-    json_t *member;
-    for (size_t i = 0; i < json_array_size(json); i++)
-        if (has_reference(json_array_get(json, i)))
-            return true;
-    json_object_foreach((json_t *)json, key, member) {
-        if (strcmp(key, "$ref") == 0 || has_reference(member))
-            return true;
-    }
-    return false;
-}
-
-/* JSON that one part of the tool's schema accepts. Its references need the whole. */
-static void put_json(tn__gbnf *self, tn__buffer *out, const json_t *schema) {
-    size_t start = out->length;
-    if (!has_reference(schema)) {
-        tn__gbnf_put(out, "%%json %j ", schema ? schema : json_true());
-        self->work += WORK_A_BYTE * (out->length - start);
-        return;
-    }
-    json_t *whole = json_copy((json_t *)root_of(self));
-    json_t *definitions = json_object_get(whole, "$defs");
-    definitions = json_is_object(definitions) ? json_copy(definitions) : json_object();
-    out->failed |= json_object_set(definitions, "argument-in-hand", (json_t *)schema) != 0;
-    out->failed |= json_object_set_new(whole, "$defs", definitions) != 0;
-    tn__gbnf_put(out, "%%json \"#/$defs/argument-in-hand\" %j ", whole);
-    self->work += WORK_A_BYTE * (out->length - start);
-    json_decref(whole);
-}
-
-/* The same, without the `unwanted` types, which the caller writes in another way. */
-static void put_json_but(tn__gbnf *self, tn__buffer *out, const json_t *schema, unsigned unwanted) {
-    /* Behind a reference that cannot be followed there may be no other type, which would be an error. */
-    schema = tn__resolve_schema(root_of(self), schema) ? schema : json_true();
-    if (!(types_of(self, schema) & unwanted)) {
-        put_json(self, out, schema);
-        return;
-    }
-    json_t *narrowed =
-        json_pack("{s:[O,{s:[ssss*s*]}]}", "allOf", schema, "type", "number", "boolean", "null",
-                  unwanted & 1 << JSON_OBJECT ? NULL : "object", unwanted & 1 << JSON_ARRAY ? NULL : "array");
-    out->failed |= !narrowed;
-    put_json(self, out, narrowed);
-    json_decref(narrowed);
-}
-
-/* Of true, false and null, each of which is a type here, those that the schema is sure to accept. */
-static unsigned sure_words(tn__gbnf *self, const json_t *schema) {
-    const json_t *branches = json_object_get(schema, "anyOf");
-    unsigned types = branches ? 0 : TN__ANY_TYPE;
-    for (size_t i = 0; i < json_array_size(branches) && !tn__gbnf_is_spent(self); i++)
-        types |= sure_words(self, json_array_get(branches, i));
-    return tn__find_assertion(schema, TN__BOOLEAN_TYPE, " const enum anyOf") ? 0 : types & types_of(self, schema);
-}
-
-/* Templates write these as Python does, and so their models do too. */
-static void put_python_words(tn__gbnf *self, tn__buffer *out, const json_t *schema) {
-    unsigned types = sure_words(self, schema);
-    tn__gbnf_put(out, types & 1 << JSON_TRUE ? "| \"True\" " : "");
-    tn__gbnf_put(out, types & 1 << JSON_FALSE ? "| \"False\" " : "");
-    tn__gbnf_put(out, types & 1 << JSON_NULL ? "| \"None\" " : "");
-}
-
-static void put_json_arguments(tn__gbnf *self, tn__buffer *out) {
-    json_t *schema =
-        root_of(self) ? json_copy((json_t *)root_of(self)) : json_pack("{s:b}", "additionalProperties", 0);
-    out->failed |= json_object_set_new(schema, "type", json_string("object")) != 0;
-    tn__gbnf_put(out, "%%json %j ", schema);
-    json_decref(schema);
 }
 
 static const json_t *branches_of(const json_t *schema) {
@@ -162,7 +37,7 @@ static const char *enforced_choice(tn__gbnf *self, const json_t *schema) {
     for (size_t i = 0; i < json_array_size(branches) && !tn__gbnf_is_spent(self); i++) {
         const json_t *branch = json_array_get(branches, i);
         bool is_constant = json_object_get(branch, "const");
-        unsigned types = types_of(self, branch);
+        unsigned types = tn__gbnf_types(self, branch);
         if (types & (is_constant ? seen : seen | of_constants))
             return "";
         *(is_constant ? &of_constants : &seen) |= types;
@@ -178,12 +53,12 @@ static void put_bare_string(tn__gbnf *self, tn__buffer *out, const json_t *schem
     const char *bar = "", *handled = !list ? " const" : values ? " enum" : enforced_choice(self, schema);
     note_unenforced(self, tn__find_assertion(schema, TN__STRING_TYPE, handled));
     tn__gbnf_put(out, "(");
-    self->work += WORK_A_BYTE * (json_array_size(list) + json_string_length(constant));
+    self->work += TN__WORK_A_BYTE * (json_array_size(list) + json_string_length(constant));
     for (size_t i = 0; i < json_array_size(list) && !tn__gbnf_is_spent(self); i++) {
         const json_t *item = json_array_get(list, i);
-        if (values ? !json_is_string(item) : !(types_of(self, item) & TN__STRING_TYPE))
+        if (values ? !json_is_string(item) : !(tn__gbnf_types(self, item) & TN__STRING_TYPE))
             continue;
-        self->work += WORK_A_BYTE * json_string_length(item);
+        self->work += TN__WORK_A_BYTE * json_string_length(item);
         tn__gbnf_put(out, bar);
         if (values)
             tn__gbnf_put(out, "%t", tn__string_text(item));
@@ -199,10 +74,10 @@ static void put_bare_string(tn__gbnf *self, tn__buffer *out, const json_t *schem
 static void put_python_value(tn__gbnf *self, tn__buffer *out, const json_t *schema) {
     bool is_plain = json_object_size(schema) == 1u + (json_object_get(schema, "description") != NULL);
     tn__gbnf_put(out, "(");
-    put_json(self, out, schema);
+    tn__gbnf_json(self, out, schema);
     if (is_plain && tn__member_is(schema, "type", "string"))
         tn__gbnf_put(out, "| \"'\" ([^'\\\\] | \"\\\\\" ['\"\\\\nrt])* \"'\" ");
-    put_python_words(self, out, schema);
+    tn__gbnf_python_words(self, out, schema);
     tn__gbnf_put(out, ") ");
 }
 
@@ -214,12 +89,12 @@ static void put_gemma_array(tn__gbnf *self, tn__buffer *out, const json_t *schem
     const json_t *items = json_object_get(schema, "items");
     tn__buffer item = {0};
     note_unenforced(self, tn__find_assertion(schema, TN__ARRAY_TYPE, json_is_array(items) ? "" : " items"));
-    if (!types_of(self, items)) {
+    if (!tn__gbnf_types(self, items)) {
         tn__gbnf_put(out, "\"[]\" ");
         return;
     }
     put_gemma_value(self, &item, items, TN__ANY_TYPE, depth + 1);
-    unsigned rule = add_rule(self, &item);
+    unsigned rule = tn__gbnf_add_rule(self, &item);
     tn__gbnf_put(out, "\"[\" (%r(\",\" %r)*)? \"]\" ", rule, rule);
 }
 
@@ -239,16 +114,16 @@ static void put_gemma_types(tn__gbnf *self, tn__buffer *out, const json_t *schem
     }
     if (types & ~(unsigned)SPELLED_OUT) {
         tn__gbnf_put(out, out->length ? "| " : "");
-        put_json_but(self, out, schema, SPELLED_OUT);
+        tn__gbnf_json_but(self, out, schema, SPELLED_OUT);
     }
 }
 
 static void put_gemma_value(tn__gbnf *self, tn__buffer *out, const json_t *schema, unsigned allowed, int depth) {
-    unsigned own = types_of(self, schema), types = allowed & own;
+    unsigned own = tn__gbnf_types(self, schema), types = allowed & own;
     if (own & ~allowed & ~(unsigned)SPELLED_OUT)
         note_unenforced(self, "type");
     if (!(own & SPELLED_OUT)) {
-        put_json(self, out, schema);
+        tn__gbnf_json(self, out, schema);
         return;
     }
     schema = resolve(self, schema);
@@ -261,7 +136,7 @@ static void put_gemma_value(tn__gbnf *self, tn__buffer *out, const json_t *schem
     const json_t *branches = branches_of(schema);
     tn__buffer body = {0};
     for (size_t i = 0; i < json_array_size(branches) && !tn__gbnf_is_spent(self); i++) {
-        if (types & types_of(self, json_array_get(branches, i))) {
+        if (types & tn__gbnf_types(self, json_array_get(branches, i))) {
             tn__gbnf_put(&body, body.length ? "| " : "");
             put_gemma_value(self, &body, json_array_get(branches, i), types, depth + 1);
         }
@@ -270,7 +145,7 @@ static void put_gemma_value(tn__gbnf *self, tn__buffer *out, const json_t *schem
         note_unenforced(self, tn__find_assertion(schema, types, enforced_choice(self, schema)));
     else
         put_gemma_types(self, &body, schema, types, depth);
-    tn__gbnf_put(out, "%r", add_rule(self, &body));
+    tn__gbnf_put(out, "%r", tn__gbnf_add_rule(self, &body));
 }
 
 /* NULL is any key. */
@@ -280,8 +155,8 @@ static void put_key(tn__buffer *out, const char *key) {
 
 static void put_other_than_string(tn__gbnf *self, tn__buffer *out, const json_t *schema) {
     tn__gbnf_put(out, "(");
-    put_json_but(self, out, schema, TN__STRING_TYPE);
-    put_python_words(self, out, schema);
+    tn__gbnf_json_but(self, out, schema, TN__STRING_TYPE);
+    tn__gbnf_python_words(self, out, schema);
     tn__gbnf_put(out, ") ");
 }
 
@@ -304,7 +179,7 @@ static void put_tagged_as(tn__gbnf *self, tn__buffer *out, const char *key, cons
 
 static void put_member(tn__gbnf *self, tn__buffer *out, const char *key, const json_t *schema, char field,
                        int depth) {
-    unsigned types = types_of(self, schema);
+    unsigned types = tn__gbnf_types(self, schema);
     if (field == 'g') {
         put_key(out, key);
         tn__gbnf_put(out, "\":\" ");
@@ -330,11 +205,11 @@ static json_t *name_members(tn__gbnf *self, const json_t *schema) {
     bool failed = false;
     json_object_foreach(json_object_get(schema, "properties"), key, member) {
         failed |= json_object_set(names, key, json_false()) != 0;
-        self->work += WORK_A_BYTE * (strlen(key) + 32);
+        self->work += TN__WORK_A_BYTE * (strlen(key) + 32);
     }
     json_array_foreach(json_object_get(schema, "required"), index, member) {
         failed |= json_is_string(member) && json_object_set(names, json_string_value(member), json_true()) != 0;
-        self->work += WORK_A_BYTE * (json_string_length(member) + 32);
+        self->work += TN__WORK_A_BYTE * (json_string_length(member) + 32);
     }
     if (!failed)
         return names;
@@ -361,26 +236,26 @@ static void put_members(tn__gbnf *self, tn__buffer *out, const json_t *schema, c
         qsort(keys, count, sizeof *keys, compare_keys);
     note_unenforced(self, tn__find_assertion(schema, TN__OBJECT_TYPE, " properties required additionalProperties"));
     tn__buffer body = {0};
-    unsigned rest = add_rule(self, &body), all = rest;
-    if (root_of(self) && !json_object_get(schema, "properties") && types_of(self, others)) {
+    unsigned rest = tn__gbnf_add_rule(self, &body), all = rest;
+    if (tn__gbnf_root(self) && !json_object_get(schema, "properties") && tn__gbnf_types(self, others)) {
         put_member(self, &body, NULL, others, field, depth);
-        unsigned member = add_rule(self, &body);
+        unsigned member = tn__gbnf_add_rule(self, &body);
         tn__gbnf_put(&body, "(%l%r)*", comma, member);
-        rest = add_rule(self, &body);
+        rest = tn__gbnf_add_rule(self, &body);
         tn__gbnf_put(&body, "(%r%r)?", member, rest);
-        all = add_rule(self, &body);
+        all = tn__gbnf_add_rule(self, &body);
     }
     while (count-- && !tn__gbnf_is_spent(self)) {
         const json_t *property = tn__member_schema(schema, tn__text_of(keys[count]));
         bool required = json_is_true(json_object_get(names, keys[count]));
-        if (!required && !types_of(self, property))
+        if (!required && !tn__gbnf_types(self, property))
             continue;
         put_member(self, &body, keys[count], property, field, depth);
-        unsigned member = add_rule(self, &body);
+        unsigned member = tn__gbnf_add_rule(self, &body);
         tn__gbnf_put(&body, required ? "%r%r" : "%r%r| %r", member, rest, all);
-        all = add_rule(self, &body);
+        all = tn__gbnf_add_rule(self, &body);
         tn__gbnf_put(&body, required ? "%l%r%r" : "(%l%r)? %r", comma, member, rest);
-        rest = add_rule(self, &body);
+        rest = tn__gbnf_add_rule(self, &body);
     }
     tn__gbnf_put(out, field == 'g' ? "\"{\" %r\"}\" " : "%r", all);
     out->failed |= !keys;
@@ -392,10 +267,10 @@ static void put_field(tn__gbnf *self, tn__buffer *out, char field) {
     tn__text name = tn__string_text(json_object_get(self->function, "name"));
     if (field == 'o') {
         tn__gbnf_put(out, "%l%t%l%l%l", "{\"name\": \"", name, "\", \"", self->format->arguments_key, "\": ");
-        put_json_arguments(self, out);
+        tn__gbnf_json_arguments(self, out);
         tn__gbnf_put(out, "\"}\" ");
     } else if (field == 'j') {
-        put_json_arguments(self, out);
+        tn__gbnf_json_arguments(self, out);
     } else if (field == 'n') {
         tn__gbnf_put(out, "%t", name);
     } else if (field == 'x') {
@@ -404,7 +279,7 @@ static void put_field(tn__gbnf *self, tn__buffer *out, char field) {
     } else if (field == 'd' || field == 'i') {
         tn__gbnf_put(out, field == 'd' ? "[0-9]{1,4} " : "[a-zA-Z0-9]{9} ");
     } else {
-        put_members(self, out, resolve(self, root_of(self)), field, 0);
+        put_members(self, out, resolve(self, tn__gbnf_root(self)), field, 0);
     }
 }
 
@@ -419,5 +294,5 @@ unsigned tn__gbnf_call(tn__gbnf *self, const json_t *function) {
         else
             put_field(self, &body, next[1]);
     }
-    return add_rule(self, &body);
+    return tn__gbnf_add_rule(self, &body);
 }
