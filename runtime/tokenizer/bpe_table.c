@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-enum { MERGE_BATCH = TN__FIND_BATCH / 2 };
+enum { MERGE_BATCH = TN__FIND_BATCH / 2, FETCHED_AHEAD = 16 };
 
 static tn_status init_table(tn__bpe *bpe, const tn__vocabulary *vocabulary, uint64_t merge_count, tn_error *error) {
     if (merge_count > TN__MAX_MERGES)
@@ -135,8 +135,12 @@ tn_status tn__bpe_init_scored(tn__bpe *bpe, const tn__vocabulary *vocabulary, co
         count = merges.length / sizeof(tn__merge);
     }
     tn_status status = merges.failed ? TN_FAIL_MEMORY(error) : init_table(bpe, vocabulary, count, error);
-    for (size_t i = 0; status == TN_OK && i < count; i++)
-        insert(bpe, ((const tn__merge *)merges.data)[i]);
+    const tn__merge *listed = (const tn__merge *)merges.data;
+    for (size_t i = 0; status == TN_OK && i < count; i++) {
+        if (i + FETCHED_AHEAD < count)
+            __builtin_prefetch(tn__bpe_home(bpe, listed[i + FETCHED_AHEAD].left, listed[i + FETCHED_AHEAD].right));
+        insert(bpe, listed[i]);
+    }
     free(merges.data);
     return status;
 }
