@@ -1,3 +1,4 @@
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "history.h"
@@ -41,6 +42,35 @@ static tn_status answer_once(replier *self, tn_chat_prompt **prompt, tn_error *e
     return write_reply(self, *prompt, 0, error);
 }
 
+typedef struct side_job {
+    job *main;
+    tn_status status;
+    tn_error error;
+} side_job;
+
+static void *make_tokenizer(void *argument) {
+    side_job *side = argument;
+    side->status = tn_tokenizer_create(side->main->model, &side->main->tokenizer, &side->error);
+    return NULL;
+}
+
+/* A large tokenizer takes a third as long to make as a small model to load, so it is made meanwhile. */
+static tn_status load(job *self, tn_error *error) {
+    side_job side = {.main = self};
+    pthread_t thread;
+    bool alongside = pthread_create(&thread, NULL, make_tokenizer, &side) == 0;
+    tn_status status = open_context(self, context_for_sampling(self), error);
+    if (alongside)
+        pthread_join(thread, NULL);
+    else
+        make_tokenizer(&side);
+    TN_TRY(status);
+    TN_TRY(require_logits(self, error));
+    if (side.status != TN_OK)
+        *error = side.error;
+    return side.status;
+}
+
 tn_status run_command(job *self, tn_error *error) {
     const options *given = &self->options;
     if (given->prompt_cache ? !*given->prompt_cache : given->prompt_cache_read_only)
@@ -48,9 +78,7 @@ tn_status run_command(job *self, tn_error *error) {
     if (given->prompt || given->file || given->raw || given->no_conversation)
         TN_TRY(read_text(self, false, error));
     TN_TRY(open_model(self, 0, error));
-    TN_TRY(open_context(self, context_for_sampling(self), error));
-    TN_TRY(require_logits(self, error));
-    TN_TRY(tn_tokenizer_create(self->model, &self->tokenizer, error));
+    TN_TRY(load(self, error));
     replier replies;
     tn_chat_prompt *prompt = NULL;
     tn_status status = open_replier(&replies, self, error);

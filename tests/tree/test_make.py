@@ -36,8 +36,7 @@ def make_run(tree):
 @pytest.mark.parametrize("prompt", ['it\'s "$5" or $(PRICE), `date` & 100% \\n # *', "two\nlines", "$(error no)"])
 def test_a_prompt_reaches_the_model_as_it_was_typed(make_run, prompt):
     arguments = make_run(f"PROMPT={prompt}")
-    assert "--raw" in arguments
-    assert arguments[arguments.index("-p") + 1].endswith(f"user\n{prompt}<|im_end|>\n<|im_start|>assistant\n")
+    assert arguments[arguments.index("-p") + 1] == prompt
 
 
 def test_the_model_is_a_repository_unless_it_is_a_path(make_run, tree):
