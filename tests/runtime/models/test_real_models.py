@@ -144,7 +144,9 @@ def test_quantised_perplexity_is_within_one_percent_of_llama_cpp(real, text, tmp
         licences = sorted(path for path in text.parent.iterdir() if not path.is_symlink())
         longer = tmp_path / "licences.txt"
         longer.write_bytes(b"".join(path.read_bytes() for path in licences))
-        differences |= {kind: perplexity_difference(real, kind, longer, 64) for kind in ["Q4_K", "Q5_K", "Q6_K"]}
+        differences |= {
+            kind: perplexity_difference(real, kind, longer, 64) for kind in ["Q3_K", "Q4_K", "Q5_K", "Q6_K"]
+        }
     assert {kind: share for kind, share in differences.items() if not abs(share) < 0.01} == {}
 
 

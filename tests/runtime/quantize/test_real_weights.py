@@ -1,6 +1,5 @@
 """GPT-2 in each type from 3 bits up, against llama.cpp. Run with -rP to see the figures."""
 
-import json
 import re
 from pathlib import Path
 
@@ -15,6 +14,10 @@ pytestmark = pytest.mark.oracle
 TEXT = Path("/usr/share/common-licenses/GPL-3")
 MATRICES = ["attn_qkv", "attn_output", "ffn_up", "ffn_down"]
 WRITTEN = ["Q8_0", "Q6_K", "Q5_K", "Q5_1", "Q5_0", "Q4_K", "Q4_1", "Q4_0", "IQ4_NL", "IQ4_XS", "Q3_K"]
+
+# Enough for a standard error of about 0.3%. Activations are noisier when they are rounded in blocks of 256.
+CHUNKS = dict.fromkeys(["Q8_0", "Q5_1", "Q5_0", "Q4_1", "Q4_0", "IQ4_NL", "MXFP4"], 32)
+CHUNKS |= dict.fromkeys(["Q6_K", "Q5_K", "Q4_K", "Q3_K", "IQ4_XS", "IQ3_S", "IQ3_XXS"], 60)
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +44,7 @@ def write_even_importance(path, names):
 
 def quantised_by_llama_cpp(source, kinds):
     """The types take turns among the matrices. The table stays in F16: its input has a few values so large that
-    rounding the rest to 8 bits beside them is noise of over 1% in 10,000 tokens, in either program.
+    rounding the rest to 8 bits beside them doubles the noise, and so takes four times the text.
     """
     names = [f"blk.{layer}.{matrix}.weight" for matrix in MATRICES for layer in range(12)]
     wanted = {name: kinds[i % len(kinds)] for i, name in enumerate(names)} | {"token_embd.weight": "F16"}
@@ -55,21 +58,30 @@ def quantised_by_llama_cpp(source, kinds):
     return path
 
 
-def perplexity_ratio(path, chunks):
+def compare_perplexities(path, chunks):
+    """Returns by what share Tenon's exceeds llama.cpp's, and the standard error of that, from chunk to chunk."""
     if not TEXT.exists():
         pytest.skip(f"there is no {TEXT}")
-    options = ["-m", path, "-f", TEXT, "-c", 256, "--chunks", chunks, "-t", 1]
-    peer = run(llama_cpp("llama-perplexity"), *options, "-b", 256, "--no-warmup")
-    expected = float(re.search(r"Final estimate: PPL = ([\d.]+)", peer.stdout + peer.stderr)[1])
-    found = json.loads(tenon("perplexity", *options, "-dev", "CPU", "--json").stdout)
-    assert found["chunks"] == chunks
-    print(f"{found['perplexity']:.4f}, and with llama.cpp {expected:.4f}")
-    return found["perplexity"] / expected
+    options = ["-m", path, "-f", TEXT, "-c", 128, "--chunks", chunks, "-t", 1]
+    # Each program prints the perplexity so far after every chunk.
+    found = np.float64(re.findall(r"([\d.]+) so far", tenon("perplexity", *options, "-dev", "CPU").stderr))
+    for _ in range(3):  # on a busy machine it may exit before its log is written
+        peer = run(llama_cpp("llama-perplexity"), *options, "-b", 128, "--no-warmup")
+        expected = np.float64(re.findall(r"\[\d+\]([\d.]+),", peer.stdout))
+        if len(expected) == chunks:
+            break
+    assert len(found) == len(expected) == chunks
+    gaps = np.diff(np.log(found / expected) * np.arange(1, chunks + 1), prepend=0)
+    difference, noise = found[-1] / expected[-1] - 1, gaps.std(ddof=1) / chunks**0.5
+    print(f"{found[-1]:.4f}, and with llama.cpp {expected[-1]:.4f}: {difference:+.2%} +/- {noise:.2%}")
+    return difference, noise
 
 
-def test_a_mix_of_all_the_types_has_a_perplexity_within_one_percent_of_llama_cpps(gpt2):
-    path = quantised_by_llama_cpp(gpt2, [*WRITTEN, "IQ3_S", "IQ3_XXS", "MXFP4"])
-    assert perplexity_ratio(path, 12) == pytest.approx(1, abs=0.01)
+@pytest.mark.parametrize("kind", CHUNKS)
+def test_each_type_has_a_perplexity_within_one_percent_of_llama_cpps(gpt2, kind):
+    difference, noise = compare_perplexities(quantised_by_llama_cpp(gpt2, [kind]), CHUNKS[kind])
+    assert abs(difference) < 0.01
+    assert noise < 0.005, "the text is too short to tell"
 
 
 def test_each_quantiser_has_less_error_than_llama_quantizes(gpt2, tmp_path):
