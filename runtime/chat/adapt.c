@@ -58,14 +58,14 @@ static void join_parts(tn__adapter *self, json_t *message) {
     free(text.data);
 }
 
-/* Templates know a message's reasoning by several names. */
+/* Templates know a message's reasoning by several names, and `transformers` fills in two of them. */
 static void name_reasoning(tn__adapter *self, json_t *message) {
     static const char *const names[] = {"reasoning_content", "thinking", "reasoning"};
     json_t *reasoning = NULL;
     for (size_t i = 0; i < TN__COUNT(names); i++) {
         if (self->changes & TN__NO_REASONING)
             json_object_del(message, names[i]);
-        reasoning = reasoning ? reasoning : json_object_get(message, names[i]);
+        reasoning = reasoning ? reasoning : tn__given(message, names[i]);
     }
     if (reasoning && !json_object_get(message, "thinking"))
         tn__set(self, message, "thinking", json_incref(reasoning));
@@ -79,7 +79,7 @@ static void tidy_message(tn__adapter *self, json_t *message) {
     json_t *member;
     void *next;
     json_object_keylen_foreach_safe(message, next, key, length, member) {
-        if (json_is_null(member))
+        if (json_is_null(member) && (self->changes & TN__NO_NULLS))
             json_object_deln(message, key, length);
     }
     name_reasoning(self, message);
@@ -121,7 +121,7 @@ static void mark_continuation(tn__adapter *self, json_t *message) {
 
 static json_t *adapt_messages(tn__adapter *self) {
     json_t *messages = json_deep_copy(self->request->messages);
-    for (size_t i = 0; (self->changes & TN__TIDY) && i < json_array_size(messages); i++)
+    for (size_t i = 0; i < json_array_size(messages); i++)
         tidy_message(self, json_array_get(messages, i));
     if (messages && self->request->continues)
         mark_continuation(self, json_array_get(messages, json_array_size(messages) - 1));

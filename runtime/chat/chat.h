@@ -89,7 +89,7 @@ enum {
     TN__TEXT_ARGUMENTS = 32, /* arguments are JSON text */
     TN__NO_REASONING = 64,
     TN__FILL_GAPS = 128, /* what the template cannot show is put into messages that it can */
-    TN__TIDY = 256,      /* a message has no null members, and its reasoning has each of the usual names */
+    TN__NO_NULLS = 256,  /* a message's null members are left out */
     TN__HIDE_TOOLS = 512,
     TN__ONE_PART = 1024, /* content ends as a list of one part */
 };

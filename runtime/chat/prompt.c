@@ -66,7 +66,7 @@ tn_status tn__render_request(const tn__template *form, const tn_tokenizer *token
     bool hides_tools = !exact && form->calls == tn__plain_calls;
     uint32_t possible = possible_changes(request, exact, hides_tools);
     uint32_t always =
-        TN__TIDY | (exact ? 0 : TN__JOINED_PARTS | TN__FILL_GAPS) | (hides_tools ? TN__HIDE_TOOLS : 0);
+        TN__NO_NULLS | (exact ? 0 : TN__JOINED_PARTS | TN__FILL_GAPS) | (hides_tools ? TN__HIDE_TOOLS : 0);
     always |= !exact && form->needs_parts ? TN__ONE_PART : 0;
     json_t *own = own_variables(tokenizer, request);
     tn_status status = exact ? attempt(form, own, request, 0, rendering, error) : TN_ERROR_INVALID;

@@ -76,6 +76,9 @@ def oracle(source, request):
     request = json.loads(json.dumps(request))
     variables = {"tools": None, "documents": None, "add_generation_prompt": True, "bos_token": "", "eos_token": ""}
     variables |= request.pop("chat_template_kwargs", {}) | request
+    for message in variables["messages"]:
+        if "reasoning_content" in message:  # as `transformers` does
+            message["thinking"] = message["reasoning_content"]
     try:
         return compiled(source).render(variables)
     except Exception:
