@@ -28,6 +28,7 @@ def pairs(names):
     return {tuple(name.split("/")[:2]) for name in names if not name.startswith(("abi/", "chain/"))}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "variant", sorted(path.stem[len("libtenon-") :] for path in PLUGINS.glob("libtenon-cpu-*.so"))
 )

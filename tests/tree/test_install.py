@@ -94,7 +94,7 @@ def test_a_plugin_of_the_tree_builds_alone(prefix, tmp_path, name, device):
     # The kernels take long to optimise, and here they need only link.
     (tmp_path / "unoptimised").write_text('#!/bin/sh\nexec "$@" -O0\n')
     launcher = f"-DCMAKE_C_COMPILER_LAUNCHER=sh;{tmp_path / 'unoptimised'}"
-    plugins = build_outside(source, prefix, launcher) / "lib/tenon"
+    plugins = build_outside(source, prefix, launcher, "-DTENON_CPU_VARIANTS=avx2;dotprod") / "lib/tenon"
     found = json.loads(run(prefix / "bin/tenon", "devices", "--json", "--plugin-dir", plugins).stdout)
     assert [each["name"] for each in found["devices"]] == [device]
 
