@@ -5,6 +5,9 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include "exchange.h"
 #include "worker.h"
@@ -133,6 +136,10 @@ static unsigned allow_connections(const server *self) {
 
 static tn_status start_daemon(server *self, int socket, tn_error *error) {
     listener *own = self->listener;
+#ifdef __GLIBC__
+    /* Each connection's thread could get an arena of its own, which stays as large as its largest request. */
+    mallopt(M_ARENA_MAX, 1);
+#endif
     own->watches = pthread_create(&own->watcher, NULL, watch, own) == 0;
     if (own->watches)
         own->daemon = MHD_start_daemon(
