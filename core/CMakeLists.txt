@@ -1,5 +1,5 @@
 add_library(tenon-core SHARED
-    builder.c calls.c device.c discover.c draft.c load.c notes.c probe.c registry.c select.c shapes.c)
+    builder.c calls.c device.c discover.c draft.c join.c load.c notes.c probe.c registry.c select.c shapes.c)
 add_library(Tenon::core ALIAS tenon-core)
 target_include_directories(tenon-core
     PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>

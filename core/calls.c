@@ -34,6 +34,11 @@ void tn__call_stop(const tn__candidate *plugin) {
     plugin->table.stop(plugin->driver);
 }
 
+tn_status tn__call_serve(const tn__candidate *plugin, tn_error *error) {
+    tn_error said;
+    return outcome("", "serve", tn__worker_of(plugin)->serve(plugin->driver, blank(&said)), &said, error);
+}
+
 tn_status tn__call_describe(const tn__candidate *plugin, uint32_t index, tn_device_info *info, tn_error *error) {
     tn_error said;
     *info = (tn_device_info){.size = sizeof *info};

@@ -15,6 +15,7 @@ typedef struct tn__link {
 
 tn_status tn__call_start(tn__candidate *plugin, const tn_host *host, tn_error *reason);
 void tn__call_stop(const tn__candidate *plugin);
+tn_status tn__call_serve(const tn__candidate *plugin, tn_error *error);
 tn_status tn__call_describe(const tn__candidate *plugin, uint32_t index, tn_device_info *info, tn_error *error);
 
 tn_status tn__call_open(tn__link *link, tn_device *device, uint32_t thread_count, uint32_t flags, tn_error *error);

@@ -32,12 +32,7 @@ static uint64_t note_key(const tn_device *device, const char *key) {
 }
 
 int32_t tn_device_recall(const tn_device *device, const char *key, tn_error *note) {
-    char *text = tn__note_read(note_key(device, key));
-    if (!text)
-        return 0;
-    tn_error_set(note, "%s", text);
-    free(text);
-    return 1;
+    return tn__note_recall(note_key(device, key), note);
 }
 
 void tn_device_remember(const tn_device *device, const char *key, const char *note) {

@@ -130,11 +130,13 @@ bool tn__candidate_load(tn__candidate *candidate) {
     tn_status status = load(candidate, &candidate->reason);
     if (status != TN_OK)
         candidate->verdict = status == TN_ERROR_NOT_FOUND ? TN__UNAVAILABLE : TN__REJECTED;
+    else if (tn__worker_of(candidate))
+        candidate->verdict = TN_FAIL(&candidate->reason, TN__IDLE, "it waits for a launcher such as mpirun");
     return status == TN_OK;
 }
 
 static tn_status add_devices(tn__candidate *plugin, tn_registry *registry) {
-    if (plugin->device_count == 0)
+    if (plugin->device_count == 0 && !tn__worker_of(plugin))
         return TN_FAIL(&plugin->reason, TN_ERROR_NOT_FOUND, "it found no device");
     for (uint32_t i = 0; i < plugin->device_count; i++) {
         tn_device device = {.registry = registry, .plugin = plugin, .index = i};
@@ -151,9 +153,9 @@ static tn_status add_devices(tn__candidate *plugin, tn_registry *registry) {
     return TN_OK;
 }
 
-bool tn__candidate_start(tn__candidate *candidate, tn_registry *registry) {
+bool tn__candidate_start(tn__candidate *candidate, tn_registry *registry, const tn_host *host) {
     uint32_t earlier_devices = registry->devices.count;
-    tn_status status = tn__call_start(candidate, &registry->host, &candidate->reason);
+    tn_status status = tn__call_start(candidate, host, &candidate->reason);
     if (status == TN_OK && (status = add_devices(candidate, registry)) != TN_OK) {
         registry->devices.count = earlier_devices;
         tn__call_stop(candidate);

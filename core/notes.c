@@ -109,3 +109,12 @@ void tn__note_write(uint64_t key, const char *note) {
     if (close(file) != 0 || !written || rename(temporary, path) != 0)
         unlink(temporary);
 }
+
+bool tn__note_recall(uint64_t key, tn_error *note) {
+    char *text = tn__note_read(key);
+    if (!text)
+        return false;
+    tn_error_set(note, "%s", text);
+    free(text);
+    return true;
+}

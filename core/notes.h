@@ -15,6 +15,8 @@ uint64_t tn__digest_file(uint64_t digest, const char *path);
 
 /* Gives the note, for the caller to free, or NULL. */
 char *tn__note_read(uint64_t key);
+/* The same for a note of one line. False if there is none. */
+bool tn__note_recall(uint64_t key, tn_error *note);
 /* NULL removes the note. */
 void tn__note_write(uint64_t key, const char *note);
 

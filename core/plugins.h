@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <strings.h>
 #include <tenon/registry.h>
+#include <tenon/worker.h>
 
 #include "core/array.h"
 
@@ -14,6 +15,7 @@ typedef enum tn__verdict {
     TN__LOADED,
     TN__OUTRANKED,
     TN__DISABLED,
+    TN__IDLE,
     TN__UNAVAILABLE,
     TN__REJECTED,
     TN__FAILED,
@@ -47,6 +49,11 @@ struct tn_registry {
     tn_host host;
     tn__array candidates; /* of tn__candidate, in the order of the search */
     tn__array devices;    /* of tn_device, best first */
+    /* Of a job: the plugin that joined it, or NULL, and the host as that sees it. */
+    tn__candidate *joiner;
+    tn_host job_host;
+    tn_job_services job;
+    void (*job_lost)(void *user, const char *cause);
 };
 
 static inline tn__candidate *tn__candidate_at(const tn_registry *registry, uint32_t index) {
@@ -105,11 +112,18 @@ tn_host tn__host(tn_log_fn log, void *user);
 void tn__candidate_inspect(tn__candidate *candidate);
 /* Tries each undecided candidate that has a driver in a process of its own, or recalls how that went. */
 void tn__probe(tn_registry *registry, bool refresh);
-/* Opens the file and checks its table. */
+/* Opens the file and checks its table. One that joins jobs is then idle. */
 bool tn__candidate_load(tn__candidate *candidate);
 /* Starts the plugin and appends its devices to the registry's. */
-bool tn__candidate_start(tn__candidate *candidate, tn_registry *registry);
+bool tn__candidate_start(tn__candidate *candidate, tn_registry *registry, const tn_host *host);
 void tn__candidate_unload(tn__candidate *candidate);
+
+static inline const tn_worker_extension *tn__worker_of(const tn__candidate *candidate) {
+    return candidate->table.extension ? candidate->table.extension(TN_EXTENSION_WORKER, 1) : NULL;
+}
+
+/* Starts an idle plugin, once all others have started. It is an error if none does, unless they are disabled. */
+tn_status tn__join(tn_registry *registry, const tn_registry_options *options, tn_error *error);
 
 /* Sorts the devices, finds the duplicates and makes the names unique. */
 void tn__order_devices(tn_registry *registry);

@@ -119,7 +119,7 @@ static bool recall(uint64_t key, tn__candidate *plugin) {
     char *note = tn__note_read(key), *colon = note ? strchr(note, ':') : NULL;
     bool current = colon && read_report(colon + 1, &then) && then.identity == strtoull(note, NULL, 16);
     free(note);
-    if (current && then.verdict != TN__UNDECIDED)
+    if (current && then.verdict >= TN__REJECTED)
         tn_error_append(&then.reason, "; ", "this is remembered from an earlier try; `tenon devices` tries again");
     if (current)
         *plugin = then;
@@ -129,7 +129,8 @@ static bool recall(uint64_t key, tn__candidate *plugin) {
 /* Any other outcome may change with nothing to show for it, as when a card is plugged in. */
 static void remember(uint64_t key, const tn__candidate *plugin, const char *report) {
     char *note = NULL;
-    if ((plugin->verdict == TN__UNDECIDED || plugin->verdict == TN__CRASHED || plugin->verdict == TN__HUNG) &&
+    if ((plugin->verdict == TN__UNDECIDED || plugin->verdict == TN__IDLE || plugin->verdict == TN__CRASHED ||
+         plugin->verdict == TN__HUNG) &&
         asprintf(&note, "%" PRIx64 ":%s", plugin->identity, report) < 0)
         note = NULL;
     tn__note_write(key, note);

@@ -50,7 +50,9 @@ static void try_plugin(void) {
     static tn_registry registry;
     registry.host = tn__host(NULL, NULL);
     found->loaded = tn__candidate_load(&found->plugin);
-    if (found->loaded && tn__candidate_start(&found->plugin, &registry)) {
+    if (found->plugin.verdict == TN__IDLE) {
+        copy_own_maps();
+    } else if (found->loaded && tn__candidate_start(&found->plugin, &registry, &registry.host)) {
         copy_own_maps();
         tn__call_stop(&found->plugin);
     }

@@ -92,22 +92,30 @@ static tn_status populate(tn_registry *registry, const tn_registry_options *opti
         if (plugin->verdict == TN__UNDECIDED)
             tn__candidate_load(plugin);
     while ((plugin = best_undecided(registry)))
-        if (tn__candidate_start(plugin, registry))
+        if (tn__candidate_start(plugin, registry, &registry->host))
             outrank_family(registry, plugin);
     for (uint32_t i = 0; (plugin = tn__candidate_at(registry, i)); i++)
-        if (plugin->named && plugin->verdict != TN__LOADED && plugin->verdict != TN__OUTRANKED)
+        if (plugin->named && plugin->verdict != TN__LOADED && plugin->verdict != TN__OUTRANKED &&
+            plugin->verdict != TN__IDLE)
             return TN_FAIL(error, TN_ERROR_UNSUPPORTED, "plugin %s: %s", plugin->path, plugin->reason.message);
     if (options->cpu_variant)
         TN_TRY(check_cpu_variant(registry, options->cpu_variant, error));
+    tn__order_devices(registry);
+    if (options->flags & TN_REGISTRY_JOIN)
+        TN_TRY(tn__join(registry, options, error));
     if (!(options->flags & TN_REGISTRY_QUIET))
         log_verdicts(registry);
-    tn__order_devices(registry);
     return TN_OK;
 }
 
 tn_status tn_registry_create(const tn_registry_options *options, tn_registry **registry, tn_error *error) {
     tn_registry_options known = {.size = sizeof known};
     tn_copy_sized(&known, options);
+    if (tn_launched(NULL) == 1)
+        known.flags &= ~(uint32_t)TN_REGISTRY_JOIN;
+    /* Any plugin may be the one that joins, and a worker does not know which of its devices rank 0 will want. */
+    if (known.flags & TN_REGISTRY_JOIN)
+        known.devices = NULL;
     *registry = calloc(1, sizeof **registry);
     if (!*registry)
         return TN_FAIL_MEMORY(error);
@@ -123,9 +131,11 @@ tn_status tn_registry_create(const tn_registry_options *options, tn_registry **r
 void tn_registry_destroy(tn_registry *registry) {
     if (!registry)
         return;
+    if (registry->joiner)
+        tn__call_stop(registry->joiner);
     tn__candidate *plugin;
     for (uint32_t i = 0; (plugin = tn__candidate_at(registry, i)); i++) {
-        if (plugin->verdict == TN__LOADED)
+        if (plugin->verdict == TN__LOADED && plugin != registry->joiner)
             tn__call_stop(plugin);
         tn__candidate_unload(plugin);
     }
@@ -143,7 +153,7 @@ tn_status tn_registry_get_candidate(const tn_registry *registry, uint32_t index,
     static const char *const words[] = {
         [TN__LOADED] = "loaded",     [TN__OUTRANKED] = "outranked", [TN__UNAVAILABLE] = "unavailable",
         [TN__DISABLED] = "disabled", [TN__REJECTED] = "rejected",   [TN__FAILED] = "failed",
-        [TN__CRASHED] = "crashed",   [TN__HUNG] = "hung",
+        [TN__CRASHED] = "crashed",   [TN__HUNG] = "hung",           [TN__IDLE] = "idle",
     };
     if (index >= registry->candidates.count)
         return TN_FAIL(error, TN_ERROR_INVALID, "there is no candidate %u", index);

@@ -19,9 +19,15 @@ static bool is_software(const tn_device *device) {
     return device->info.device_class == TN_DEVICE_SOFTWARE;
 }
 
+static bool is_remote(const tn_device *device) {
+    return device->info.flags & TN_DEVICE_REMOTE;
+}
+
 static bool has_better_plugin(const tn_device *a, const tn_device *b) {
     if (is_software(a) != is_software(b))
         return is_software(b);
+    if (is_remote(a) != is_remote(b))
+        return is_remote(b);
     if (a->plugin->named != b->plugin->named)
         return a->plugin->named;
     if (a->plugin->table.rank != b->plugin->table.rank)
@@ -54,6 +60,7 @@ void tn__order_devices(tn_registry *registry) {
     if (count)
         qsort(all, count, sizeof *all, by_preference);
     for (uint32_t i = 0; i < count; i++) {
+        all[i].original = NULL;
         for (uint32_t j = 0; j < count; j++) {
             if (same_card(&all[i], &all[j]) &&
                 has_better_plugin(&all[j], all[i].original ? all[i].original : &all[i]))
@@ -145,7 +152,8 @@ tn_status tn_registry_select(const tn_registry *registry, const char *names, tn_
             TN_TRY(choose_named(&self, word, error));
     tn_device *device;
     for (uint32_t i = 0; (device = tn_registry_device(registry, i)); i++)
-        if (!device->original && (named ? device->info.device_class == TN_DEVICE_CPU : !is_software(device)))
+        if (!device->original &&
+            (named ? device->info.device_class == TN_DEVICE_CPU && !is_remote(device) : !is_software(device)))
             choose(&self, device, NULL);
     *count = self.count;
     if (self.count == 0)

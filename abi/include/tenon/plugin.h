@@ -49,6 +49,8 @@ enum {
     /* It serves any weight in layout 0, whatever `lay_out` would choose, and then uses a mapping that is aligned
      * for the weight's elements in place. */
     TN_DEVICE_IN_PLACE = 2,
+    /* Another process has it. Whatever its class, it is not the host's own CPU. */
+    TN_DEVICE_REMOTE = 4,
 };
 
 typedef struct tn_device_info {
@@ -68,6 +70,9 @@ typedef struct tn_device_info {
     double bytes_per_second;          /* reading its own memory */
     double operations_per_second;     /* in products with many tokens */
     double transfer_bytes_per_second; /* to and from the host */
+    /* How many runs in flight keep it busy: more than one if its transfers take long and overlap. 0 is one. */
+    uint32_t pipeline_depth;
+    uint32_t reserved;
 } tn_device_info;
 
 enum {

@@ -25,6 +25,7 @@ enum {
     TN_ERROR_IO = 9,        /* the disk or the network failed */
     TN_ERROR_FORMAT = 10,   /* a file is damaged, of the wrong kind, or past a stated limit */
     TN_ERROR_FULL = 11,     /* the context has no room for the tokens */
+    TN_ERROR_JOB_LOST = 12, /* another process of the job died, stalled or does not match; nothing can go on */
 };
 
 /* Owned by the caller, and written only on failure: one line that names the thing, the cause and the way out.

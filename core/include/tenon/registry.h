@@ -16,6 +16,9 @@ typedef struct tn_device tn_device;
 enum {
     TN_REGISTRY_REFRESH = 1, /* probe every plugin anew, whatever is remembered of it */
     TN_REGISTRY_QUIET = 2,   /* do not log the verdicts, which the caller will show itself */
+    /* If a launcher started several processes, join them. Rank 0 then has the devices of all, and every other rank
+     * must call tn_registry_serve(). A process can join once. */
+    TN_REGISTRY_JOIN = 4,
 };
 
 typedef struct tn_registry_options {
@@ -34,6 +37,10 @@ typedef struct tn_registry_options {
     const char *cpu_variant; /* "baseline": the one CPU plugin to use, which must work; NULL for the best */
     /* What tn_registry_select() will be given, if known. If that is only the CPU, no driver is touched. */
     const char *devices;
+    /* Of a job. `model` is where this process has its copy of the model, or NULL; it must outlive the registry.
+     * `job_lost` gets `log_user`, on any thread, as soon as another rank is found dead or stalled. */
+    const char *model;
+    void (*job_lost)(void *user, const char *cause);
 } tn_registry_options;
 
 TN_EXPORT const char *tn_version(void);
@@ -46,6 +53,13 @@ TN_EXPORT const char *tn_version(void);
 TN_EXPORT tn_status tn_registry_create(const tn_registry_options *options, tn_registry **registry, tn_error *error);
 TN_EXPORT void tn_registry_destroy(tn_registry *registry);
 
+/* How many processes a launcher such as mpirun or srun started, and which of them this is; without one, 1 and 0. */
+TN_EXPORT uint32_t tn_launched(uint32_t *rank);
+
+/* Lends this process's devices to rank 0, until that destroys its registry. TN_ERROR_NOT_FOUND, at once, if this is
+ * rank 0 or has joined no job. */
+TN_EXPORT tn_status tn_registry_serve(tn_registry *registry, tn_error *error);
+
 TN_PRINTF(3)
 TN_EXPORT void tn_registry_log(const tn_registry *registry, tn_log_level level, const char *format, ...);
 
@@ -54,8 +68,9 @@ typedef struct tn_candidate_info {
     uint32_t size;
     const char *path;
     const char *name; /* "cpu-avx2"; "" if the file did not get as far as saying */
-    /* "loaded", "outranked", "disabled", "unavailable" (its hardware or library is not on this machine), "rejected"
-     * (no plugin for this Tenon), "failed" (to start), "crashed" or "hung" */
+    /* "loaded", "outranked", "disabled", "idle" (it joins jobs, and there is none), "unavailable" (its hardware or
+     * library is not on this machine), "rejected" (no plugin for this Tenon), "failed" (to start), "crashed" or
+     * "hung" */
     const char *status;
     const char *reason; /* "" if loaded */
 } tn_candidate_info;

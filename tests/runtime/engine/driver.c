@@ -39,7 +39,8 @@ static void watch(void *user, const tn_watched *tensor) {
 
 static tn_status create(driver *self, tn_error *error) {
     const char *plugin = text(self, "plugin");
-    tn_registry_options plugins = {.size = sizeof plugins, .files = &plugin, .file_count = plugin != NULL};
+    tn_registry_options plugins = {
+        .size = sizeof plugins, .files = &plugin, .file_count = plugin != NULL, .flags = TN_REGISTRY_JOIN};
     tn_context_options options = {.size = sizeof options,
                                   .context_length = number(self, "context_length"),
                                   .sequence_count = number(self, "sequence_count"),

@@ -1,0 +1,118 @@
+/* Being one of the processes of a job. A plugin connects them; this gives it what <tenon/worker.h> promises. */
+#include "core/calls.h"
+#include "core/notes.h"
+
+static uint32_t number_in(const char *variable) {
+    const char *text = secure_getenv(variable);
+    return text && strlen(text) < 10 && !text[strspn(text, "0123456789")] ? (uint32_t)strtoul(text, NULL, 10) : 0;
+}
+
+/* Slurm's come last, as mpirun may itself run in a step. A batch script has no step, and so is one process. */
+uint32_t tn_launched(uint32_t *rank) {
+    static const char *const variables[][2] = {{"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"},
+                                               {"PMI_SIZE", "PMI_RANK"},
+                                               {"SLURM_STEP_NUM_TASKS", "SLURM_PROCID"}};
+    uint32_t count = 0, own = 0;
+    for (size_t i = 0; i < sizeof variables / sizeof *variables && !count; i++) {
+        count = number_in(variables[i][0]);
+        own = number_in(variables[i][1]);
+    }
+    if (rank)
+        *rank = own < count ? own : 0;
+    return own < count ? count : 1;
+}
+
+static void log_line(void *user, tn_log_level level, const char *line) {
+    tn_registry_log(user, level, "%s", line);
+}
+
+static const void *extension(void *user, const char *name, uint32_t revision) {
+    return strcmp(name, TN_EXTENSION_JOB) == 0 && revision == 1 ? &((const tn_registry *)user)->job : NULL;
+}
+
+static int32_t get_device(void *user, uint32_t index, tn_local_device *local) {
+    const tn_device *device;
+    for (uint32_t i = 0; (device = tn_registry_device(user, i)); i++)
+        if (!device->original && index-- == 0)
+            break;
+    if (!device)
+        return 0;
+    const tn__candidate *plugin = device->plugin;
+    tn_local_device full = {sizeof full, device->index, &plugin->table, plugin->driver, plugin->identity, ""};
+    memcpy(full.name, device->info.name, sizeof full.name);
+    tn_copy_sized(local, &full);
+    return 1;
+}
+
+static int32_t recall(void *user, const char *key, tn_error *note) {
+    (void)user;
+    return tn__note_recall(tn__digest_text(0, key), note);
+}
+
+static void remember(void *user, const char *key, const char *note) {
+    (void)user;
+    tn__note_write(tn__digest_text(0, key), note);
+}
+
+static void lost(void *user, const char *cause) {
+    const tn_registry *registry = user;
+    if (registry->job_lost)
+        registry->job_lost(registry->host.user, cause);
+}
+
+/* Going on alone would do the whole work once in each process, so that has to be asked for. */
+static tn_status refuse_to_go_alone(const tn_registry *registry, tn_error *error) {
+    const char *cause = "it is not installed";
+    const tn__candidate *plugin;
+    for (uint32_t i = 0; (plugin = tn__candidate_at(registry, i)); i++) {
+        if (!tn__word_covers((tn__word){"mpi", 3}, plugin->stem))
+            continue;
+        if (plugin->verdict == TN__DISABLED)
+            return TN_OK;
+        cause = plugin->reason.message;
+    }
+    return TN_FAIL(error, TN_ERROR_UNSUPPORTED,
+                   "a launcher started %u processes, but the mpi plugin cannot join them: %s; "
+                   "with --disable-plugin mpi each runs alone",
+                   registry->job.count, cause);
+}
+
+static bool is_asked_to_go_alone(const tn_registry_options *options) {
+    for (uint32_t i = 0; i < options->disabled_count; i++)
+        for (tn__word word = {options->disabled[i], 0}; tn__next_word(&word);)
+            if (tn__word_is(word, "mpi"))
+                return true;
+    return false;
+}
+
+tn_status tn__join(tn_registry *registry, const tn_registry_options *options, tn_error *error) {
+    registry->job_host = (tn_host){sizeof(tn_host), TN_ABI_VERSION, registry, log_line, extension};
+    registry->job_lost = options->job_lost;
+    registry->job = (tn_job_services){.size = sizeof registry->job,
+                                      .version = TN_VERSION,
+                                      .model = options->model,
+                                      .get_device = get_device,
+                                      .recall = recall,
+                                      .remember = remember,
+                                      .lost = lost};
+    registry->job.count = tn_launched(&registry->job.rank);
+    /* Files that were named come first. One that was only probed has yet to be loaded. */
+    tn__candidate *plugin;
+    for (uint32_t i = 0; (plugin = tn__candidate_at(registry, i)); i++)
+        if (plugin->verdict == TN__IDLE && (plugin->library || tn__candidate_load(plugin)))
+            break;
+    if (!plugin)
+        return is_asked_to_go_alone(options) ? TN_OK : refuse_to_go_alone(registry, error);
+    if (!tn__candidate_start(plugin, registry, &registry->job_host))
+        return TN_FAIL(error, TN_ERROR_JOB_LOST, "%s", plugin->reason.message);
+    registry->joiner = plugin;
+    plugin->reason.message[0] = '\0';
+    tn__order_devices(registry);
+    return TN_OK;
+}
+
+tn_status tn_registry_serve(tn_registry *registry, tn_error *error) {
+    if (!registry->joiner || registry->job.rank == 0)
+        return TN_FAIL(error, TN_ERROR_NOT_FOUND, "this process is no worker");
+    return tn__call_serve(registry->joiner, error);
+}
