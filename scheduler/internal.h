@@ -10,7 +10,7 @@
 #define TN__NONE UINT32_MAX
 
 /* A run in flight has a lane: its own inputs, outputs and instances. */
-#define TN__MAX_LANES 4
+#define TN__MAX_LANES 32
 
 /* A device, as the plan uses it. */
 typedef struct tn__station {

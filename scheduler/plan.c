@@ -3,11 +3,14 @@
 
 #include "scheduler/internal.h"
 
-/* A pipeline is full with a run on each of its devices. */
+/* A pipeline is full when each of its devices has the runs that keep it busy. */
 static void count_lanes(tn_plan *plan) {
-    for (uint32_t d = 0; d < plan->device_count; d++)
-        plan->lane_count += plan->stations[d].usage.node_count && plan->lane_count < TN__MAX_LANES;
-    plan->lane_count += plan->lane_count == 0;
+    uint64_t wanted = 0;
+    for (uint32_t d = 0; d < plan->device_count; d++) {
+        uint32_t depth = plan->stations[d].link.device->info.pipeline_depth;
+        wanted += plan->stations[d].usage.node_count ? depth + (depth == 0) : 0;
+    }
+    plan->lane_count = wanted > TN__MAX_LANES ? TN__MAX_LANES : (uint32_t)wanted + (wanted == 0);
     for (uint32_t d = 0; d < plan->device_count; d++) {
         tn__station *station = &plan->stations[d];
         station->usage.oversized = !tn__fits_a_buffer(station, station->scratch_bytes) ||

@@ -5,8 +5,10 @@
 
 #include "scheduler/internal.h"
 
-/* How long to wait on one lane before looking at the others again. */
+/* How long to wait on one lane before looking at the others again: this, and a little more each time that
+ * nothing has come of it, so that a long wait costs few wakings and ends only a small share of it late. */
 #define GLANCE_NS 100000
+#define LONGEST_GLANCE_NS 2000000
 
 static uint64_t now_ns(void) {
     struct timespec now;
@@ -101,6 +103,7 @@ static tn_status await(tn_plan *plan, tn__lane *lane, uint64_t timeout_ns, tn_er
 typedef struct flight {
     tn_plan *plan;
     uint32_t oldest, next;
+    uint64_t waited_ns; /* since a part was last submitted */
 } flight;
 
 static tn__lane *lane_of(const flight *self, uint32_t run) {
@@ -127,6 +130,11 @@ static const tn__part *ready_part(const flight *self, uint32_t run) {
     return part;
 }
 
+static tn_status submit_next(flight *self, uint32_t run, tn_error *error) {
+    self->waited_ns = 0;
+    return submit_part(self->plan, lane_of(self, run), error);
+}
+
 static bool is_asynchronous(const tn_plan *plan, const tn__part *part) {
     return plan->stations[part->device].link.device->plugin->table.wait != NULL;
 }
@@ -147,7 +155,7 @@ static tn_status advance(flight *self, tn_error *error) {
     for (uint32_t run = self->oldest; run < self->next; run++) {
         TN_TRY(await(plan, lane_of(self, run), 0, error));
         while ((part = ready_part(self, run)) && is_asynchronous(plan, part))
-            TN_TRY(submit_part(plan, lane_of(self, run), error));
+            TN_TRY(submit_next(self, run, error));
     }
     tn__lane *first = lane_of(self, self->oldest);
     if (first->ticket == 0 && first->next_part == route_of(plan, first)->part_count) {
@@ -162,8 +170,10 @@ static tn_status advance(flight *self, tn_error *error) {
     /* The youngest goes first, since what it makes lets another device start. */
     for (uint32_t run = self->next; run-- > self->oldest;)
         if (ready_part(self, run))
-            return submit_part(plan, lane_of(self, run), error);
-    return await(plan, first, self->next - self->oldest > 1 ? GLANCE_NS : TN_FOREVER, error);
+            return submit_next(self, run, error);
+    uint64_t glance = GLANCE_NS + self->waited_ns / 64;
+    self->waited_ns += glance = glance < LONGEST_GLANCE_NS ? glance : LONGEST_GLANCE_NS;
+    return await(plan, first, self->next - self->oldest > 1 ? glance : TN_FOREVER, error);
 }
 
 static tn_run run_at(const tn_run *runs, uint32_t index) {

@@ -118,6 +118,9 @@ tn_status tn__context_fit(tn_context *context, tn_error *error) {
     }
     /* Whoever was told this length may have sized things by it, so a later fit can only shorten it. */
     placer->subject.most_context = placer->assignment.context_length;
+    tn_context_info info = {.size = sizeof info};
+    tn_context_get_info(context, &info);
+    context->products_per_token = info.products_per_token;
     return TN_OK;
 }
 

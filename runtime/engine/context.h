@@ -24,6 +24,7 @@ struct tn_context {
     tn__memory memory;
     tn__sorted_batch batch;
     tn__steps steps;
+    uint64_t products_per_token; /* as in tn_context_info */
     uint64_t computed_tokens;
     tn__origin origin;
     bool knows_origin;

@@ -98,24 +98,17 @@ static bool fill_step(tn_context *context, tn_status *status, tn_error *error) {
     return tn__step_close(context) && goes_on && !context->steps.scattered;
 }
 
-static uint32_t steps_at_once(const tn_context *context) {
-    if (context->batch.watched || context->batch.given.embeddings)
-        return 1;
-    uint32_t devices = 0;
-    tn_plan_usage usage = {.size = sizeof usage};
-    for (uint32_t d = 0;
-         context->batch.given.progress && tn_plan_get_usage(context->placer.plan, d, &usage, NULL) == TN_OK; d++)
-        devices += usage.node_count != 0;
-    return devices && devices < TN__STEPS_AT_ONCE ? devices : TN__STEPS_AT_ONCE;
-}
-
 static tn_status run_rounds(tn_context *context, tn_error *error) {
     tn__sorted_batch *batch = &context->batch;
     const tn_batch *given = &batch->given;
-    for (uint32_t done = 0, most = steps_at_once(context); done < given->count;) {
+    for (uint32_t done = 0, most = tn__steps_at_once(context); done < given->count;) {
         tn_status status = TN_OK;
         tn_error shortage;
         TN_TRY(prepare_round(context, error));
+        uint32_t left = 0;
+        for (const tn__strand *strand = batch->strands; strand < batch->strands + batch->strand_count; strand++)
+            left += strand->stop - strand->done;
+        context->steps.most_tokens = tn__step_tokens(context, left);
         while (fill_step(context, &status, &shortage) && context->steps.count < most)
             continue;
         if (status != TN_OK && context->steps.count == 0)

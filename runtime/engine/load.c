@@ -71,6 +71,8 @@ static void drop(tn__placer *placer, uint32_t device, const tn_error *cause) {
 /* Changes the constraints so that the next attempt may go better. False if nothing can be done. */
 static bool learn(tn__placer *placer, tn_status status, const outcome *out, uint32_t *retries) {
     tn__constraints *constraints = &placer->constraints;
+    if (status == TN_ERROR_JOB_LOST)
+        return false;
     if (out->device == TN_NO_DEVICE)
         return out->new_verdict;
     bool ran_out = status == TN_ERROR_DEVICE_MEMORY || status == TN_ERROR_HOST_MEMORY;

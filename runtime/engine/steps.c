@@ -82,7 +82,7 @@ uint32_t tn__step_room(const tn_context *context, const tn__strand *strand, uint
     const uint32_t *bounds = tn__largest_step(context), *counts = context->steps.steps[context->steps.count].counts;
     uint32_t first = strand->first + strand->done, outputs = counts[TN__OUTPUTS], pages = counts[TN__PAGES],
              count = 0;
-    most = tn__least(most, bounds[TN__TOKENS] - counts[TN__TOKENS]);
+    most = tn__least(most, context->steps.most_tokens - counts[TN__TOKENS]);
     while (count < most &&
            (outputs += context->batch.output_rows[first + count] != TN__NO_OUTPUT) <= bounds[TN__OUTPUTS])
         count++;

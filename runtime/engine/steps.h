@@ -22,6 +22,7 @@ typedef struct tn__outlet {
 typedef struct tn__steps {
     tn__step steps[TN__STEPS_AT_ONCE];
     uint32_t count;
+    uint32_t most_tokens; /* in each step of this round */
     void **ports;
     int32_t *integers;
     float *embeddings;
@@ -38,6 +39,10 @@ typedef struct tn__steps {
 /* Sizes them for the context's graphs, in place of any earlier ones. Release them after a failure too. */
 tn_status tn__steps_start(tn_context *context, tn_error *error);
 void tn__steps_release(tn__steps *steps);
+
+/* In pipeline.c. How many steps a round of the batch may have, and how many tokens each, if `left` are to come. */
+uint32_t tn__steps_at_once(const tn_context *context);
+uint32_t tn__step_tokens(const tn_context *context, uint32_t left);
 
 /* How many of a strand's next tokens, up to `most`, the step being written has room for. */
 uint32_t tn__step_room(const tn_context *context, const tn__strand *strand, uint32_t most);

@@ -8,17 +8,33 @@
 
 #define MOST_OVERRIDES 4096
 
+static bool names_cpu(const char *names) {
+    for (const char *name = names; name && *name; name += strspn(name, ", ")) {
+        size_t length = strcspn(name, ", ");
+        if (length == 3 && strncasecmp(name, "cpu", 3) == 0)
+            return true;
+        name += length;
+    }
+    return false;
+}
+
 static tn_status select_devices(const tn_registry *registry, const char *names, tn__constraints *self,
                                 tn_error *error) {
     tn_device *devices[TN_MAX_DEVICES];
-    TN_TRY(tn_registry_select(registry, names, devices, &self->device_count, error));
-    for (uint32_t i = 0; i < self->device_count; i++) {
+    uint32_t count;
+    TN_TRY(tn_registry_select(registry, names, devices, &count, error));
+    self->cpu_is_peer = names_cpu(names);
+    for (uint32_t i = 0; i < count; i++) {
         tn_device_info info = {.size = sizeof info};
         TN_TRY(tn_device_get_info(devices[i], &info, error));
-        bool is_cpu = info.device_class == TN_DEVICE_CPU && self->cpu == TN_NO_DEVICE;
-        self->devices[i] =
-            (tn__candidate_device){.device = devices[i], .is_gpu = !is_cpu, .cap = TN__UNSET, .margin = TN__UNSET};
-        self->cpu = is_cpu ? i : self->cpu;
+        bool is_other_cpu = info.device_class == TN_DEVICE_CPU && info.flags & TN_DEVICE_REMOTE;
+        bool is_cpu = info.device_class == TN_DEVICE_CPU && !is_other_cpu && self->cpu == TN_NO_DEVICE;
+        if (is_other_cpu && self->flags & TN_CONTEXT_REQUIRE_GPU)
+            continue;
+        self->cpu_is_peer |= is_other_cpu && (!names || !*names);
+        self->cpu = is_cpu ? self->device_count : self->cpu;
+        self->devices[self->device_count++] = (tn__candidate_device){
+            .device = devices[i], .is_gpu = !is_cpu, .info = info, .cap = TN__UNSET, .margin = TN__UNSET};
     }
     return TN_OK;
 }
@@ -63,19 +79,9 @@ static double parse_decimal(const char **text) {
     return at > start && value < 1e15 ? value : NAN;
 }
 
-static bool names_cpu(const char *names) {
-    for (const char *name = names; name && *name; name += strspn(name, ", ")) {
-        size_t length = strcspn(name, ", ");
-        if (length == 3 && strncasecmp(name, "cpu", 3) == 0)
-            return true;
-        name += length;
-    }
-    return false;
-}
-
-/* The CPU has a share only if it was named: `-ts 1,1` on a machine with one GPU must not put half on the CPU. */
-static tn_status parse_shares(const char *text, bool with_cpu, tn__constraints *self, tn_error *error) {
-    uint32_t room = self->device_count - (self->cpu != TN_NO_DEVICE && !with_cpu);
+/* The CPU has a share only as a peer: `-ts 1,1` on a machine with one GPU must not put half on the CPU. */
+static tn_status parse_shares(const char *text, tn__constraints *self, tn_error *error) {
+    uint32_t room = self->device_count - (self->cpu != TN_NO_DEVICE && !self->cpu_is_peer);
     double total = 0;
     const char *at = text;
     for (uint32_t i = 0; i == 0 || *at++; i++) {
@@ -192,7 +198,7 @@ tn_status tn__constraints_parse(const tn_registry *registry, const tn_context_op
     TN_TRY(select_devices(registry, options->devices, self, error));
     TN_TRY(parse_gpu_layers(options->gpu_layers, self, error));
     if (options->tensor_split)
-        TN_TRY(parse_shares(options->tensor_split, names_cpu(options->devices), self, error));
+        TN_TRY(parse_shares(options->tensor_split, self, error));
     if (options->device_memory)
         TN_TRY(parse_caps(options->device_memory, self, error));
     if (options->fit_target)

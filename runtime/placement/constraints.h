@@ -8,9 +8,10 @@
 
 typedef struct tn__candidate_device {
     tn_device *device;
-    bool is_gpu;  /* takes layers: anything but the CPU and a last resort */
-    double share; /* of the layers, by -ts */
-    uint64_t cap; /* by --device-memory, or learned from running out; or TN__UNSET */
+    bool is_gpu;         /* takes layers: anything but the CPU and a last resort */
+    tn_device_info info; /* as it was at first */
+    double share;        /* of the layers, by -ts */
+    uint64_t cap;        /* by --device-memory, or learned from running out; or TN__UNSET */
     bool ran_out;
     uint64_t margin; /* by --fit-target, or TN__UNSET */
 } tn__candidate_device;
@@ -28,6 +29,7 @@ typedef struct tn__constraints {
     uint32_t gpu_layers; /* the most, counting the output layer */
     bool layers_pinned;  /* and no fewer will do */
     bool has_shares;
+    bool cpu_is_peer; /* it may have a share: it was named, or nothing was and other ranks lend theirs */
     uint32_t cpu_expert_layers;
     uint32_t flags; /* TN_CONTEXT_* */
     tn__override *overrides;

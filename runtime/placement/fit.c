@@ -135,7 +135,10 @@ static tn_status fill_in_order(search *self) {
 static tn_status fill_layers(search *self) {
     memset(self->now.layers, 0, sizeof self->now.layers);
     memset(self->now.barred, 0, sizeof self->now.barred);
-    TN_TRY(self->constraints->has_shares ? fill_by_shares(self) : fill_in_order(self));
+    if (!self->constraints->has_shares)
+        TN_TRY(tn__spread(self->placer, &self->now, self->wanted_layers, self->error));
+    if (tn__dealt_layers(&self->now) == 0)
+        TN_TRY(self->constraints->has_shares ? fill_by_shares(self) : fill_in_order(self));
     self->fitted_layers = tn__dealt_layers(&self->now);
     return TN_OK;
 }

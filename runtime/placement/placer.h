@@ -64,6 +64,10 @@ tn_status tn__try(tn__placer *placer, const tn__assignment *assignment, tn_error
  * for `wanted_too` bytes more. */
 uint64_t tn__shortfall(const tn__placer *placer, uint32_t device, uint64_t wanted_too);
 
+/* In spread.c. Deals `count` layers so that the best devices of all ranks take about equally long, as far as their
+ * budgets allow. Leaves no layer dealt if they have no room for all, or if they are all in this process. */
+tn_status tn__spread(tn__placer *placer, tn__assignment *assignment, uint32_t count, tn_error *error);
+
 /* Chooses an assignment for `subject`, or refuses with the shortfall. It says what it gave up. */
 tn_status tn__fit(tn__placer *placer, tn_error *error);
 
