@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 static tn_log_level shown_level = TN_LOG_INFO;
+static uint32_t own_rank;
 static bool bar_is_open, line_is_open; /* guarded by the lock of stderr */
 
 void note_open_line(bool open) {
@@ -15,6 +16,12 @@ void note_open_line(bool open) {
 
 void set_log_level(tn_log_level level) {
     shown_level = level;
+}
+
+void set_log_rank(uint32_t rank) {
+    own_rank = rank;
+    if (rank && shown_level == TN_LOG_INFO)
+        shown_level = TN_LOG_WARNING;
 }
 
 double seconds_now(void) {
@@ -53,6 +60,8 @@ void log_line(void *user, tn_log_level level, const char *line) {
     flockfile(stderr);
     start_line();
     fprintf(stderr, "tenon: %s", level == LOG_ERROR ? "error: " : level == TN_LOG_WARNING ? "warning: " : "");
+    if (own_rank)
+        fprintf(stderr, "rank %u: ", own_rank);
     print_safely(stderr, line, strlen(line), 0);
     fputc('\n', stderr);
     funlockfile(stderr);

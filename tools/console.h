@@ -10,6 +10,8 @@
 #define LOG_ERROR 0
 
 void set_log_level(tn_log_level level);
+/* A worker names its rank in each line, and leaves it to rank 0 to say what is merely of interest. */
+void set_log_rank(uint32_t rank);
 TN_PRINTF(2) void say(tn_log_level level, const char *format, ...);
 
 /* Tells whether the result so far ends in the middle of a line, so that a message can begin a new one. */

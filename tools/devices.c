@@ -40,8 +40,16 @@ static void print_field(const char *before, const char *text, size_t width) {
     print_safely(stdout, text, strlen(text), width);
 }
 
-static void print_device(const tn_device *device, const tn_device_info *info) {
-    print_field("  ", info->name, 11);
+static size_t name_width(const tn_registry *registry) {
+    size_t width = 11;
+    const tn_device *device;
+    for (uint32_t i = 0; (device = tn_registry_device(registry, i)); i++)
+        width = strlen(tn_device_name(device)) > width ? strlen(tn_device_name(device)) : width;
+    return width;
+}
+
+static void print_device(const tn_device *device, const tn_device_info *info, size_t width) {
+    print_field("  ", info->name, width);
     print_field(" ", tn_device_plugin(device), 14);
     print_field(" ", info->description, 0);
     if (info->device_class != TN_DEVICE_SOFTWARE)
@@ -53,7 +61,7 @@ static void print_device(const tn_device *device, const tn_device_info *info) {
     uuid_text uuid = format_uuid(info);
     if (info->device_class >= TN_DEVICE_CPU && !*info->driver && !*info->pci_address && !*uuid.text)
         return;
-    printf("%29s%s", "", class_name(info->device_class));
+    printf("%*s%s", (int)width + 18, "", class_name(info->device_class));
     print_field(", driver ", info->driver, 0);
     print_field(", PCI ", info->pci_address, 0);
     print_field(", UUID ", uuid.text, 0);
@@ -81,7 +89,7 @@ tn_status devices_command(job *self, tn_error *error) {
         else if (json)
             json_push(&devices, device_json(device, &info));
         else
-            print_device(device, &info);
+            print_device(device, &info, name_width(self->registry));
     }
 
     if (!json)

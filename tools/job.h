@@ -44,6 +44,10 @@ tn_status open_registry(job *self, tn_error *error);
 /* Probes and loads every plugin anew, and leaves the verdicts to the caller. */
 tn_status survey_registry(job *self, tn_error *error);
 
+/* Under a launcher, opens the registry with the devices of all ranks. A worker stays in it until the job ends, and
+ * has then `served`. */
+tn_status join_launched(job *self, bool surveys, bool *served, tn_error *error);
+
 /* Sets `pulled_path`. */
 tn_status pull_model(job *self, const char *name, tn_error *error);
 
@@ -92,6 +96,7 @@ bool normalise_row(float *row, size_t width, int64_t order);
 /* Do nothing without --trace. */
 tn_status open_trace(job *self, tn_error *error);
 tn_status close_trace(job *self, tn_error *error);
+void drop_partial_trace(void); /* from any thread, before the process ends */
 void write_trace_event(void *user, const tn_trace_event *event);
 
 void close_job(job *self);

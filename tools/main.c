@@ -49,7 +49,12 @@ static tn_status run(const struct command *command, int count, char **arguments,
         return TN_OK;
     }
     set_log_level(self->options.verbose ? TN_LOG_DEBUG : self->options.quiet ? TN_LOG_WARNING : TN_LOG_INFO);
-    tn_status status = self->options.list_devices ? devices_command(self, error) : command->run(self, error);
+    bool lists = self->options.list_devices || command->bit == DEVICES, served = false;
+    if (command->bit & (RUN | SERVE | EMBED | DEVICES | PLAN | PERPLEXITY | BENCH))
+        TN_TRY(join_launched(self, lists, &served, error));
+    if (served)
+        return TN_OK;
+    tn_status status = lists ? devices_command(self, error) : command->run(self, error);
     tn_status traced = close_trace(self, status == TN_OK ? error : NULL);
     return status == TN_OK ? traced : status;
 }
@@ -70,11 +75,15 @@ static int dispatch(int count, char **arguments) {
             continue;
         tn_error error = {""};
         tn_status status = run(command, count - 2, arguments + 2, &self, &error);
-        close_job(&self);
         if (status == WRONG_CALL)
             say(LOG_ERROR, "%s; see `tenon %s --help`", error.message, name);
         else if (status != TN_OK && status != REPORTED_FAILURE)
             say(LOG_ERROR, "%s", error.message);
+        /* Closing waits for the other ranks of a job, so all that there is to say comes first. */
+        fflush(stdout);
+        int cause = errno;
+        close_job(&self);
+        errno = cause;
         return status == TN_OK ? 0 : status == WRONG_CALL ? 2 : 1;
     }
     say(LOG_ERROR, "there is no command \"%s\"; see `tenon --help`", name);

@@ -1,9 +1,21 @@
 /* From the flags to a registry. */
 #include <fcntl.h>
+#include <signal.h>
 #include <unistd.h>
 
 #include "idle_gpus.h"
 #include "job.h"
+
+enum { SURVEY = TN_REGISTRY_REFRESH | TN_REGISTRY_QUIET };
+
+/* The main thread may be waiting for a user or a client, or be deep in a step. Files that are being saved have no
+ * name yet, and the launcher ends the other ranks. */
+static void end_lost_job(void *user, const char *cause) {
+    (void)user;
+    say(LOG_ERROR, "%s", cause);
+    drop_partial_trace();
+    _exit(1);
+}
 
 static tn_status create_registry(job *self, const char *devices, uint32_t flags, tn_error *error) {
     const options *given = &self->options;
@@ -17,7 +29,9 @@ static tn_status create_registry(job *self, const char *devices, uint32_t flags,
                                     .disabled_count = given->disabled_plugins.count,
                                     .flags = flags,
                                     .cpu_variant = given->cpu_variant,
-                                    .devices = devices};
+                                    .devices = devices,
+                                    .model = given->model,
+                                    .job_lost = end_lost_job};
     /* Some drivers print as they start, which must not end up among the results. */
     fflush(stdout);
     int results = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
@@ -42,5 +56,25 @@ tn_status open_registry(job *self, tn_error *error) {
 }
 
 tn_status survey_registry(job *self, tn_error *error) {
-    return create_registry(self, NULL, TN_REGISTRY_REFRESH | TN_REGISTRY_QUIET, error);
+    return self->registry ? TN_OK : create_registry(self, NULL, SURVEY, error);
+}
+
+tn_status join_launched(job *self, bool surveys, bool *served, tn_error *error) {
+    uint32_t rank;
+    *served = false;
+    if (tn_launched(&rank) == 1)
+        return TN_OK;
+    set_log_rank(rank);
+    TN_TRY(create_registry(self, NULL, TN_REGISTRY_JOIN | (surveys ? SURVEY : 0), error));
+    if (rank == 0)
+        return TN_OK;
+    /* A launcher passes these to every rank. Rank 0 needs its workers until it has wound up, and then ends them. */
+    void (*on_interrupt)(int) = signal(SIGINT, SIG_IGN), (*on_terminate)(int) = signal(SIGTERM, SIG_IGN);
+    tn_status status = tn_registry_serve(self->registry, error);
+    *served = status != TN_ERROR_NOT_FOUND;
+    if (*served)
+        return status;
+    signal(SIGINT, on_interrupt);
+    signal(SIGTERM, on_terminate);
+    return TN_OK;
 }

@@ -19,9 +19,14 @@ struct trace {
 
 static _Atomic(const char *) abandoned_path;
 
+void drop_partial_trace(void) {
+    const char *path = abandoned_path;
+    if (path)
+        unlink(path);
+}
+
 static void abandon(int number) {
-    if (abandoned_path)
-        unlink(abandoned_path);
+    drop_partial_trace();
     signal(number, SIG_DFL);
     raise(number);
 }
