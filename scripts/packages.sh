@@ -29,6 +29,8 @@ test python3-jsonschema "$(test_python)" -c 'import jsonschema'
 test g++ command -v c++
 test binutils command -v readelf
 test openssl command -v openssl
+test libmpich-dev command -v mpicc
+test mpich command -v mpiexec
 test ocl-icd-opencl-dev pkg-config OpenCL
 test pocl-opencl-icd test -e /etc/OpenCL/vendors/pocl.icd
 gpu oclgrind command -v oclgrind

@@ -21,6 +21,7 @@ RULES = {
     "plugins/cuda": (["abi", "plugins/sdk"], ["plugins/gpu"]),
     "plugins/rocm": (["abi", "plugins/sdk"], ["plugins/gpu"]),
     "plugins/opencl": (["abi", "plugins/sdk", "plugins/gpu"], []),
+    "plugins/mpi": (["abi", "plugins/sdk"], []),
     "examples": (["abi", "core", "scheduler", "runtime", "plugins/sdk"], []),
 }
 

@@ -37,11 +37,11 @@ def fails(status, words=""):
 class Context:
     """Its options are those of tn_context_options. `mock` is the settings of mock devices, which it then uses."""
 
-    def __init__(self, mock=None):
+    def __init__(self, mock=None, launch=lambda driver: [driver]):
         self.mock = mock
         env = {"ASAN_OPTIONS": "exitcode=99", **os.environ, **({} if mock is None else {"TENON_MOCK": mock})}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        self.process = subprocess.Popen([program("context-driver")], env=env, **pipes)
+        self.process = subprocess.Popen(launch(program("context-driver")), env=env, **pipes)
 
     def create(self, model, **options):
         usual = {"context_length": 512, "sequence_count": 4, "thread_count": 1, "step_tokens": 64}

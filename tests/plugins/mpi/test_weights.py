@@ -1,0 +1,71 @@
+"""What crosses the link: weights only to a worker without the same file, and for a step only activations."""
+
+import shutil
+
+import pytest
+from plugins.mpi.ranks import REPLY, job, launch, traffic
+
+from support import TENON, run, tenon
+from support.tiny_models import llama, wide
+
+# A worker's half of the matrices is over this, and all that planning sends is under it.
+HALF = 2 << 20
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    path = wide("llama", num_hidden_layers=2).write_gguf(tmp_path_factory.mktemp("large") / "m.gguf")
+    return path, tenon("run", "-m", path, *REPLY).stdout
+
+
+def with_own_paths(*paths):
+    return run(*launch(*[[TENON, "run", "-m", path, *REPLY, "-v"] for path in paths]))
+
+
+def test_a_worker_reads_the_same_file_or_its_own_copy_and_is_sent_what_it_lacks(tmp_path, large):
+    path, expected = large
+    result = with_own_paths(path, shutil.copy(path, tmp_path / "copy.gguf"))
+    assert result.stdout == expected and traffic(result)[0] < HALF
+    assert f"reads its weights from its own {tmp_path}/copy.gguf" in result.stderr
+    assert result.stderr.count("reading all of") == 2
+    again = with_own_paths(path, tmp_path / "copy.gguf")
+    assert "reading all of" not in again.stderr and traffic(again)[0] < HALF
+    result = with_own_paths(path, tmp_path / "absent.gguf")
+    assert result.stdout == expected and traffic(result)[0] > HALF
+    assert f"cannot read {tmp_path}/absent.gguf, so its weights are sent to it" in result.stderr
+    assert "warning" not in result.stderr
+
+
+def test_a_rank_with_a_different_file_is_named_and_its_file_is_not_used(tmp_path, model, right_text):
+    data = bytearray(model.read_bytes())
+    (tmp_path / "short.gguf").write_bytes(data[:-32])
+    data[len(data) // 2 + 3] ^= 0x40
+    (tmp_path / "changed.gguf").write_bytes(data)
+    result = with_own_paths(model, tmp_path / "changed.gguf", tmp_path / "short.gguf")
+    assert result.stdout == right_text
+    second, first = [line for line in result.stderr.splitlines() if "warning" in line]
+    assert "rank 1 (" in first and "different model file" in first and "changed.gguf differs in content" in first
+    assert "rank 2 (" in second and "short.gguf differs in size" in second
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["parts", "folder", "folder/"])
+def test_a_worker_finds_each_file_of_a_model_beside_its_own_path(tmp_path, form):
+    made, paths = llama(num_hidden_layers=4), []
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        if form == "parts":
+            paths.append(made.write_gguf(tmp_path / name / "m.gguf", parts=3))
+        else:
+            paths.append(f"{made.write_folder(tmp_path / name / 'm', shards=3)}{form[6:]}")
+    result = with_own_paths(*paths)
+    assert result.stdout == tenon("run", "-m", paths[0], *REPLY).stdout
+    assert result.stderr.count(f"from its own {tmp_path}/b/") > 1 and "sent to it" not in result.stderr
+
+
+def test_a_step_sends_one_row_each_way_and_a_little_control(large):
+    few, many = (traffic(job(2, "run", "-m", large[0], *REPLY, "-v", "-n", count)) for count in (4, 44))
+    there, requests, back, answers = ((b - a) / 40 for a, b in zip(few, many, strict=True))
+    row = 256 * 4
+    assert (requests, answers) == (3, 3)
+    assert row < there < row + 2048 and row < back < row + 256
