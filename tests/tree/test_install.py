@@ -55,7 +55,8 @@ def test_the_command_finds_the_plugins_of_its_own_prefix(prefix):
     found = json.loads(run(prefix / "bin/tenon", "devices", "--json").stdout)
     assert "CPU" in [device["name"] for device in found["devices"]]
     assert all(Path(plugin["path"]).is_relative_to(prefix.resolve()) for plugin in found["plugins"])
-    assert {plugin["status"] for plugin in found["plugins"]} <= {"loaded", "outranked", "unavailable", "disabled"}
+    sound = {"loaded", "outranked", "unavailable", "disabled", "idle"}
+    assert {plugin["status"] for plugin in found["plugins"]} <= sound
 
 
 def test_nothing_installed_points_back_to_the_tree(prefix):
@@ -112,6 +113,15 @@ def test_a_gpu_plugin_builds_alone(prefix, tmp_path, name, kernels):
     assert (plugins / f"libtenon-{name}.so").stat().st_size < 20e6
     [found] = json.loads(run(prefix / "bin/tenon", "devices", "--json", "--plugin-dir", plugins).stdout)["plugins"]
     assert (found["name"], found["status"] in ["loaded", "unavailable"]) == (name, True)
+
+
+@pytest.mark.slow
+def test_the_mpi_plugin_builds_alone(prefix, tmp_path):
+    if not (PLUGINS / "libtenon-mpi.so").exists():
+        pytest.skip("the build has no mpi plugin")
+    plugins = build_outside(shutil.copytree(ROOT / "plugins/mpi", tmp_path / "mpi"), prefix) / "lib/tenon"
+    [found] = json.loads(run(prefix / "bin/tenon", "devices", "--json", "--plugin-dir", plugins).stdout)["plugins"]
+    assert (found["name"], found["status"]) == ("mpi", "idle")
 
 
 def test_a_gpu_plugin_without_its_toolchain_says_what_it_lacks(prefix, tmp_path):

@@ -1,5 +1,5 @@
 import pytest
-from plugins.mpi.ranks import LOOPBACK_TCP, REPLY
+from plugins.mpi.ranks import LOOPBACK_TCP, REPLY, reply
 
 from support import PLUGINS, tenon
 from support.tiny_models import llama
@@ -22,6 +22,6 @@ def model(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def right_text(model):
-    text = tenon("run", "-m", model, *REPLY).stdout
+    text = reply(tenon("run", "-m", model, *REPLY))
     assert len(set(text)) > 5
     return text

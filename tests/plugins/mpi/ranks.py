@@ -32,13 +32,19 @@ REPLY = ["-p", "hello, hello there", "--raw", "-n", 30, "--temp", 0, "--ignore-e
 
 
 @functools.cache
+def _version():
+    return run(setting("MPIEXEC_EXECUTABLE"), "--version").stdout
+
+
 def is_mpich():
-    return "HYDRA" in run(setting("MPIEXEC_EXECUTABLE"), "--version").stdout
+    return "HYDRA" in _version()
 
 
 def launch(*commands, flags=()):
     """The command line that starts a rank for each command."""
     here = ["-launcher", "fork", "-hosts", "127.0.0.1", "-iface", "lo"] if is_mpich() else ["--oversubscribe"]
+    # From version 5, Open MPI holds output back until a line is whole.
+    here += ["--output", ":raw"] * ("(Open MPI)" in _version())
     words = [word for command in commands for word in [":", "-n", 1, *command]]
     return [str(word) for word in [setting("MPIEXEC_EXECUTABLE"), *here, *flags, *words[1:]]]
 
@@ -46,6 +52,11 @@ def launch(*commands, flags=()):
 def job(count, *arguments, **options):
     """Runs tenon with the same arguments in each rank."""
     return run(*launch(*[[TENON, *arguments]] * count), **options)
+
+
+def reply(result):
+    """Open MPI gives its ranks a terminal, on which a reply ends its line."""
+    return result.stdout.rstrip("\n")
 
 
 def traffic(result, rank=1):

@@ -5,7 +5,7 @@ import signal
 import time
 
 import pytest
-from plugins.mpi.ranks import REPLY, errors, is_mpich, job, launch, process_state, served
+from plugins.mpi.ranks import REPLY, errors, is_mpich, job, launch, process_state, reply, served
 from tools.serve.serving import eventually
 
 from support import BUILD, PLUGINS, TENON, refusal, run
@@ -117,7 +117,7 @@ def test_a_rank_that_never_joins_ends_the_job(model):
     ("fault", "said"),
     [
         ("die_at_position=25", "going on without rank1:Mock0"),
-        pytest.param("really=400K", "planning anew", marks=pytest.mark.slow),
+        pytest.param("fail=pack:30", "planning anew", marks=pytest.mark.slow),
         pytest.param("fail=bind:3", "going on without rank1:Mock0", marks=pytest.mark.slow),
         pytest.param("wrong=ROPE", "ROPE falls back to CPU", marks=pytest.mark.slow),
     ],
@@ -125,8 +125,9 @@ def test_a_rank_that_never_joins_ends_the_job(model):
 def test_a_faulty_device_of_a_sound_rank_is_worked_around_like_a_local_one(tmp_path, model, fault, said):
     mocks = MockDevices(tmp_path, fault)
     arguments = ["run", "-m", model, *REPLY, *EXACT, "-ub", 16]
+    arguments += ["--disable-plugin", "reference"] * fault.startswith("fail")  # or the self-test would meet it
     result = job(2, *arguments, *mocks.flags, "-dev", "rank1:Mock0", env=mocks.env | {"TENON_CACHE_DIR": tmp_path})
-    assert result.stdout == run(TENON, *arguments).stdout
+    assert reply(result) == reply(run(TENON, *arguments))
     assert said in result.stderr and mocks.sessions()
 
 
@@ -136,7 +137,7 @@ def test_processes_that_cannot_join_do_not_each_do_the_work_unless_told_to(tmp_p
     arguments = ["run", "-m", model, *REPLY, "--plugin-dir", tmp_path]
     under_srun = {"SLURM_STEP_NUM_TASKS": 2, "SLURM_PROCID": 1}
     assert "rank 1: a launcher started 2 processes, but" in refusal(*arguments, env=under_srun)
-    assert run(TENON, *arguments, "--disable-plugin", "mpi", env=under_srun).stdout == right_text
+    assert reply(run(TENON, *arguments, "--disable-plugin", "mpi", env=under_srun)) == right_text
 
 
 def test_a_launcher_that_is_not_the_librarys_is_told_of(model):

@@ -4,7 +4,7 @@ import json
 import time
 
 import pytest
-from plugins.mpi.ranks import REPLY, job, launch, process_state, served
+from plugins.mpi.ranks import REPLY, job, launch, process_state, reply, served
 
 from support import TENON, run, tenon
 from support.mock_devices import MOCK, MockDevices
@@ -80,7 +80,7 @@ def test_a_model_runs_over_three_ranks_that_each_have_under_half_its_size(tmp_pa
     devices = json.loads(job(3, "plan", *flags, "-c", 64, "-t", 1, "--json").stdout)["devices"]
     assert all(device["layers"] and device["total_bytes"] <= budget for device in devices)
     result = job(3, "run", *flags, *REPLY)
-    assert result.stdout == tenon("run", "-m", path, *REPLY).stdout
+    assert reply(result) == reply(tenon("run", "-m", path, *REPLY))
     assert "warning" not in result.stderr
 
 

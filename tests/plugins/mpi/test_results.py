@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from plugins.gpu.conftest import pocl  # noqa: F401
-from plugins.mpi.ranks import REPLY, job, launch, served
+from plugins.mpi.ranks import REPLY, job, launch, reply, served
 from runtime.engine.remote import Context, text
 from runtime.models.harness import TOLERANCES, distance
 
@@ -80,7 +80,7 @@ def test_a_worker_keeps_the_rules_of_the_abi_with_its_own_devices(tmp_path, mode
     exact = [*REPLY, "-m", model, "-ctk", "f32", "-ctv", "f32", "-ub", 4]
     mocks = MockDevices(tmp_path, "decline=ACTIVATE", "async=0")
     result = job(2, "run", *exact, *mocks.flags, "-dev", "rank1:Mock0,rank1:Mock1", env=mocks.env)
-    assert result.stdout == tenon("run", *exact, "-dev", "Reference").stdout
+    assert reply(result) == reply(tenon("run", *exact, "-dev", "Reference"))
     assert "(rank1:Mock0: it was told to decline ACTIVATE)" in result.stderr
     assert mocks.total("Mock0", "runs") >= 30 <= mocks.total("Mock1", "runs")
 
@@ -97,7 +97,7 @@ def test_only_rank_0_serves_and_the_job_ends_well_when_it_is_stopped(tmp_path, m
         content = server.post("/completion", **body)["content"]
         run("sh", "-c", 'kill -TERM "$@"', "kill", *reversed(server.ranks))
         assert server.process.wait(120) == 0, server.log
-    assert content == right_text.encode(errors="surrogateescape").decode(errors="replace").removesuffix("\n")
+    assert content.rstrip("\n") == right_text.encode(errors="surrogateescape").decode(errors="replace")
     assert server.log.count("listening on") == 1
     assert "rank2:CPU (mpi): layers: 0-1" in server.log
 

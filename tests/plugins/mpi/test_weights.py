@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from plugins.mpi.ranks import REPLY, job, launch, traffic
+from plugins.mpi.ranks import REPLY, job, launch, reply, traffic
 
 from support import TENON, run, tenon
 from support.tiny_models import llama, wide
@@ -15,7 +15,7 @@ HALF = 2 << 20
 @pytest.fixture(scope="module")
 def large(tmp_path_factory):
     path = wide("llama", num_hidden_layers=2).write_gguf(tmp_path_factory.mktemp("large") / "m.gguf")
-    return path, tenon("run", "-m", path, *REPLY).stdout
+    return path, reply(tenon("run", "-m", path, *REPLY))
 
 
 def with_own_paths(*paths):
@@ -25,13 +25,13 @@ def with_own_paths(*paths):
 def test_a_worker_reads_the_same_file_or_its_own_copy_and_is_sent_what_it_lacks(tmp_path, large):
     path, expected = large
     result = with_own_paths(path, shutil.copy(path, tmp_path / "copy.gguf"))
-    assert result.stdout == expected and traffic(result)[0] < HALF
+    assert reply(result) == expected and traffic(result)[0] < HALF
     assert f"reads its weights from its own {tmp_path}/copy.gguf" in result.stderr
     assert result.stderr.count("reading all of") == 2
     again = with_own_paths(path, tmp_path / "copy.gguf")
     assert "reading all of" not in again.stderr and traffic(again)[0] < HALF
     result = with_own_paths(path, tmp_path / "absent.gguf")
-    assert result.stdout == expected and traffic(result)[0] > HALF
+    assert reply(result) == expected and traffic(result)[0] > HALF
     assert f"cannot read {tmp_path}/absent.gguf, so its weights are sent to it" in result.stderr
     assert "warning" not in result.stderr
 
@@ -42,7 +42,7 @@ def test_a_rank_with_a_different_file_is_named_and_its_file_is_not_used(tmp_path
     data[len(data) // 2 + 3] ^= 0x40
     (tmp_path / "changed.gguf").write_bytes(data)
     result = with_own_paths(model, tmp_path / "changed.gguf", tmp_path / "short.gguf")
-    assert result.stdout == right_text
+    assert reply(result) == right_text
     second, first = [line for line in result.stderr.splitlines() if "warning" in line]
     assert "rank 1 (" in first and "different model file" in first and "changed.gguf differs in content" in first
     assert "rank 2 (" in second and "short.gguf differs in size" in second
@@ -59,7 +59,7 @@ def test_a_worker_finds_each_file_of_a_model_beside_its_own_path(tmp_path, form)
         else:
             paths.append(f"{made.write_folder(tmp_path / name / 'm', shards=3)}{form[6:]}")
     result = with_own_paths(*paths)
-    assert result.stdout == tenon("run", "-m", paths[0], *REPLY).stdout
+    assert reply(result) == reply(tenon("run", "-m", paths[0], *REPLY))
     assert result.stderr.count(f"from its own {tmp_path}/b/") > 1 and "sent to it" not in result.stderr
 
 
