@@ -17,14 +17,16 @@ HYBRID = {"num_hidden_layers": 4, "layer_types": ["mamba", "attention", "mamba",
 KINDS = {"llama": {"num_hidden_layers": 4}, "qwen3moe": {"num_hidden_layers": 3}, "granitehybrid": HYBRID}
 
 
-def converse(context):
+def converse(context, folder):
     """A prompt in several steps, single tokens, many sequences at once, and each chore of memory."""
     rows = [context.decode(text(1, 150), outputs=range(0, 150, 7))]
     rows += [context.decode([token]) for token in text(2, 3)]
     rows += [context.decode(text(3, 48), [*range(1, 25)] * 2, range(24, 48))]
     rows += [context.decode(text(4, 24), range(1, 25), range(24))]
     context.copy(0, 25)
-    context.restore(context.save(3), 26)
+    # Through a file, as MPICH's launcher passes on only 64 KiB of input at a time.
+    context.call("save_file", sequence=3, path=folder / "state")
+    context.call("restore_file", sequence=26, path=folder / "state")
     return np.concatenate([*rows, context.decode(text(5, 3), [0, 25, 26], range(3))])
 
 
@@ -37,7 +39,7 @@ def logits_over(count, path, **options):
     )
     try:
         context.create(path, **{"devices": "", "sequence_count": 27, "context_length": 2048} | options)
-        return converse(context), [name for name, _ in context.info().devices]
+        return converse(context, path.parent), [name for name, _ in context.info().devices]
     finally:
         context.close()
 
