@@ -69,7 +69,7 @@ void tn__message_destroy(tn__link *link, tn__message *message) {
     link->spares = message;
     link->spare_count++;
     link->spare_bytes += message->capacity;
-    while (link->spare_count > MOST_SPARES || link->spare_bytes > MOST_SPARE_BYTES) {
+    while (link->spares && (link->spare_count > MOST_SPARES || link->spare_bytes > MOST_SPARE_BYTES)) {
         tn__message **oldest = &link->spares;
         while ((*oldest)->next)
             oldest = &(*oldest)->next;
@@ -206,7 +206,7 @@ tn_status tn__ask(tn__link *link, uint32_t rank, uint32_t to, tn__message *reque
     tn_status status = tn__request(&box, to, request, error);
     if (status == TN_OK)
         status = tn__receive(&box, TN_FOREVER, answer, error);
-    if (status == TN_OK && (status = tn__verdict(*answer, answer_bytes, error)) != TN_OK) {
+    if (*answer && (status = tn__verdict(*answer, answer_bytes, error)) != TN_OK) {
         tn__message_destroy(link, *answer);
         *answer = NULL;
     }

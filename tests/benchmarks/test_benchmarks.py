@@ -32,6 +32,16 @@ def rows(result):
     return [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines[2:]]
 
 
+def test_the_cluster_model_gives_what_its_formulas_do():
+    table = rows(benchmark("cluster.py", "-", "--project"))
+    prompt, reply = table[4:6]
+    assert prompt[:2] == ["670B on 8 GPUs", "pp8192"]
+    # Without a link: 16 steps through 8 stages take 23 turns.
+    assert float(prompt[5]) == pytest.approx(150e12 / 74e9 * 8 * 16 / 23, abs=1)
+    # At 1 Gbit/s a row of 7,168 floats takes a quarter of a millisecond, and crosses 14 times.
+    assert float(reply[2]) == pytest.approx(1000 / (11 * 135 / 128 + 14 * (0.25 + 0.1)), abs=0.1)
+
+
 def test_compare_takes_turns_and_reports_medians_and_the_ratio_to_the_best_peer(tmp_path):
     for letter, rates in [("t", [30, 90, 20]), ("p", [10, 20, 40]), ("s", [50, 5, 5])]:
         (tmp_path / letter).write_text(STAND_IN.format(python=sys.executable, letter=letter, rates=rates))

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from support import tenon
@@ -10,6 +12,8 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("TENON_PLUGIN_PATH", str(tmp_path / "plugins"))
     monkeypatch.setenv("TENON_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("TENON_SYSFS", str(tmp_path / "sys"))
+    # Its verdict would be one more note.
+    monkeypatch.setenv("TENON_IGNORE_PLUGINS", os.environ["TENON_IGNORE_PLUGINS"] + ",mpi")
     return tmp_path / "plugins"
 
 
