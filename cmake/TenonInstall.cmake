@@ -29,4 +29,4 @@ install(FILES
     DESTINATION ${package_folder})
 install(FILES plugins/gpu/TenonGpu.cmake DESTINATION ${package_folder}/gpu)
 install(FILES plugins/gpu/include/tenon/gpu/arguments.h DESTINATION ${package_folder}/gpu/include/tenon/gpu)
-install(DIRECTORY plugins/gpu/kernels plugins/gpu/stream DESTINATION ${package_folder}/gpu)
+install(DIRECTORY plugins/gpu/kernels plugins/gpu/shaders plugins/gpu/stream DESTINATION ${package_folder}/gpu)

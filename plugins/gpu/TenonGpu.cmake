@@ -1,4 +1,4 @@
-# What the builds of the GPU plugins share. It is installed with kernels/, stream/ and the header of arguments beside it.
+# What the builds of the GPU plugins share. It is installed with kernels/, shaders/, stream/ and the header of arguments beside it.
 include_guard(GLOBAL)
 
 option(TENON_GPU_NATIVE "By default, compile kernels for this machine's GPUs only" ${TENON_TESTS})
@@ -7,7 +7,7 @@ option(TENON_GPU_KERNELS "Compile the kernels of CUDA and ROCm; without them the
 # Sets `prelude`, the headers that come before each module, and `modules`.
 macro(tenon_gpu_kernels)
     get_property(gpu_folder GLOBAL PROPERTY TENON_GPU_FOLDER)
-    set(prelude kernels/dialect.h include/tenon/gpu/arguments.h kernels/blocks.h kernels/weights.h)
+    set(prelude kernels/dialect.h include/tenon/gpu/arguments.h kernels/groups.h kernels/blocks.h kernels/weights.h)
     list(TRANSFORM prelude PREPEND ${gpu_folder}/)
     get_target_property(sdk_headers Tenon::sdk INTERFACE_INCLUDE_DIRECTORIES)
     list(GET sdk_headers 0 sdk_headers)
@@ -16,6 +16,7 @@ macro(tenon_gpu_kernels)
     file(GLOB modules CONFIGURE_DEPENDS ${gpu_folder}/kernels/*.cl)
 endmacro()
 set_property(GLOBAL PROPERTY TENON_GPU_FOLDER ${CMAKE_CURRENT_LIST_DIR})
+include(${CMAKE_CURRENT_LIST_DIR}/shaders/Shaders.cmake)
 
 # Ends the plugin's CMakeLists.txt. It is an error if the plugin is all that there is to build.
 macro(tenon_leave_out name reason)
@@ -37,10 +38,10 @@ function(tenon_embed_modules target)
         endif()
         list(APPEND names ${name})
         string(MAKE_C_IDENTIFIER module_${name} symbol)
-        string(APPEND text "extern const char ${symbol}[] __attribute__((visibility(\"hidden\")));\n"
+        string(APPEND text "__attribute__((visibility(\"hidden\"))) extern const char ${symbol}[], ${symbol}_end[];\n"
             "__asm__(\".pushsection .rodata\\n.balign 64\\n.globl ${symbol}\\n.hidden ${symbol}\\n${symbol}:\\n"
-            ".incbin \\\"${path}\\\"\\n.byte 0\\n.popsection\");\n")
-        string(APPEND table "{\"${name}\", ${symbol}},\n")
+            ".incbin \\\"${path}\\\"\\n.globl ${symbol}_end\\n.hidden ${symbol}_end\\n${symbol}_end:\\n.byte 0\\n.popsection\");\n")
+        string(APPEND table "{\"${name}\", ${symbol}, ${symbol}_end},\n")
     endforeach()
     list(LENGTH names count)
     set(source ${CMAKE_CURRENT_BINARY_DIR}/modules.c)

@@ -3,6 +3,8 @@
 
 /* Enough to fill any device, and within every interface's limit. */
 enum { MOST_GROUPS = 65535 };
+/* What a thread does for an item, unless the lowering knows better. */
+enum { USUAL_WORK = 256 };
 
 static bool make_room(tn_gpu_lowering *lowering, void *items, uint32_t count, uint32_t *room, size_t size) {
     if (count < *room)
@@ -26,7 +28,9 @@ tn_gpu_launch *tn_gpu_emit(tn_gpu_lowering *lowering, const char *module, const 
                                            .kernel = kernel,
                                            .group_count = (uint32_t)tn__least(item_count, MOST_GROUPS),
                                            .thread_count = thread_count,
-                                           .argument_bytes = argument_bytes}};
+                                           .argument_bytes = argument_bytes,
+                                           .constants[FIXED_TEAM] = lowering->traits.shading.team,
+                                           .work = item_count * thread_count * USUAL_WORK}};
     if (argument_bytes)
         memcpy(launch->dispatch.arguments, arguments, argument_bytes);
     return launch;
@@ -58,6 +62,24 @@ static uint32_t lower(tn_gpu_lowering *lowering, uint32_t index) {
     return claimed ? claimed : by_op[tn_graph_node(lowering->graph, index)->op](lowering, index);
 }
 
+static bool is_result(const tn_graph *graph, uint32_t first_node, uint32_t end_node, tn_value_id id) {
+    for (uint32_t index = first_node; index < end_node; index++)
+        for (uint32_t i = 0; i < tn_graph_node(graph, index)->result_count; i++)
+            if (tn_node_result(graph, tn_graph_node(graph, index), i) == id)
+                return true;
+    return false;
+}
+
+/* The launches of some nodes write nothing but those nodes' results, and scratch that is new. */
+static void mark_results(tn_gpu_lowering *lowering, uint32_t first_launch, uint32_t first_node, uint32_t end_node) {
+    for (uint32_t step = first_launch; step < lowering->launch_count; step++) {
+        tn_gpu_launch *launch = &lowering->launches[step];
+        for (uint32_t i = 0; i < TN_GPU_PLACES; i++)
+            if (launch->refs[i].id && is_result(lowering->graph, first_node, end_node, launch->refs[i].id - 1))
+                launch->dispatch.written |= 1u << i;
+    }
+}
+
 /* A value that fusion has kept out of every launch takes no room. */
 static tn_status plan_scratch(const tn_gpu_lowering *lowering, tn_program *program, uint64_t *scratch_bytes,
                               tn_error *error) {
@@ -67,11 +89,19 @@ static tn_status plan_scratch(const tn_gpu_lowering *lowering, tn_program *progr
         return TN_FAIL_MEMORY(error);
     for (uint32_t step = 0; step < program->launch_count; step++) {
         for (uint32_t i = 0; i < TN_GPU_PLACES; i++) {
-            uint32_t id = program->launches[step].refs[i].id;
-            if (id > graph->value_count)
-                tn_lease_touch(&program->leases[id], lowering->scratch_sizes[id - graph->value_count - 1], step);
-            else if (id && tn_graph_value(graph, id - 1)->kind == TN_VALUE_TEMPORARY)
-                tn_lease_touch(&program->leases[id], tn_value_bytes(tn_graph_value(graph, id - 1), NULL), step);
+            tn_gpu_dispatch *dispatch = &program->launches[step].dispatch;
+            tn_gpu_ref ref = program->launches[step].refs[i];
+            const tn_value *value =
+                ref.id && ref.id <= graph->value_count ? tn_graph_value(graph, ref.id - 1) : NULL;
+            if (!ref.id || (value && value->kind == TN_VALUE_WEIGHT))
+                continue;
+            uint64_t bytes =
+                value ? tn_value_bytes(value, NULL) : lowering->scratch_sizes[ref.id - graph->value_count - 1];
+            dispatch->extents[i] = bytes - ref.offset;
+            if (!value && !program->leases[ref.id].bytes)
+                dispatch->written |= 1u << i;
+            if (!value || value->kind == TN_VALUE_TEMPORARY)
+                tn_lease_touch(&program->leases[ref.id], bytes, step);
         }
     }
     return tn_plan_scratch(program->leases, count, scratch_bytes, error);
@@ -89,8 +119,11 @@ tn_status tn__compile(tn_session *session, const tn_graph *graph, tn_program **p
                                 .largest_buffer = session->largest_buffer,
                                 .deterministic = session->deterministic,
                                 .out_of_memory = !reads};
-    for (uint32_t index = 0; index < graph->node_count && !lowering.out_of_memory;)
-        index += lower(&lowering, index);
+    for (uint32_t index = 0, end; index < graph->node_count && !lowering.out_of_memory; index = end) {
+        uint32_t first_launch = lowering.launch_count;
+        end = index + lower(&lowering, index);
+        mark_results(&lowering, first_launch, index, end);
+    }
     *made = (tn_program){graph, lowering.launches, lowering.launch_count, NULL};
     tn_status status = plan_scratch(&lowering, made, scratch_bytes, error);
     free(lowering.scratch_sizes);

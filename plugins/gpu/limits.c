@@ -42,6 +42,7 @@ static tn_status measure_growing(tn_session *session, tn_gpu_dispatch dispatch, 
     uint32_t whole = dispatch.arguments[0];
     for (uint32_t divisor = 64;; divisor /= 4) {
         dispatch.arguments[0] = whole / divisor;
+        dispatch.work = (uint64_t)(amount / divisor);
         TN_TRY(measure_rate(session, &dispatch, amount / divisor, rate, error));
         if (divisor == 1 || amount / divisor / *rate > ENOUGH_SECONDS)
             return TN_OK;
@@ -63,7 +64,7 @@ static tn_status measure_both(tn_session *session, tn_gpu_memory *memory, uint64
     dispatch.kernel = "spin";
     dispatch.arguments[0] = SPIN_AMOUNT;
     double operations = 2.0 * SPIN_AMOUNT * SPIN_EACH * GPU_THREADS * dispatch.group_count;
-    if (!session->traits.tuning)
+    if (!session->traits.tuning || !session->traits.tuning->spin)
         return measure_growing(session, dispatch, operations, &limits->float_per_second, error);
     operations = session->traits.tuning->spin(&session->traits, &dispatch);
     return measure_rate(session, &dispatch, operations, &limits->float_per_second, error);

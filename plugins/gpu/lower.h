@@ -16,6 +16,10 @@ uint32_t tn__lower_attention(tn_gpu_lowering *lowering, uint32_t index);
 uint32_t tn__lower_conv(tn_gpu_lowering *lowering, uint32_t index);
 uint32_t tn__lower_scan(tn_gpu_lowering *lowering, uint32_t index);
 
+/* Whether a product goes in tiles, and if it does not, how many tokens a group takes. */
+bool tn__wants_tiles(const tn_gpu_lowering *lowering, const tn_node *product);
+uint32_t tn__few_tokens(const tn_gpu_lowering *lowering, const tn_gpu_products *match);
+
 #define TN__EMIT(lowering, module, kernel, item_count, arguments)                                                  \
     tn_gpu_emit(lowering, module, kernel, item_count, GPU_THREADS, &(arguments), sizeof(arguments))
 

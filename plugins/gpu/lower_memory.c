@@ -4,6 +4,8 @@
 #include "lower.h"
 
 enum { GROUPS_TO_A_UNIT = 3, MOST_SPLITS = 32 };
+/* For each token and each element of a state. */
+enum { SCAN_WORK = 16 };
 
 attention_arguments tn_gpu_describe_attention(const tn_gpu_lowering *lowering, const tn_node *node) {
     const tn_graph *graph = lowering->graph;
@@ -38,6 +40,12 @@ static void place_operands(const tn_gpu_lowering *lowering, const tn_node *node,
 }
 
 void tn_gpu_place_attention(const tn_gpu_lowering *lowering, const tn_node *node, tn_gpu_launch *launch) {
+    attention_arguments arguments = tn_gpu_describe_attention(lowering, node);
+    uint64_t entries = tn__least(arguments.pages.bound, arguments.page_count) * arguments.page_length;
+    launch->dispatch.constants[FIXED_TYPE] = arguments.key_type;
+    launch->dispatch.constants[FIXED_VALUE_TYPE] = arguments.value_type;
+    launch->dispatch.work = entries * arguments.tokens.bound * arguments.head_count * arguments.group *
+                            (arguments.key_size + arguments.value_size);
     place_operands(lowering, node, ATTEND_RESULT - 1, launch);
 }
 
@@ -111,8 +119,10 @@ uint32_t tn__lower_scan(tn_gpu_lowering *lowering, uint32_t index) {
         (uint64_t)arguments.sequences.bound * tn_gpu_divide_up(arguments.width, GPU_THREADS / arguments.lanes);
     delta_arguments delta = {arguments, tn_node_integer(graph, node, TN_ATTRIBUTE_GROUPING) == TN_GROUPING_CYCLE,
                              (float)tn_node_real(graph, node, TN_ATTRIBUTE_EPSILON, 0)};
-    place_operands(lowering, node, SCAN_RESULT - 1,
-                   node->op == TN_OP_DELTA_SCAN ? TN__EMIT(lowering, "recurrent", "scan_deltas", item_count, delta)
-                                                : TN__EMIT(lowering, "recurrent", "scan", item_count, arguments));
+    tn_gpu_launch *launch = node->op == TN_OP_DELTA_SCAN
+                                ? TN__EMIT(lowering, "recurrent", "scan_deltas", item_count, delta)
+                                : TN__EMIT(lowering, "recurrent", "scan", item_count, arguments);
+    place_operands(lowering, node, SCAN_RESULT - 1, launch);
+    launch->dispatch.work = arguments.tokens.bound * width * state_size * SCAN_WORK;
     return 1;
 }

@@ -39,13 +39,21 @@ tn_gpu_ref tn_gpu_sort_choices(tn_gpu_lowering *lowering, const tn_gpu_products 
     return lowering->sorted;
 }
 
-static bool wants_tiles(const tn_gpu_lowering *lowering, const tn_node *product) {
+bool tn__wants_tiles(const tn_gpu_lowering *lowering, const tn_node *product) {
     const tn_graph *graph = lowering->graph;
     uint64_t tokens = tn_input_value(graph, product, 0)->dims[0];
     return !lowering->deterministic && tokens >= LEAST_TILED &&
            (product->op == TN_OP_MATMUL || !tn_input_value(graph, product, 2) ||
             tokens * tn_input_value(graph, product, 2)->dims[1] >=
                 LEAST_TILED_BY_EXPERT * tn_input_value(graph, product, 1)->dims[0]);
+}
+
+/* A compiler of shaders may reorder sums, so there only one kernel is sure to give the same bits. */
+uint32_t tn__few_tokens(const tn_gpu_lowering *lowering, const tn_gpu_products *match) {
+    bool is_alone = tn_value_rows(tn_graph_value(lowering->graph, match->x), NULL) == 1;
+    return match->routed || (is_alone && !(lowering->deterministic && lowering->traits.shading.features))
+               ? 1
+               : MATVEC_TOKENS;
 }
 
 /* Narrows a launch to a piece of its one weight: some of its experts, or else some of its rows. */
@@ -65,14 +73,17 @@ static void narrow(const tn_value *weight, uint32_t piece, uint64_t length, uint
 
 uint32_t tn__lower_products(tn_gpu_lowering *lowering, uint32_t index) {
     const tn_node *node = tn_graph_node(lowering->graph, index);
-    bool tiled = wants_tiles(lowering, node), routed = node->op == TN_OP_ROUTED_MATMUL;
+    bool tiled = tn__wants_tiles(lowering, node), routed = node->op == TN_OP_ROUTED_MATMUL;
     tn_gpu_products match;
-    tn_gpu_match_products(lowering, index, tiled ? 0 : TN_GPU_WITH_ACTIVATION, &match);
+    uint32_t flags =
+        (tiled ? 0 : TN_GPU_WITH_ACTIVATION) | (lowering->traits.shading.features ? TN_GPU_ONE_TYPE : 0);
+    tn_gpu_match_products(lowering, index, flags, &match);
     uint32_t rows_each = tiled ? MATMUL_ROWS : MATVEC_ROWS;
     product_arguments arguments = tn_gpu_describe_products(lowering, &match, rows_each);
-    uint32_t tile_length = tiled ? MATMUL_TOKENS : routed || arguments.tokens.bound == 1 ? 1 : MATVEC_TOKENS;
+    uint32_t tile_length = tiled ? MATMUL_TOKENS : tn__few_tokens(lowering, &match);
     uint32_t tile_count = tn_gpu_divide_up((uint64_t)arguments.tokens.bound * arguments.choice_count, tile_length);
-    tn_gpu_launch placed = {.refs = {[PRODUCT_X] = tn_gpu_value(match.x)}};
+    tn_gpu_launch placed = {.dispatch.constants[FIXED_TEAM] = lowering->traits.shading.team,
+                            .refs[PRODUCT_X] = tn_gpu_value(match.x)};
     placed.refs[PRODUCT_ROUTES] = tiled && routed ? tn_gpu_sort_choices(lowering, &match, tile_length, &tile_count)
                                                   : tn_gpu_list_choices(lowering, &match);
     tn_gpu_place_products(lowering, &match, &placed);
@@ -89,6 +100,8 @@ uint32_t tn__lower_products(tn_gpu_lowering *lowering, uint32_t index) {
                                             (uint64_t)tile_count * arguments.item_count,
                                             tiled ? MATMUL_THREADS : GPU_THREADS, &arguments, sizeof arguments);
         memcpy(launch->refs, placed.refs, sizeof placed.refs);
+        memcpy(launch->dispatch.constants, placed.dispatch.constants, sizeof placed.dispatch.constants);
+        launch->dispatch.work = placed.dispatch.work;
     }
     return match.node_count;
 }

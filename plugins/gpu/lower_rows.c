@@ -49,7 +49,7 @@ uint32_t tn__lower_norm(tn_gpu_lowering *lowering, uint32_t index) {
     const tn_value *x = tn_input_value(graph, node, 0), *weight = tn_input_value(graph, node, 1);
     norm_arguments arguments = {.rows = tn_gpu_count(x),
                                 .group_count = x->dims[1] / weight->dims[0],
-                                .length = weight->dims[0],
+                                .group_size = weight->dims[0],
                                 .centred = node->op == TN_OP_LAYER_NORM,
                                 .epsilon = (float)tn_node_real(graph, node, TN_ATTRIBUTE_EPSILON, 0)};
     return place_rows(lowering, index,
@@ -73,6 +73,8 @@ uint32_t tn__lower_gather(tn_gpu_lowering *lowering, uint32_t index) {
                      ids->dims[0] * tn_gpu_divide_up(arguments.width, 8 * GPU_THREADS), arguments);
         launch->refs[TABLE_ITSELF] = tn_gpu_input(lowering, node, 0);
         launch->refs[TABLE_ITSELF].piece = piece;
+        launch->dispatch.constants[FIXED_TYPE] = table->type;
+        launch->dispatch.constants[FIXED_APART] = table->layout == TN_GPU_PACKED;
         launch->refs[TABLE_IDS] = tn_gpu_input(lowering, node, 1);
         launch->refs[TABLE_ROWS] = tn_gpu_result(lowering, node, 0);
     }
@@ -151,6 +153,9 @@ uint32_t tn__lower_store(tn_gpu_lowering *lowering, uint32_t index) {
     tn_gpu_ref places[TN_GPU_PLACES];
     uint32_t node_count = tn_gpu_match_store(lowering, index, GPU_THREADS, &arguments, places);
     uint64_t item_count = (uint64_t)arguments.rows.bound * arguments.items_each;
-    memcpy(TN__EMIT(lowering, "tables", "store", item_count, arguments)->refs, places, sizeof places);
+    tn_gpu_launch *launch = TN__EMIT(lowering, "tables", "store", item_count, arguments);
+    memcpy(launch->refs, places, sizeof places);
+    for (uint32_t j = 0; j < STORE_JOBS; j++)
+        launch->dispatch.constants[FIXED_ENCODES] |= tn_type_bytes(arguments.jobs[j].type, 32) < 64;
     return node_count;
 }

@@ -1,6 +1,9 @@
 /* Finding the products that one launch can do, for the portable kernels and for a driver's own. */
 #include "lower.h"
 
+/* The multiply-adds that take as long as reading a weight. */
+enum { READING_WORK = 8 };
+
 static const tn_value *weight_of(const tn_graph *graph, const tn_node *product) {
     return tn_input_value(graph, product, 1);
 }
@@ -23,9 +26,9 @@ static bool goes_with(const tn_gpu_lowering *lowering, const tn_node *first, con
     if (first->op == TN_OP_ROUTED_MATMUL && (tn_node_input(graph, first, 2) != tn_node_input(graph, next, 2) ||
                                              a->dims[0] != b->dims[0] || a->dims[2] != b->dims[2]))
         return false;
-    return tn_node_input(graph, first, 0) == tn_node_input(graph, next, 0) && a->layout == b->layout &&
-           a->kind == b->kind && is_whole(lowering, a) && is_whole(lowering, b) &&
-           (a->type == b->type || !(flags & TN_GPU_ONE_TYPE));
+    return tn_node_input(graph, first, 0) == tn_node_input(graph, next, 0) &&
+           (a->layout == b->layout || flags & TN_GPU_ANY_LAYOUT) && a->kind == b->kind && is_whole(lowering, a) &&
+           is_whole(lowering, b) && (a->type == b->type || !(flags & TN_GPU_ONE_TYPE));
 }
 
 static void match_activation(const tn_gpu_lowering *lowering, const tn_node *node, tn_gpu_products *match) {
@@ -38,7 +41,8 @@ static void match_activation(const tn_gpu_lowering *lowering, const tn_node *nod
     tn_value_id activated = tn_node_result(graph, first, 0), factor = tn_node_result(graph, second, 0);
     if (tn_node_input(graph, node, 0) != activated || tn_node_input(graph, node, node->input_count - 1) != factor ||
         lowering->reads[activated] != 1 || lowering->reads[factor] != 1 ||
-        weight_of(graph, first)->type != weight_of(graph, second)->type)
+        weight_of(graph, first)->type != weight_of(graph, second)->type ||
+        weight_of(graph, first)->layout != weight_of(graph, second)->layout)
         return;
     match->products[match->product_count - 1] = second;
     match->products[0] = first;
@@ -103,10 +107,17 @@ product_arguments tn_gpu_describe_products(const tn_gpu_lowering *lowering, cons
 }
 
 void tn_gpu_place_products(const tn_gpu_lowering *lowering, const tn_gpu_products *match, tn_gpu_launch *launch) {
+    const tn_value *weight = weight_of(lowering->graph, match->products[0]);
+    launch->dispatch.constants[FIXED_TYPE] = weight->type;
+    launch->dispatch.constants[FIXED_APART] = weight->layout == TN_GPU_PACKED;
+    launch->dispatch.work = 0;
     launch->refs[PRODUCT_RESIDUAL] = tn_gpu_value(match->residual);
     for (uint32_t p = 0; p < match->product_count; p++) {
         const tn_node *product = match->products[p];
         tn_gpu_ref *refs = launch->refs + p * PRODUCT_PLACES;
+        const tn_value *result = tn_result_value(lowering->graph, product, 0);
+        launch->dispatch.work +=
+            (result->dims[0] + READING_WORK) * result->dims[1] * weight->dims[weight->rank - 1];
         refs[PRODUCT_WEIGHT] = tn_gpu_input(lowering, product, 1);
         refs[PRODUCT_BIAS] = tn_gpu_input(lowering, product, match->routed ? 3 : 2);
         refs[PRODUCT_RESULT] = tn_gpu_result(lowering, match->last ? match->last : product, 0);

@@ -134,6 +134,12 @@ static tn_status read_blocks(const tn_source *source, uint64_t block_bytes, uint
 static tn_status load(tn_session *session, const tn_value *value, const tn_source *source, uint64_t offset,
                       uint64_t bytes, tn_gpu_memory *to, tn_error *error) {
     uint64_t block_bytes = tn_type_describe(value->type).block_bytes;
+    /* No work uses a new allocation, but the last rows to be packed may still be read. */
+    uint8_t *mapping = tn__mapping(session, to);
+    if (mapping && to == session->unpacked)
+        TN_TRY(tn__wait(session, session->issued, TN_FOREVER, error));
+    if (mapping)
+        return read_blocks(source, block_bytes, offset, bytes, mapping, error);
     for (uint64_t done = 0, length; done < bytes; done += length) {
         uint8_t *room;
         /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a known type has a size */

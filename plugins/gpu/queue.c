@@ -1,6 +1,7 @@
 /* Tickets over a driver's ordered queue. As work runs in order, whatever a piece of work comes after is already
  * ahead of it. */
 #include <inttypes.h>
+#include <tenon/sdk/codebooks.h>
 #include <time.h>
 
 #include "session.h"
@@ -31,6 +32,16 @@ tn_status tn__note(tn_session *session, tn_status status, const tn_error *error)
     return status == TN_ERROR_DEVICE_LOST ? remember(session, status, error) : status;
 }
 
+/* The ring is idle, and is not used again before the upload has ended. */
+static tn_status send_codebooks(tn_session *session, tn_error *error) {
+    uint16_t *room = (uint16_t *)session->staging;
+#define COPY(name) memcpy(room + GPU_CODEBOOK_##name, tn_##name##_codebook, sizeof tn_##name##_codebook)
+    COPY(iq1), COPY(iq2_xxs), COPY(iq2_xs), COPY(iq2_s), COPY(iq3_xxs), COPY(iq3_s);
+    return TN__DRIVER->upload(session->queue, (tn_gpu_place){session->control, GPU_CODEBOOK_iq1 * sizeof *room},
+                              room + GPU_CODEBOOK_iq1, (GPU_CODEBOOKS_END - GPU_CODEBOOK_iq1) * sizeof *room,
+                              error);
+}
+
 static tn_status furnish(tn_session *session, tn_error *error) {
     tn_gpu_queue *queue = session->queue;
     void *staging = NULL;
@@ -40,10 +51,15 @@ static tn_status furnish(tn_session *session, tn_error *error) {
         return TN_FAIL_MEMORY(error);
     session->staging = staging;
     tn_gpu_memory *control;
-    uint64_t control_bytes = sizeof(uint32_t) * (GPU_MOST_SYMBOLS + (session->traits.tuning ? GPU_COUNTERS : 0));
+    bool has_shaders = session->traits.shading.features;
+    uint64_t control_bytes =
+        has_shaders ? sizeof(uint16_t) * GPU_CODEBOOKS_END
+                    : sizeof(uint32_t) * (GPU_MOST_SYMBOLS + (session->traits.tuning ? GPU_COUNTERS : 0));
     TN_TRY(TN__DRIVER->allocate(queue, control_bytes, &control, error));
     session->control = control;
     TN_TRY(TN__DRIVER->zero(queue, (tn_gpu_place){control, 0}, control_bytes, error));
+    if (has_shaders)
+        TN_TRY(send_codebooks(session, error));
     tn_gpu_fence *epoch;
     TN_TRY(TN__DRIVER->create_fence(queue, &epoch, error));
     session->epoch = epoch;

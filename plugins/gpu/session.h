@@ -68,6 +68,11 @@ static inline uint64_t tn__least(uint64_t a, uint64_t b) {
     return a < b ? a : b;
 }
 
+/* NULL unless the host can write to it directly. */
+static inline uint8_t *tn__mapping(const tn_session *session, tn_gpu_memory *memory) {
+    return TN__DRIVER->mapping ? TN__DRIVER->mapping(session->queue, memory) : NULL;
+}
+
 /* queue.c */
 
 /* Opens the queue unless it is open. */

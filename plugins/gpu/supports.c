@@ -11,6 +11,9 @@ _Static_assert(GPU_CLAMPED_SWISH == TN_ACTIVATION_CLAMPED_SWISH + 1 &&
                    (int)GPU_SHARE_PROPORTIONAL == (int)TN_SHARING_PROPORTIONAL,
                "choices");
 
+/* Items are counted in 32 bits, with room for a group's last stride. */
+#define MOST_ELEMENTS (UINT32_MAX - (1u << 17))
+
 #define REQUIRE(condition, ...)                                                                                    \
     do {                                                                                                           \
         if (!(condition))                                                                                          \
@@ -30,10 +33,11 @@ static tn_status check_operand(const tn_session *session, const tn_graph *graph,
     REQUIRE(value->kind != TN_VALUE_STATE || tn_encoder(value->type), "it cannot write the type %s", name);
     REQUIRE(value->symbol <= GPU_MOST_SYMBOLS && (value->rank < 4 || !value->symbol),
             "it cannot count by that symbol");
-    REQUIRE(tn_value_rows(value, NULL) <= INT32_MAX &&
-                tn_value_width(value) <= (value->rank == 3 ? UINT32_MAX : INT32_MAX) &&
-                (tn_value_is_resident(value) || value->rank > 2 || tn_value_bytes(value, NULL) / 4 <= UINT32_MAX),
-            "an operand is too large for 32-bit indices");
+    REQUIRE(
+        tn_value_rows(value, NULL) <= INT32_MAX &&
+            tn_value_width(value) <= (value->rank == 3 ? UINT32_MAX : INT32_MAX) &&
+            (tn_value_is_resident(value) || value->rank > 2 || tn_value_bytes(value, NULL) / 4 <= MOST_ELEMENTS),
+        "an operand is too large for 32-bit indices");
     bool splits = node->op == TN_OP_GATHER_ROWS
                       ? index == 0
                       : (node->op == TN_OP_MATMUL || node->op == TN_OP_ROUTED_MATMUL) && index == 1;

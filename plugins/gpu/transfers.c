@@ -1,5 +1,5 @@
 /* Moving bytes. Where the driver has pinned memory they pass through the ring in slices, so that the host copies
- * one while the device moves another. */
+ * one while the device moves another. Memory that the host can reach is written in place if the queue is idle. */
 #include "session.h"
 
 enum { SLICE_BYTES = 1 << 20 };
@@ -10,6 +10,11 @@ static tn_status finish(const tn_session *session, tn_status status, tn_order *o
 }
 
 tn_status tn__send(tn_session *session, tn_gpu_place to, const void *from, uint64_t bytes, tn_error *error) {
+    uint8_t *mapping = session->ended == session->issued && bytes ? tn__mapping(session, to.memory) : NULL;
+    if (mapping) {
+        memcpy(mapping + to.offset, from, bytes);
+        return TN_OK;
+    }
     for (uint64_t done = 0, length; done < bytes; done += length) {
         uint8_t *room;
         length = tn__least(bytes - done, SLICE_BYTES);

@@ -15,7 +15,7 @@ if(NOT OPENCL_FOUND)
     tenon_leave_out(opencl "the ICD loader was not found; install ocl-icd-opencl-dev")
 endif()
 
-tenon_add_plugin(opencl cache.c devices.c errors.c programs.c queue.c)
+tenon_add_plugin(opencl devices.c errors.c programs.c queue.c)
 target_link_libraries(tenon-opencl PRIVATE Tenon::gpu PkgConfig::OPENCL Threads::Threads)
 tenon_gpu_kernels()
 tenon_embed_modules(tenon-opencl ${prelude} ${modules})

@@ -54,11 +54,4 @@ tn_status platform_describe(tn_gpu_platform *platform, uint32_t device, tn_devic
 /* Builds it if need be. The device keeps it. */
 tn_status program_of(opencl_device *device, const char *module, cl_program *program, tn_error *error);
 
-/* Binaries on disk, which may be lost at any time. An entry has a slot, which a later one takes over, and a key, a
- * digest of all that it was made from. */
-uint64_t cache_digest(uint64_t digest, const char *text);
-/* Gives the bytes, for the caller to free, or NULL. */
-unsigned char *cache_read(uint64_t slot, uint64_t key, size_t *size);
-void cache_write(uint64_t slot, uint64_t key, const unsigned char *bytes, size_t size);
-
 #endif

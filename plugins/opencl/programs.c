@@ -1,9 +1,10 @@
 /* One program for each module: from the cache if it has a binary that the driver accepts, and else from source. */
 #include "opencl.h"
 
+#include <tenon/gpu/cache.h>
 #include <tenon/gpu/modules.h>
 
-static const char *const prelude[] = {"dialect", "codebooks", "arguments", "blocks", "weights"};
+static const char *const prelude[] = {"dialect", "codebooks", "arguments", "groups", "blocks", "weights"};
 #define FILE_COUNT (sizeof prelude / sizeof *prelude + 1)
 
 /* Each file follows a line that names it for the compiler's messages. */
@@ -26,15 +27,16 @@ static void gather(const char *module, source *self) {
 static uint64_t key_of(const opencl_device *device, uint64_t slot, const source *text) {
     char version[1024] = "";
     clGetPlatformInfo(device->vendor, CL_PLATFORM_VERSION, sizeof version - 1, version, NULL);
-    uint64_t key = cache_digest(cache_digest(cache_digest(slot, version), device->info.driver), device->options);
+    uint64_t key = tn_gpu_digest_text(tn_gpu_digest_text(tn_gpu_digest_text(slot, version), device->info.driver),
+                                      device->options);
     for (size_t i = 0; i < 2 * FILE_COUNT; i++)
-        key = cache_digest(key, text->parts[i]);
+        key = tn_gpu_digest_text(key, text->parts[i]);
     return key;
 }
 
 static cl_program recall(const opencl_device *device, uint64_t slot, uint64_t key) {
     size_t size;
-    unsigned char *bytes = cache_read(slot, key, &size);
+    unsigned char *bytes = tn_gpu_cache_read("opencl", slot, key, &size);
     if (!bytes)
         return NULL;
     cl_program program = clCreateProgramWithBinary(device->context, 1, &device->id, &size,
@@ -53,7 +55,7 @@ static void remember(cl_program program, uint64_t slot, uint64_t key) {
         return;
     unsigned char *bytes = malloc(size);
     if (bytes && clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof bytes, &bytes, NULL) == CL_SUCCESS)
-        cache_write(slot, key, bytes, size);
+        tn_gpu_cache_write("opencl", slot, key, bytes, size);
     free(bytes);
 }
 
@@ -92,7 +94,7 @@ static tn_status build(const opencl_device *device, const char *module, cl_progr
     gather(module, &text);
     if (!device->caches)
         return compile(device, module, &text, program, error);
-    uint64_t slot = cache_digest(cache_digest(0, device->info.description), module);
+    uint64_t slot = tn_gpu_digest_text(tn_gpu_digest_text(0, device->info.description), module);
     uint64_t key = key_of(device, slot, &text);
     if ((*program = recall(device, slot, key)))
         return TN_OK;

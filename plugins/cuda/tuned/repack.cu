@@ -29,8 +29,11 @@ FUNCTION void pack_quarter(const share &mine, uint quarter, uint *unit) {
         uint row = i % 2, at = 16 * quarter + i / 2 * 8;
         octet quants = {0, 0};
         if (is_real(mine, row, at))
-            quants = type == GPU_MXFP4 ? load_nibbles(block_of(mine, row, at) + 1, 1, at % 32, false)
-                                       : load_quantized(type, mine.rows[row], mine.first + at).quants;
+            quants = type == GPU_MXFP4
+                         ? load_nibbles(block_of(mine, row, at) + 1, 1, at % 32)
+                         : load_quantized(type, find_block(type, false, mine.rows[row], 0, mine.first + at),
+                                          mine.first + at)
+                               .quants;
         UNROLL for (uint e = 0; e < 8; e++) {
             uint quant = octet_at(quants, e), n = i / 2 * 8 + e / 2 * 2 + row, half = e % 2 * 16;
             if (type == GPU_Q8_0) {

@@ -1,7 +1,10 @@
-/* The C that kernels are written in, which compiles as OpenCL C 1.2, CUDA and HIP.
+/* The C that kernels are written in, which compiles as OpenCL C 1.2, CUDA and HIP, and with shaders/dialect.glsl as
+ * GLSL. For the sake of GLSL, portable code has no pointers but those below, writes conversions as float(x), has
+ * only booleans as conditions, gives an initialiser all its elements, and marks the arrays that a function writes.
+ * A function that takes a SHARED array has it first, under the same name.
  *
  * A kernel opens with BEGIN. Its groups stride over its items of work, since the grid is fixed when it is recorded
- * and the counts are known only when it runs. Nothing is contracted: a multiply and an add fuse only in fma(). */
+ * and the counts are known only when it runs. In C a multiply and an add fuse only in fma(). */
 
 #if defined(__OPENCL_VERSION__) || defined(__OPENCL_C_VERSION__)
 
@@ -30,7 +33,7 @@ typedef struct place_offsets {
 #define BEGIN GLOBAL uchar *const places[16] = {EACH_PLACE(PLACE_ADDRESS)}
 #define PLACE(type, index) ((GLOBAL type *)places[index])
 #define PLACES GLOBAL uchar *const *places /* as a parameter */
-#define INCREMENT(counter) atomic_inc(counter)
+#define INCREMENT(counter) atomic_inc(&(counter))
 
 FUNCTION float half_to_float(uint bits) {
     ushort narrow = (ushort)bits;
@@ -80,7 +83,7 @@ typedef struct place_addresses {
         name(UNCOPIED place_addresses places, UNCOPIED type arguments)
 #define PLACE(type, index) ((type *)places.of[index])
 #define PLACES const place_addresses &places
-#define INCREMENT(counter) atomicAdd(counter, 1u)
+#define INCREMENT(counter) atomicAdd(&(counter), 1u)
 
 /* Half of a wave of 64 is a team too. */
 #define TEAM 32
@@ -137,56 +140,43 @@ FUNCTION ushort float_to_half(float value) {
 #define UNROLL _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
 
-/* What a gpu_count is in this run. */
-#define COUNT(count) ((count).symbol ? PLACE(const uint, GPU_CONTROL)[(count).symbol - 1] : (count).bound)
+#define OUT
+#define INOUT
+#define PRECISE /* on a variable whose arithmetic must be as written */
 
-#define EACH_ITEM(item, total) for (ulong item = GROUP; item < (total); item += GROUP_COUNT)
+/* What a driver of shaders knows when it makes the pipeline. */
+#define FIXED(name, value) (value)
+#define CODEBOOK(name, index) ((uint)tn_##name##_codebook[index])
 
-FUNCTION uint divide_up(uint value, uint divisor) {
-    return (value + divisor - 1) / divisor;
+#define float(value) ((float)(value))
+#define int(value) ((int)(value))
+#define uint(value) ((uint)(value))
+#define ulong(value) ((ulong)(value))
+
+/* Only an address has arithmetic, which counts bytes. */
+typedef const GLOBAL uchar *address;
+typedef const GLOBAL void *pointer;
+#define ADDRESS(place) PLACE(const uchar, place)
+#define AS_ADDRESS(base) ((address)(base))
+#define ELEMENT(type, base, index) ((GLOBAL type *)(base))[index]
+#define QUAD(shared, index) (*(const LOCAL float4 *)((shared) + (index)))
+
+FUNCTION uint load8(address at) {
+    return *at;
 }
 
-/* Reducing over a group of THREADS: each thread deposits a value in a slot, and after a barrier any may collect it.
- * The order is fixed, and `room` holds PARTS floats for each slot. */
-#define THREADS 128 /* GPU_THREADS */
-#define PARTS (THREADS / TEAM)
-
-FUNCTION void deposit_sum(LOCAL float *room, uint slot, float value) {
-    UNROLL for (int distance = TEAM / 2; distance; distance /= 2) {
-        value += FROM_TEAMMATE(value, distance);
-    }
-    if (THREAD % TEAM == 0)
-        room[slot * PARTS + THREAD / TEAM] = value;
+FUNCTION uint load16(address at) {
+    return ELEMENT(ushort, at, 0);
 }
 
-FUNCTION void deposit_highest(LOCAL float *room, uint slot, float value) {
-    UNROLL for (int distance = TEAM / 2; distance; distance /= 2) {
-        value = fmax(value, FROM_TEAMMATE(value, distance));
-    }
-    if (THREAD % TEAM == 0)
-        room[slot * PARTS + THREAD / TEAM] = value;
+FUNCTION void store16(address at, uint bits) {
+    ELEMENT(ushort, at, 0) = (ushort)bits;
 }
 
-FUNCTION float collect_sum(const LOCAL float *room, uint slot) {
-    float sum = 0;
-    for (uint i = 0; i < PARTS; i++)
-        sum += room[slot * PARTS + i];
-    return sum;
+/* Correctly rounded. */
+FUNCTION float quotient(float dividend, float divisor) {
+    return dividend / divisor;
 }
 
-FUNCTION float collect_highest(const LOCAL float *room, uint slot) {
-    float highest = -INFINITY;
-    for (uint i = 0; i < PARTS; i++)
-        highest = fmax(highest, room[slot * PARTS + i]);
-    return highest;
-}
-
-/* All threads call it, and all get the sum. `room` holds PARTS + 1 floats. */
-FUNCTION float group_sum(LOCAL float *room, float value) {
-    deposit_sum(room, 0, value);
-    BARRIER();
-    if (THREAD == 0)
-        room[PARTS] = collect_sum(room, 0);
-    BARRIER();
-    return room[PARTS];
-}
+/* Room for each team of a group of 128. */
+#define PARTS (128 / TEAM)

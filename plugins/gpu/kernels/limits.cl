@@ -5,19 +5,19 @@ KERNEL(read_memory, THREADS, limits_arguments) {
     uint seen = 0;
     EACH_ITEM(item, arguments.amount / (8 * THREADS)) {
         UNROLL for (uint i = 0; i < 8; i++) {
-            uint4 words = PLACE(const uint4, LIMITS_MEMORY)[(item * 8 + i) * THREADS + THREAD];
+            uint4 words = AT(uint4, LIMITS_MEMORY, (item * 8 + i) * THREADS + THREAD);
             seen |= words.x | words.y | words.z | words.w;
         }
     }
-    if (seen)
-        PLACE(uint, LIMITS_MEMORY)[0] = seen;
+    if (seen != 0)
+        AT(uint, LIMITS_MEMORY, 0) = seen;
 }
 
 KERNEL(spin, THREADS, limits_arguments) {
     BEGIN;
-    float values[SPIN_EACH], factor = 1.0f / (float)(THREAD + 2), sum = 0;
+    float values[SPIN_EACH], factor = 1.0f / float(THREAD + 2), sum = 0;
     UNROLL for (uint i = 0; i < SPIN_EACH; i++) {
-        values[i] = (float)i;
+        values[i] = float(i);
     }
     for (uint round = 0; round < arguments.amount; round += 8) {
         UNROLL for (uint i = 0; i < 8 * SPIN_EACH; i++) {
@@ -28,5 +28,5 @@ KERNEL(spin, THREADS, limits_arguments) {
         sum += values[i];
     }
     if (sum < 0)
-        PLACE(float, LIMITS_MEMORY)[0] = sum;
+        AT(float, LIMITS_MEMORY, 0) = sum;
 }

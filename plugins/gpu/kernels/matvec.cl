@@ -3,12 +3,12 @@
  *
  * A token's sums run in the same order whatever the tile, so these kernels also serve deterministic sessions. */
 
-FUNCTION void accumulate(const uint type, const uint tile, const GLOBAL uchar *const *rows,
-                         const GLOBAL float *const *x, uint depth, float *sums) {
+FUNCTION void accumulate(const uint type, const uint tile, address rows[MATVEC_ROWS], address x[MATVEC_TOKENS],
+                         uint depth, INOUT float sums[MATVEC_TOKENS * MATVEC_ROWS]) {
     for (uint at = THREAD * 8; at < depth; at += THREADS * 8) {
         float weights[MATVEC_ROWS][8], values[8];
         UNROLL for (uint r = 0; r < MATVEC_ROWS; r++) {
-            load_octet(type, rows[r], depth, at, weights[r]);
+            load_any_octet(type, rows[r], depth, at, weights[r]);
         }
         UNROLL for (uint t = 0; t < tile; t++) {
             load_floats(x[t], depth, at, values);
@@ -21,10 +21,11 @@ FUNCTION void accumulate(const uint type, const uint tile, const GLOBAL uchar *c
 }
 
 /* The rows take turns in one copy of the decoders. Each turn moves them up, since registers cannot be indexed. */
-FUNCTION void accumulate_other(uint type, const uint tile, const GLOBAL uchar **rows, const GLOBAL float *const *x,
-                               uint depth, float *sums) {
+FUNCTION void accumulate_other(uint type, const uint tile, address rows[MATVEC_ROWS], address x[MATVEC_TOKENS],
+                               uint depth, INOUT float sums[MATVEC_TOKENS * MATVEC_ROWS]) {
     ROLLED for (uint turn = 0; turn < MATVEC_ROWS; turn++) {
-        float own[MATVEC_TOKENS] = {0}, weights[8], values[8];
+        float own[MATVEC_TOKENS], weights[8], values[8];
+        CLEAR(own, MATVEC_TOKENS);
         for (uint at = THREAD * 8; at < depth; at += THREADS * 8) {
             load_other_octet(type, rows[0], depth, at, weights);
             UNROLL for (uint t = 0; t < tile; t++) {
@@ -43,44 +44,51 @@ FUNCTION void accumulate_other(uint type, const uint tile, const GLOBAL uchar **
     }
 }
 
+/* Where the type is fixed, ACCUMULATE names the one loop that serves. Elsewhere common types each get a copy. */
 #define ACCUMULATE_CASE(name, number, length, bytes)                                                               \
     case number:                                                                                                   \
         accumulate(number, tile, rows, x, depth, sums);                                                            \
         break;
 
 /* A routed product has tiles of one choice. */
-FUNCTION void multiply(const uint tile, PLACES, const product_arguments *arguments, LOCAL float *room) {
+FUNCTION void multiply(LOCAL float *room, PLACES, const product_arguments *arguments, const uint tile) {
     uint depth = arguments->depth, count = COUNT(arguments->tokens) * arguments->choice_count;
-    uint tile_count = divide_up(count, tile), rows_each = arguments->gated ? MATVEC_ROWS / 2 : MATVEC_ROWS;
-    const GLOBAL uint *experts = PLACE(const uint, PRODUCT_ROUTES);
-    EACH_ITEM(item, (ulong)tile_count * arguments->item_count) {
-        uint first_token = (uint)(item % tile_count) * tile, within = (uint)(item / tile_count), p = 0;
+    uint tile_count = divide_up(count, tile), rows_each = arguments->gated != 0 ? MATVEC_ROWS / 2 : MATVEC_ROWS;
+    EACH_ITEM(item, tile_count * arguments->item_count) {
+        uint first_token = item % tile_count * tile, within = item / tile_count, p = 0;
         while (p + 1 < arguments->product_count && within >= arguments->shapes[p + 1].first_item)
             p++;
         product_shape shape = arguments->shapes[p];
-        uint first_row = (within - shape.first_item) * rows_each, expert = experts ? experts[first_token] : 0;
+        uint first_row = (within - shape.first_item) * rows_each,
+             expert = HAS(PRODUCT_ROUTES) ? AT(uint, PRODUCT_ROUTES, first_token) : 0;
         bool is_here = expert >= arguments->first_expert && expert < arguments->end_expert;
 
-        const GLOBAL uchar *rows[MATVEC_ROWS];
-        const GLOBAL float *x[MATVEC_TOKENS];
-        float sums[MATVEC_TOKENS * MATVEC_ROWS] = {0};
+        uint type = FIXED(TYPE, shape.type);
+        address rows[MATVEC_ROWS], x[MATVEC_TOKENS];
+        float sums[MATVEC_TOKENS * MATVEC_ROWS];
+        CLEAR(sums, MATVEC_TOKENS * MATVEC_ROWS);
         UNROLL for (uint r = 0; r < MATVEC_ROWS; r++) {
-            ulong row = (ulong)(is_here ? expert - arguments->first_expert : 0) * shape.rows +
+            ulong row = ulong(is_here ? expert - arguments->first_expert : 0) * shape.rows +
                         min(first_row + r % rows_each, shape.rows - 1);
-            rows[r] = PLACE(const uchar, PRODUCT_WEIGHT + (p + r / rows_each) * PRODUCT_PLACES) +
-                      row * weight_row_bytes(shape.type, depth);
+            rows[r] = ADDRESS(PRODUCT_WEIGHT + (p + r / rows_each) * PRODUCT_PLACES) +
+                      row * weight_row_bytes(type, depth);
         }
         UNROLL for (uint t = 0; t < tile; t++) {
-            x[t] = PLACE(const float, PRODUCT_X) +
-                   (ulong)(min(first_token + t, count - 1) / arguments->choices_to_a_row) * depth;
+            x[t] = ADDRESS(PRODUCT_X) +
+                   ulong(min(first_token + t, count - 1) / arguments->choices_to_a_row) * depth * 4;
         }
-        switch (is_here ? shape.type : ~0u) {
+#ifdef ACCUMULATE
+        if (is_here)
+            ACCUMULATE(type, tile, rows, x, depth, sums);
+#else
+        switch (is_here ? type : ~0u) {
             GPU_TYPES(ACCUMULATE_CASE)
         case ~0u:
             break;
         default:
-            accumulate_other(shape.type, tile, rows, x, depth, sums);
+            accumulate_other(type, tile, rows, x, depth, sums);
         }
+#endif
         UNROLL for (uint i = 0; i < tile * MATVEC_ROWS; i++) {
             deposit_sum(room, i, sums[i]);
         }
@@ -90,17 +98,17 @@ FUNCTION void multiply(const uint tile, PLACES, const product_arguments *argumen
         /* The first piece of the weights answers for the experts that none has. */
         if (THREAD < tile * MATVEC_ROWS && THREAD % MATVEC_ROWS < rows_each && token < count && row < shape.rows &&
             (is_here || (expert >= arguments->expert_count && arguments->first_expert == 0))) {
-            const GLOBAL float *bias = PLACE(const float, PRODUCT_BIAS + p * PRODUCT_PLACES);
-            const GLOBAL float *second_bias = PLACE(const float, PRODUCT_BIAS + PRODUCT_PLACES);
-            const GLOBAL float *residual = PLACE(const float, PRODUCT_RESIDUAL);
-            ulong at = (ulong)token * shape.result_width + row;
+            address bias = ADDRESS(PRODUCT_BIAS + p * PRODUCT_PLACES);
+            address second_bias = ADDRESS(PRODUCT_BIAS + PRODUCT_PLACES);
+            ulong at = ulong(token) * shape.result_width + row;
             float value = activate(arguments->activation,
                                    collect_sum(room, THREAD) +
                                        bias_of(bias, expert, arguments->expert_count, shape.rows, row));
-            if (arguments->gated)
+            if (arguments->gated != 0)
                 value *= collect_sum(room, THREAD + rows_each) +
                          bias_of(second_bias, expert, arguments->expert_count, shape.rows, row);
-            PLACE(float, PRODUCT_RESULT + p * PRODUCT_PLACES)[at] = residual ? value + residual[at] : value;
+            AT(float, PRODUCT_RESULT + p * PRODUCT_PLACES, at) =
+                HAS(PRODUCT_RESIDUAL) ? value + AT(float, PRODUCT_RESIDUAL, at) : value;
         }
         BARRIER();
     }
@@ -109,11 +117,11 @@ FUNCTION void multiply(const uint tile, PLACES, const product_arguments *argumen
 KERNEL(multiply_one, THREADS, product_arguments) {
     BEGIN;
     SHARED float room[MATVEC_ROWS * PARTS];
-    multiply(1, places, &arguments, room);
+    multiply(room, places, &arguments, 1);
 }
 
 KERNEL(multiply_few, THREADS, product_arguments) {
     BEGIN;
     SHARED float room[MATVEC_TOKENS * MATVEC_ROWS * PARTS];
-    multiply(MATVEC_TOKENS, places, &arguments, room);
+    multiply(room, places, &arguments, MATVEC_TOKENS);
 }

@@ -1,13 +1,41 @@
 /* Layers with a state for each sequence. A sequence whose tokens or slots do not exist is passed over. */
 
-FUNCTION bool is_sound(const GLOBAL int *sequence, uint token_count, uint slot_count) {
-    return (uint)sequence[0] <= token_count && (uint)sequence[1] <= token_count - sequence[0] &&
-           (uint)sequence[2] + 1 <= slot_count && (uint)sequence[3] < slot_count;
+/* A row of the table of sequences. The source is -1 for a state of zeros. */
+typedef struct sequence_row {
+    uint first, count;
+    int source;
+    uint destination;
+} sequence_row;
+
+FUNCTION sequence_row load_sequence(address sequences, uint index) {
+    sequence_row found = {ELEMENT(uint, sequences, 4 * index), ELEMENT(uint, sequences, 4 * index + 1),
+                          ELEMENT(int, sequences, 4 * index + 2), ELEMENT(uint, sequences, 4 * index + 3)};
+    return found;
+}
+
+/* The last that begins at or before the token, which passes over empty ones. */
+FUNCTION uint sequence_of(address sequences, uint count, uint token) {
+    uint low = 0;
+    while (count - low > 1) {
+        uint middle = (low + count) / 2;
+        if (ELEMENT(uint, sequences, 4 * middle) <= token)
+            low = middle;
+        else
+            count = middle;
+    }
+    return low;
+}
+
+FUNCTION bool is_sound(sequence_row sequence, uint token_count, uint slot_count) {
+    return sequence.first <= token_count && sequence.count <= token_count - sequence.first &&
+           uint(sequence.source) + 1 <= slot_count && sequence.destination < slot_count;
 }
 
 /* `x` is the channel's first input and `past` its oldest remembered one, or null. */
-FUNCTION float conv_input(const GLOBAL float *x, const GLOBAL float *past, int time, int kept, uint width) {
-    return time >= 0 ? x[(ulong)time * width] : past ? past[(ulong)(time + kept) * width] : 0;
+FUNCTION float conv_input(address x, address past, int time, int kept, uint width) {
+    return time >= 0   ? ELEMENT(float, x, ulong(time) * width)
+           : past != 0 ? ELEMENT(float, past, ulong(time + kept) * width)
+                       : 0;
 }
 
 /* A thread is a channel. There is a row of items for each token, and then one for each sequence. That one does the
@@ -16,33 +44,31 @@ KERNEL(convolve, THREADS, conv_arguments) {
     BEGIN;
     uint width = arguments.width, items_each = divide_up(width, THREADS);
     uint token_count = COUNT(arguments.tokens), sequence_count = COUNT(arguments.sequences);
-    const GLOBAL int *sequences = PLACE(const int, CONV_SEQUENCES);
-    const GLOBAL float *bias = PLACE(const float, CONV_BIAS);
-    int kept = (int)arguments.taps - 1;
-    EACH_ITEM(item, sequence_count ? (ulong)(token_count + sequence_count) * items_each : 0) {
-        uint row = (uint)(item / items_each), channel = (uint)(item % items_each) * THREADS + THREAD;
+    address sequences = ADDRESS(CONV_SEQUENCES);
+    int kept = int(arguments.taps) - 1;
+    EACH_ITEM(item, sequence_count != 0 ? (token_count + sequence_count) * items_each : 0) {
+        uint row = item / items_each, channel = item % items_each * THREADS + THREAD;
         bool is_token = row < token_count;
-        const GLOBAL int *sequence =
-            is_token ? sequence_of(sequences, 4, sequence_count, row) : sequences + 4 * (row - token_count);
+        sequence_row sequence =
+            load_sequence(sequences, is_token ? sequence_of(sequences, sequence_count, row) : row - token_count);
         if (channel >= width || !is_sound(sequence, token_count, arguments.slot_count))
             continue;
-        ulong first = (ulong)sequence[0] * width + channel;
-        const GLOBAL float *x = PLACE(const float, CONV_X) + first, *past = 0;
-        GLOBAL float *state = PLACE(float, CONV_STATE) + channel;
-        if (sequence[2] >= 0)
-            past = state + (ulong)sequence[2] * kept * width;
-        int own = (int)row - sequence[0];
-        for (int time = is_token ? max(own, kept) : 0; time < (is_token ? own + 1 : min(kept, sequence[1]));
+        ulong first = ulong(sequence.first) * width + channel;
+        address x = ADDRESS(CONV_X) + first * 4, state = ADDRESS(CONV_STATE) + ulong(channel) * 4, past = 0;
+        if (sequence.source >= 0)
+            past = state + ulong(sequence.source) * kept * width * 4;
+        int own = int(row - sequence.first);
+        for (int time = is_token ? max(own, kept) : 0; time < (is_token ? own + 1 : min(kept, int(sequence.count)));
              time++) {
-            float sum = bias ? bias[channel] : 0;
+            float sum = HAS(CONV_BIAS) ? AT(float, CONV_BIAS, channel) : 0;
             for (int tap = 0; tap <= kept; tap++)
-                sum = fma(PLACE(const float, CONV_WEIGHT)[(ulong)channel * arguments.taps + tap],
+                sum = fma(AT(float, CONV_WEIGHT, ulong(channel) * arguments.taps + tap),
                           conv_input(x, past, time - kept + tap, kept, width), sum);
-            PLACE(float, CONV_RESULT)[first + (ulong)time * width] = activate(arguments.activation, sum);
+            AT(float, CONV_RESULT, first + ulong(time) * width) = activate(arguments.activation, sum);
         }
         for (int i = 0; i < kept && !is_token; i++)
-            state[((ulong)sequence[3] * kept + i) * width] =
-                conv_input(x, past, sequence[1] - kept + i, kept, width);
+            ELEMENT(float, state, (ulong(sequence.destination) * kept + i) * width) =
+                conv_input(x, past, int(sequence.count) - kept + i, kept, width);
     }
 }
 
@@ -59,39 +85,38 @@ KERNEL(scan, THREADS, scan_arguments) {
     SHARED float parts[SCAN_TOKENS * THREADS];
     uint width = arguments.width, size = arguments.state_size, lanes = arguments.lanes, lane = THREAD % lanes;
     uint items_each = divide_up(width, THREADS / lanes), head_count = arguments.head_count;
-    EACH_ITEM(item, (ulong)COUNT(arguments.sequences) * items_each) {
-        const GLOBAL int *sequence = PLACE(const int, SCAN_SEQUENCES) + item / items_each * 4;
-        uint wanted = (uint)(item % items_each) * (THREADS / lanes) + THREAD / lanes,
-             channel = min(wanted, width - 1);
+    EACH_ITEM(item, COUNT(arguments.sequences) * items_each) {
+        sequence_row sequence = load_sequence(ADDRESS(SCAN_SEQUENCES), item / items_each);
+        uint wanted = item % items_each * (THREADS / lanes) + THREAD / lanes, channel = min(wanted, width - 1);
         bool sound = is_sound(sequence, COUNT(arguments.tokens), arguments.slot_count),
-             active = sound && wanted < width;
+             is_live = sound && wanted < width;
         uint head = channel / (width / head_count), group = head / (head_count / arguments.group_count);
-        uint end = sound ? sequence[0] + sequence[1] : 0;
+        uint end = sound ? sequence.first + sequence.count : 0;
         float state[SCAN_EACH], rates[SCAN_EACH];
         UNROLL for (uint i = 0; i < SCAN_EACH; i++) {
             uint z = lane + i * lanes;
-            state[i] = active && z < size && sequence[2] >= 0
-                           ? PLACE(const float, SCAN_STATE)[((ulong)sequence[2] * width + channel) * size + z]
+            state[i] = is_live && z < size && sequence.source >= 0
+                           ? AT(float, SCAN_STATE, (ulong(sequence.source) * width + channel) * size + z)
                            : 0;
-            rates[i] = active && z < size
-                           ? PLACE(const float, SCAN_RATES)[arguments.rate_each ? (ulong)head * size + z : head]
+            rates[i] = is_live && z < size
+                           ? AT(float, SCAN_RATES, arguments.rate_each != 0 ? ulong(head) * size + z : head)
                            : 0;
         }
-        for (uint first = sequence[0]; first < end; first += SCAN_TOKENS) {
-            uint count = min(end - first, (uint)SCAN_TOKENS);
+        for (uint first = sequence.first; first < end; first += SCAN_TOKENS) {
+            uint count = min(end - first, uint(SCAN_TOKENS));
             for (uint t = 0; t < count; t++) {
                 ulong token = first + t, at = (token * arguments.group_count + group) * size + lane;
-                float x = PLACE(const float, SCAN_X)[token * width + channel];
-                float raw = PLACE(const float, SCAN_STEPS)[token * head_count + head];
+                float x = AT(float, SCAN_X, token *width + channel);
+                float raw = AT(float, SCAN_STEPS, token *head_count + head);
                 float step = softplus(raw), decay = exp(step * rates[0]);
-                float sum = lane ? 0 : PLACE(const float, SCAN_SKIP)[head] * x;
+                float sum = lane != 0 ? 0 : AT(float, SCAN_SKIP, head) * x;
                 UNROLL for (uint i = 0; i < SCAN_EACH; i++) {
                     if (lane + i * lanes >= size)
                         continue;
-                    if (i && arguments.rate_each)
+                    if (i > 0 && arguments.rate_each != 0)
                         decay = exp(step * rates[i]);
-                    state[i] = fma(state[i], decay, step * x * PLACE(const float, SCAN_B)[at + i * lanes]);
-                    sum = fma(state[i], PLACE(const float, SCAN_C)[at + i * lanes], sum);
+                    state[i] = fma(state[i], decay, step * x * AT(float, SCAN_B, at + i * lanes));
+                    sum = fma(state[i], AT(float, SCAN_C, at + i * lanes), sum);
                 }
                 parts[t * THREADS + THREAD] = sum;
             }
@@ -102,22 +127,22 @@ KERNEL(scan, THREADS, scan_arguments) {
                 for (uint other = 0; other < lanes && is_mine; other++)
                     sum += parts[t * THREADS + THREAD - lane + other];
                 if (is_mine)
-                    PLACE(float, SCAN_RESULT)[(ulong)(first + t) * width + channel] = sum;
+                    AT(float, SCAN_RESULT, ulong(first + t) * width + channel) = sum;
             }
             BARRIER();
         }
         UNROLL for (uint i = 0; i < SCAN_EACH; i++) {
-            if (active && lane + i * lanes < size)
-                PLACE(float, SCAN_STATE)
-            [((ulong)sequence[3] * width + channel) * size + lane + i * lanes] = state[i];
+            if (is_live && lane + i * lanes < size)
+                AT(float, SCAN_STATE, (ulong(sequence.destination) * width + channel) * size + lane + i * lanes) =
+                    state[i];
         }
     }
 }
 
-FUNCTION float sum_lanes(const LOCAL float *parts, uint columns) {
+FUNCTION float sum_lanes(const LOCAL float *parts, uint which, uint columns) {
     float sum = 0;
     for (uint at = THREAD % columns; at < THREADS; at += columns)
-        sum += parts[at];
+        sum += parts[which * THREADS + at];
     return sum;
 }
 
@@ -131,26 +156,26 @@ KERNEL(scan_deltas, THREADS, delta_arguments) {
     uint width = shape.width, size = shape.state_size, value_size = width / shape.head_count;
     uint columns = THREADS / shape.lanes, items_each = divide_up(width, columns),
          first_row = THREAD / columns * SCAN_EACH;
-    EACH_ITEM(item, (ulong)COUNT(shape.sequences) * items_each) {
-        const GLOBAL int *sequence = PLACE(const int, SCAN_SEQUENCES) + item / items_each * 4;
-        uint wanted = (uint)(item % items_each) * columns + THREAD % columns, channel = min(wanted, width - 1);
-        bool sound = is_sound(sequence, COUNT(shape.tokens), shape.slot_count), active = sound && wanted < width;
-        uint head = channel / value_size, end = sound ? sequence[0] + sequence[1] : 0;
-        uint group = arguments.cycles ? head % shape.group_count : head / (shape.head_count / shape.group_count);
-        GLOBAL float *column =
-            PLACE(float, SCAN_STATE) + ((ulong)head * size + first_row) * value_size + channel % value_size;
+    EACH_ITEM(item, COUNT(shape.sequences) * items_each) {
+        sequence_row sequence = load_sequence(ADDRESS(SCAN_SEQUENCES), item / items_each);
+        uint wanted = item % items_each * columns + THREAD % columns, channel = min(wanted, width - 1);
+        bool sound = is_sound(sequence, COUNT(shape.tokens), shape.slot_count), is_live = sound && wanted < width;
+        uint head = channel / value_size, end = sound ? sequence.first + sequence.count : 0;
+        uint group =
+            arguments.cycles != 0 ? head % shape.group_count : head / (shape.head_count / shape.group_count);
+        ulong column = (ulong(head) * size + first_row) * value_size + channel % value_size;
         float state[SCAN_EACH];
         UNROLL for (uint i = 0; i < SCAN_EACH; i++) {
-            state[i] = active && first_row + i < size && sequence[2] >= 0
-                           ? column[(ulong)sequence[2] * width * size + i * value_size]
+            state[i] = is_live && first_row + i < size && sequence.source >= 0
+                           ? AT(float, SCAN_STATE, column + ulong(sequence.source) * width * size + i * value_size)
                            : 0;
         }
-        for (uint token = sequence[0]; token < end; token++) {
-            ulong at = ((ulong)token * shape.group_count + group) * size + first_row;
-            float k[SCAN_EACH], q[SCAN_EACH], sums[3] = {0};
+        for (uint token = sequence.first; token < end; token++) {
+            ulong at = (ulong(token) * shape.group_count + group) * size + first_row;
+            float k[SCAN_EACH], q[SCAN_EACH], sums[3] = {0, 0, 0};
             UNROLL for (uint i = 0; i < SCAN_EACH; i++) {
-                k[i] = first_row + i < size ? PLACE(const float, DELTA_K)[at + i] : 0;
-                q[i] = first_row + i < size ? PLACE(const float, DELTA_Q)[at + i] : 0;
+                k[i] = first_row + i < size ? AT(float, DELTA_K, at + i) : 0;
+                q[i] = first_row + i < size ? AT(float, DELTA_Q, at + i) : 0;
                 sums[0] = fma(k[i], state[i], sums[0]), sums[1] = fma(k[i], k[i], sums[1]),
                 sums[2] = fma(q[i], q[i], sums[2]);
             }
@@ -158,26 +183,26 @@ KERNEL(scan_deltas, THREADS, delta_arguments) {
                 parts[i * THREADS + THREAD] = sums[i];
             }
             BARRIER();
-            float k_scale = 1 / sqrt(sum_lanes(parts + THREADS, columns) + arguments.epsilon);
-            float q_scale = 1 / sqrt((sum_lanes(parts + 2 * THREADS, columns) + arguments.epsilon) * (float)size);
-            at = (ulong)token * shape.head_count + head;
-            float decay = exp(PLACE(const float, SCAN_RATES)[head] * softplus(PLACE(const float, SCAN_STEPS)[at]));
-            float missing = PLACE(const float, SCAN_X)[(ulong)token * width + channel] -
-                            decay * k_scale * sum_lanes(parts, columns);
-            float update = missing * k_scale / (1 + exp(-PLACE(const float, DELTA_STRENGTHS)[at])), sum = 0;
+            float k_scale = 1 / sqrt(sum_lanes(parts, 1, columns) + arguments.epsilon);
+            float q_scale = 1 / sqrt((sum_lanes(parts, 2, columns) + arguments.epsilon) * float(size));
+            at = ulong(token) * shape.head_count + head;
+            float decay = exp(AT(float, SCAN_RATES, head) * softplus(AT(float, SCAN_STEPS, at)));
+            float missing =
+                AT(float, SCAN_X, ulong(token) * width + channel) - decay * k_scale * sum_lanes(parts, 0, columns);
+            float update = missing * k_scale / (1 + exp(-AT(float, DELTA_STRENGTHS, at))), sum = 0;
             UNROLL for (uint i = 0; i < SCAN_EACH; i++) {
                 state[i] = fma(k[i], update, state[i] * decay);
                 sum = fma(q[i], state[i], sum);
             }
             parts[3 * THREADS + THREAD] = sum;
             BARRIER();
-            if (active && first_row == 0)
-                PLACE(float, SCAN_RESULT)
-                [(ulong)token * width + channel] = sum_lanes(parts + 3 * THREADS, columns) * q_scale;
+            if (is_live && first_row == 0)
+                AT(float, SCAN_RESULT, ulong(token) * width + channel) = sum_lanes(parts, 3, columns) * q_scale;
         }
         UNROLL for (uint i = 0; i < SCAN_EACH; i++) {
-            if (active && first_row + i < size)
-                column[(ulong)sequence[3] * width * size + i * value_size] = state[i];
+            if (is_live && first_row + i < size)
+                AT(float, SCAN_STATE, column + ulong(sequence.destination) * width * size + i * value_size) =
+                    state[i];
         }
     }
 }

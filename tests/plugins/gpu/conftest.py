@@ -15,7 +15,7 @@ def pocl(monkeypatch):
     """Makes PoCL the only OpenCL, as OpenCL0. All builds share its compiled kernels."""
     if not (PLUGINS / "libtenon-opencl.so").exists() or not POCL.exists():
         pytest.skip("the OpenCL plugin is not built, or PoCL is not installed")
-    monkeypatch.setenv("TENON_IGNORE_PLUGINS", "cuda,rocm")
+    monkeypatch.setenv("TENON_IGNORE_PLUGINS", "cuda,rocm,vulkan")
     monkeypatch.setenv("OCL_ICD_VENDORS", str(POCL))
     monkeypatch.setenv("POCL_CACHE_DIR", str(ROOT / "build-pocl"))
     # Or it would compile each kernel again for large grids.

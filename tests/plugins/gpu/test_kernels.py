@@ -70,7 +70,7 @@ def test_a_kernel_that_does_not_compile_brings_the_compilers_words(pocl, tmp_pat
     with folder_with_only("opencl") as folder:
         said = refusal(*reply, "--plugin-dir", folder, env={"POCL_EXTRA_BUILD_FLAGS": "-Ddivisor=nonsense()"})
     assert "CL_BUILD_PROGRAM_FAILURE" in said
-    assert "dialect.h:" in said
+    assert "groups.h:" in said
 
 
 def test_without_an_implementation_the_plugin_says_so(pocl, tmp_path):

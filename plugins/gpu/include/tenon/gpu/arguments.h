@@ -48,8 +48,39 @@ enum { GPU_NO_ACTIVATION, GPU_SILU, GPU_GELU_TANH, GPU_GELU_ERF, GPU_RELU_SQUARE
 /* Those of ops.h. */
 enum { GPU_SHARE_CHOSEN, GPU_SHARE_ALL, GPU_SHARE_SCORES, GPU_SHARE_PROPORTIONAL };
 
-/* Place 0 of every kernel: the run's symbols, then, for a tuning, counters that are zero between kernels. */
+/* Place 0 of every kernel: the run's symbols. Shaders then find the SDK's codebooks, at these counts of 16 bits,
+ * and the kernels of another tuning find counters that are zero between kernels. */
 enum { GPU_CONTROL = 0, GPU_MOST_SYMBOLS = 64, GPU_COUNTERS = 1 << 17 };
+enum {
+    GPU_CODEBOOK_iq1 = 2 * GPU_MOST_SYMBOLS,
+    GPU_CODEBOOK_iq2_xxs = GPU_CODEBOOK_iq1 + 2048,
+    GPU_CODEBOOK_iq2_xs = GPU_CODEBOOK_iq2_xxs + 256,
+    GPU_CODEBOOK_iq2_s = GPU_CODEBOOK_iq2_xs + 512,
+    GPU_CODEBOOK_iq3_xxs = GPU_CODEBOOK_iq2_s + 1024,
+    GPU_CODEBOOK_iq3_s = GPU_CODEBOOK_iq3_xxs + 256,
+    GPU_CODEBOOKS_END = GPU_CODEBOOK_iq3_s + 512
+};
+
+/* What is fixed when a shader's pipeline is made, as indices of a dispatch's constants. */
+enum {
+    FIXED_TEAM,
+    FIXED_TYPE, /* of the weights, the table or the keys */
+    FIXED_VALUE_TYPE,
+    FIXED_APART,   /* the weights are packed, as blocks.h tells */
+    FIXED_ENCODES, /* a state is of a block type */
+    /* For cooperative matrices. */
+    FIXED_SUBGROUP,
+    FIXED_MATRIX_ROWS,
+    FIXED_MATRIX_COLUMNS,
+    FIXED_MATRIX_DEPTH,
+    FIXED_TILE_TOKENS,
+    FIXED_SUBGROUPS_ACROSS,
+    FIXED_PADDING,
+    FIXED_KEY_SIZE,
+    FIXED_VALUE_SIZE,
+    FIXED_WIDEST_SIZE,
+    FIXED_THREADS
+};
 
 enum { GPU_THREADS = 128 };
 
@@ -73,7 +104,7 @@ typedef struct elementwise_arguments {
 
 typedef struct norm_arguments {
     gpu_count rows;
-    unsigned group_count, length, centred;
+    unsigned group_count, group_size, centred;
     float epsilon;
 } norm_arguments;
 

@@ -19,16 +19,27 @@ typedef struct tn_gpu_memory tn_gpu_memory;       /* one allocation on the devic
 typedef struct tn_gpu_recording tn_gpu_recording; /* dispatches, ready to be replayed */
 typedef struct tn_gpu_fence tn_gpu_fence;
 
+/* What the kernels of a driver of shaders may use. The rest need TN_GPU_SHADERS, and matrices need halves. */
+enum { TN_GPU_SHADERS = 1, TN_GPU_HALVES = 2, TN_GPU_DOTS = 4, TN_GPU_MATRICES = 8 };
+typedef struct tn_gpu_shading {
+    uint32_t features;
+    uint32_t team;     /* 4 to 32 threads that are sure to share a subgroup, or 0 to do without */
+    uint32_t subgroup; /* its exact size, for matrices */
+    uint32_t matrix_rows, matrix_columns, matrix_depth;
+} tn_gpu_shading;
+
 /* What the lowering needs to know of a device. */
 typedef struct tn_gpu_traits {
     uint32_t unit_count;                /* multiprocessors or compute units */
     uint32_t generation;                /* for the tuning; on CUDA, 90 is compute capability 9.0 */
     uint32_t shared_bytes;              /* the most local memory that a group can be given */
     const struct tn_gpu_tuning *tuning; /* kernels of the driver's own, or NULL */
+    tn_gpu_shading shading;             /* zeros unless the kernels are shaders */
 } tn_gpu_traits;
 
 #define TN_GPU_PLACES 16
 #define TN_GPU_ARGUMENT_BYTES 192
+#define TN_GPU_CONSTANTS 16
 /* In a group of a portable kernel, which also takes at most 32 KiB of local memory. */
 #define TN_GPU_MOST_THREADS 256
 
@@ -41,6 +52,8 @@ typedef struct tn_gpu_place {
  *
  *   CUDA, HIP   a struct of TN_GPU_PLACES addresses; the arguments
  *   OpenCL      TN_GPU_PLACES buffers; a struct of as many 64-bit offsets; the arguments
+ *   shaders     a uniform block of TN_GPU_PLACES addresses and the arguments; as push constants, the first group
+ *               of this part of the launch and `group_count`; `constants` as specialisation constants
  *
  * On CUDA every kernel waits for the one before it by itself, so from compute capability 9.0 it may be launched
  * with programmatic stream serialization. */
@@ -53,6 +66,11 @@ typedef struct tn_gpu_dispatch {
     tn_gpu_place places[TN_GPU_PLACES];
     uint32_t argument_bytes;
     uint32_t arguments[TN_GPU_ARGUMENT_BYTES / 4];
+    uint32_t constants[TN_GPU_CONSTANTS];
+    uint64_t work; /* about how many multiply-adds it is worth at most */
+    /* For hazards.h: how many bytes it may reach at each place but weights, and a bit for each that it writes. */
+    uint64_t extents[TN_GPU_PLACES];
+    uint32_t written;
 } tn_gpu_dispatch;
 
 typedef struct tn_gpu_driver {
@@ -71,6 +89,8 @@ typedef struct tn_gpu_driver {
      * ended before it is released. */
     tn_status (*allocate)(tn_gpu_queue *queue, uint64_t bytes, tn_gpu_memory **memory, tn_error *error);
     void (*release)(tn_gpu_queue *queue, tn_gpu_memory *memory);
+    /* Where the host may write to it while no work uses it, or NULL. The function may be NULL too. */
+    void *(*mapping)(tn_gpu_queue *queue, tn_gpu_memory *memory);
     /* Host memory that the device reaches directly; then all uploads and downloads use it. Both may be NULL. */
     tn_status (*allocate_pinned)(tn_gpu_queue *queue, uint64_t bytes, void **memory, tn_error *error);
     void (*release_pinned)(tn_gpu_queue *queue, void *memory);

@@ -49,7 +49,7 @@ typedef struct tn_gpu_lowering {
 tn_gpu_launch *tn_gpu_emit(tn_gpu_lowering *lowering, const char *module, const char *kernel, uint64_t item_count,
                            uint32_t thread_count, const void *arguments, uint32_t argument_bytes);
 
-/* Room that lasts from the first launch that names it to the last. */
+/* Room that lasts from the first launch that names it to the last. Only the first may write to it. */
 tn_gpu_ref tn_gpu_scratch(tn_gpu_lowering *lowering, uint64_t bytes);
 
 static inline tn_gpu_ref tn_gpu_value(tn_value_id id) {
@@ -90,17 +90,18 @@ typedef struct tn_gpu_products {
     bool gated;
 } tn_gpu_products;
 
-enum { TN_GPU_WITH_NORM = 1, TN_GPU_WITH_ACTIVATION = 2, TN_GPU_ONE_TYPE = 4 };
+enum { TN_GPU_WITH_NORM = 1, TN_GPU_WITH_ACTIVATION = 2, TN_GPU_ONE_TYPE = 4, TN_GPU_ANY_LAYOUT = 8 };
 
-/* False unless such nodes begin at `index`. The weights of a match are all packed or all dense, and a weight that
- * is split stands alone. */
+/* False unless such nodes begin at `index`. Unless any layout will do, the weights of a match are all packed or all
+ * dense. A weight that is split stands alone. */
 bool tn_gpu_match_products(const tn_gpu_lowering *lowering, uint32_t index, uint32_t flags, tn_gpu_products *match);
 
 /* The arguments of a match whose weights are whole, in items of `rows_each` rows. */
 product_arguments tn_gpu_describe_products(const tn_gpu_lowering *lowering, const tn_gpu_products *match,
                                            uint32_t rows_each);
 
-/* The places of a match whose weights are whole, but for PRODUCT_X and PRODUCT_ROUTES. */
+/* The places of a match whose weights are whole, but for PRODUCT_X and PRODUCT_ROUTES; also its constants and work.
+ */
 void tn_gpu_place_products(const tn_gpu_lowering *lowering, const tn_gpu_products *match, tn_gpu_launch *launch);
 
 /* The expert of each choice of a match; none unless it is routed. It may emit a launch. */
@@ -115,7 +116,8 @@ tn_gpu_ref tn_gpu_sort_choices(tn_gpu_lowering *lowering, const tn_gpu_products 
 uint32_t tn_gpu_match_store(const tn_gpu_lowering *lowering, uint32_t index, uint32_t item_length,
                             store_arguments *arguments, tn_gpu_ref places[TN_GPU_PLACES]);
 
-/* The arguments of an ATTENTION node, with one split, and its places but for ATTEND_PARTS. */
+/* The arguments of an ATTENTION node, with one split, and its constants, its work and its places but for
+ * ATTEND_PARTS. */
 attention_arguments tn_gpu_describe_attention(const tn_gpu_lowering *lowering, const tn_node *node);
 void tn_gpu_place_attention(const tn_gpu_lowering *lowering, const tn_node *node, tn_gpu_launch *launch);
 
@@ -131,11 +133,15 @@ typedef struct tn_gpu_tuning {
     /* Fills in all but the places of a dispatch that packs so many dense rows. */
     void (*repack)(const tn_value *weight, uint32_t row_count, tn_gpu_dispatch *dispatch);
     /* Emits the launches for as many nodes from `index` on as it likes, and tells how many. It must take every
-     * node with a packed weight. */
+     * node with a packed weight, unless the portable kernels read that layout. */
     uint32_t (*claim)(tn_gpu_lowering *lowering, uint32_t index);
-    /* Fills in a dispatch that does nothing but multiply, and tells how many operations that is. */
+    /* Fills in a dispatch that does nothing but multiply, and tells how many operations that is. It may be NULL. */
     double (*spin)(const tn_gpu_traits *traits, tn_gpu_dispatch *dispatch);
 } tn_gpu_tuning;
+
+/* For drivers that have the kernels of tenon_compile_shaders(), and the cooperative matrices that those can use. */
+extern const tn_gpu_tuning tn_gpu_shader_tuning;
+bool tn_gpu_takes_matrices(uint32_t subgroup, uint32_t rows, uint32_t columns, uint32_t depth);
 
 #ifdef __cplusplus
 }

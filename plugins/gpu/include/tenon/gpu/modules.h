@@ -4,6 +4,9 @@
 
 #include <stdint.h>
 #include <string.h>
+#include <tenon/gpu/driver.h>
+
+#include <tenon/gpu/arguments.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -12,6 +15,7 @@ extern "C" {
 typedef struct tn_gpu_module {
     const char *name;  /* the file's, less its extension */
     const char *bytes; /* aligned to 64, and followed by a zero */
+    const char *end;   /* that zero */
 } tn_gpu_module;
 
 extern const tn_gpu_module tn_gpu_modules[];
@@ -23,6 +27,17 @@ static inline uint32_t tn_gpu_module_index(const char *name) {
     while (index < tn_gpu_module_count && strcmp(tn_gpu_modules[index].name, name) != 0)
         index++;
     return index;
+}
+
+/* Likewise for the shader of a dispatch: its kernel's variant for teams, if there is one and the device has teams.
+ */
+static inline uint32_t tn_gpu_shader_index(const tn_gpu_dispatch *dispatch) {
+    size_t length = strlen(dispatch->kernel);
+    for (uint32_t index = 0; dispatch->constants[FIXED_TEAM] && index < tn_gpu_module_count; index++)
+        if (strncmp(tn_gpu_modules[index].name, dispatch->kernel, length) == 0 &&
+            strcmp(tn_gpu_modules[index].name + length, "_teams") == 0)
+            return index;
+    return tn_gpu_module_index(dispatch->kernel);
 }
 
 #ifdef __cplusplus

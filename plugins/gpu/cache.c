@@ -1,28 +1,32 @@
-/* Each entry is a file in opencl/ under the user's cache folder, named by its slot. It holds the binary, then a
+/* Each entry is a file, named by its slot. It holds the binary, then a
  * digest of the key and the binary, in 8 bytes. Drivers may crash on a damaged binary, so none reaches them. */
-#include "opencl.h"
+#include <tenon/gpu/cache.h>
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define LARGEST_ENTRY (256 << 20)
 
 /* FNV-1a. */
-static uint64_t digest_bytes(uint64_t digest, const unsigned char *bytes, size_t count) {
+uint64_t tn_gpu_digest(uint64_t digest, const void *bytes, size_t count) {
     digest ^= 0xcbf29ce484222325;
     for (size_t i = 0; i < count; i++)
-        digest = (digest ^ bytes[i]) * 0x100000001b3;
+        digest = (digest ^ ((const unsigned char *)bytes)[i]) * 0x100000001b3;
     return digest;
 }
 
-uint64_t cache_digest(uint64_t digest, const char *text) {
-    return digest_bytes(digest, (const unsigned char *)text, strlen(text) + 1);
+uint64_t tn_gpu_digest_text(uint64_t digest, const char *text) {
+    return tn_gpu_digest(digest, text, strlen(text) + 1);
 }
 
-static bool entry_path(uint64_t slot, const char *suffix, char path[PATH_MAX]) {
+static bool entry_path(const char *folder, uint64_t slot, const char *suffix, char path[PATH_MAX]) {
     const char *own = secure_getenv("TENON_CACHE_DIR"), *shared = secure_getenv("XDG_CACHE_HOME");
     const char *base = secure_getenv("HOME"), *below = "/.cache/tenon";
     if (own && *own)
@@ -31,12 +35,12 @@ static bool entry_path(uint64_t slot, const char *suffix, char path[PATH_MAX]) {
         base = shared, below = "/tenon";
     else if (!base || *base != '/')
         return false;
-    return snprintf(path, PATH_MAX, "%s%s/opencl/%016" PRIx64 "%s", base, below, slot, suffix) < PATH_MAX;
+    return snprintf(path, PATH_MAX, "%s%s/%s/%016" PRIx64 "%s", base, below, folder, slot, suffix) < PATH_MAX;
 }
 
-unsigned char *cache_read(uint64_t slot, uint64_t key, size_t *size) {
+unsigned char *tn_gpu_cache_read(const char *folder, uint64_t slot, uint64_t key, size_t *size) {
     char path[PATH_MAX];
-    int file = entry_path(slot, "", path) ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    int file = entry_path(folder, slot, "", path) ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
     if (file < 0)
         return NULL;
     struct stat facts;
@@ -46,7 +50,7 @@ unsigned char *cache_read(uint64_t slot, uint64_t key, size_t *size) {
     unsigned char *bytes = fits ? malloc(*size) : NULL;
     if (bytes &&
         (read(file, bytes, *size) != (ssize_t)*size || read(file, &digest, sizeof digest) != sizeof digest ||
-         digest != digest_bytes(key, bytes, *size))) {
+         digest != tn_gpu_digest(key, bytes, *size))) {
         free(bytes);
         bytes = NULL;
     }
@@ -54,9 +58,9 @@ unsigned char *cache_read(uint64_t slot, uint64_t key, size_t *size) {
     return bytes;
 }
 
-void cache_write(uint64_t slot, uint64_t key, const unsigned char *bytes, size_t size) {
+void tn_gpu_cache_write(const char *folder, uint64_t slot, uint64_t key, const unsigned char *bytes, size_t size) {
     char path[PATH_MAX], draft[PATH_MAX];
-    if (!entry_path(slot, "", path) || !entry_path(slot, ".XXXXXX", draft))
+    if (!entry_path(folder, slot, "", path) || !entry_path(folder, slot, ".XXXXXX", draft))
         return;
     for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
@@ -66,7 +70,7 @@ void cache_write(uint64_t slot, uint64_t key, const unsigned char *bytes, size_t
     int file = mkostemp(draft, O_CLOEXEC);
     if (file < 0)
         return;
-    uint64_t digest = digest_bytes(key, bytes, size);
+    uint64_t digest = tn_gpu_digest(key, bytes, size);
     bool whole = write(file, bytes, size) == (ssize_t)size && write(file, &digest, sizeof digest) == sizeof digest;
     if (close(file) != 0 || !whole || rename(draft, path) != 0)
         unlink(draft);
