@@ -11,7 +11,7 @@ endfunction()
 function(tenon_test name source)
     tenon_test_program(${name} ${source} PkgConfig::CMOCKA ${ARGN})
     add_test(NAME ${name} COMMAND ${name})
-    set_tests_properties(${name} PROPERTIES ENVIRONMENT TENON_IGNORE_PLUGINS=cuda,rocm,opencl)
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT TENON_IGNORE_PLUGINS=cuda,rocm,opencl,vulkan)
 endfunction()
 
 file(GLOB_RECURSE folders CONFIGURE_DEPENDS */CMakeLists.txt)

@@ -30,5 +30,5 @@ def _isolated_environment(tmp_path_factory):
         for name in [name for name in os.environ if name.startswith("TENON_") and name not in kept]:
             patch.delenv(name)
         patch.setenv("TENON_CACHE_DIR", str(tmp_path_factory.mktemp("tenon-cache")))
-        patch.setenv("TENON_IGNORE_PLUGINS", "cuda,rocm,opencl")
+        patch.setenv("TENON_IGNORE_PLUGINS", "cuda,rocm,opencl,vulkan")
         yield

@@ -232,7 +232,7 @@ def test_replies_are_the_same_though_devices_fail_or_are_lost(start, recomputer,
 
 
 def test_no_request_ends_when_the_last_device_is_lost(start, monkeypatch):
-    monkeypatch.setenv("TENON_IGNORE_PLUGINS", "cuda,rocm,opencl,cpu")
+    monkeypatch.setenv("TENON_IGNORE_PLUGINS", "cuda,rocm,opencl,vulkan,cpu")
     engine = Engine(start("llama", mock="die_at_position=12"))
     id = engine.submit(text(0, 10), 9)
     with fails(DEVICE_LOST, "no device is left"):
