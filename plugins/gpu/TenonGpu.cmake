@@ -2,7 +2,7 @@
 include_guard(GLOBAL)
 
 option(TENON_GPU_NATIVE "By default, compile kernels for this machine's GPUs only" ${TENON_TESTS})
-option(TENON_GPU_KERNELS "Compile the kernels of CUDA and ROCm; without them the plugins suit only test doubles" ON)
+option(TENON_GPU_KERNELS "Compile the kernels of CUDA and ROCm, and the shaders; without them the plugins suit only test doubles" ON)
 
 # Sets `prelude`, the headers that come before each module, and `modules`.
 macro(tenon_gpu_kernels)

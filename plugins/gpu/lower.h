@@ -20,6 +20,11 @@ uint32_t tn__lower_scan(tn_gpu_lowering *lowering, uint32_t index);
 bool tn__wants_tiles(const tn_gpu_lowering *lowering, const tn_node *product);
 uint32_t tn__few_tokens(const tn_gpu_lowering *lowering, const tn_gpu_products *match);
 
+/* Emits attention in tiles of so many queries and entries, and the merging of its splits. Gives the first launch,
+ * which lasts as those of tn_gpu_emit() do. */
+tn_gpu_launch *tn__emit_attention(tn_gpu_lowering *lowering, const tn_node *node, const char *kernel,
+                                  uint32_t queries_each, uint32_t entries_each);
+
 #define TN__EMIT(lowering, module, kernel, item_count, arguments)                                                  \
     tn_gpu_emit(lowering, module, kernel, item_count, GPU_THREADS, &(arguments), sizeof(arguments))
 

@@ -49,13 +49,14 @@ void tn_gpu_place_attention(const tn_gpu_lowering *lowering, const tn_node *node
     place_operands(lowering, node, ATTEND_RESULT - 1, launch);
 }
 
-uint32_t tn__lower_attention(tn_gpu_lowering *lowering, uint32_t index) {
-    const tn_node *node = tn_graph_node(lowering->graph, index);
+tn_gpu_launch *tn__emit_attention(tn_gpu_lowering *lowering, const tn_node *node, const char *kernel,
+                                  uint32_t queries_each, uint32_t entries_each) {
+    uint32_t first_launch = lowering->launch_count;
     attention_arguments arguments = tn_gpu_describe_attention(lowering, node);
     uint64_t queries = (uint64_t)arguments.tokens.bound * arguments.group,
              row_count = queries * arguments.head_count;
-    uint64_t busy = (uint64_t)tn_gpu_divide_up(queries, ATTEND_QUERIES) * arguments.head_count;
-    uint64_t most_tiles = tn_gpu_divide_up((uint64_t)arguments.pages.bound * arguments.page_length, GPU_THREADS);
+    uint64_t busy = (uint64_t)tn_gpu_divide_up(queries, queries_each) * arguments.head_count;
+    uint64_t most_tiles = tn_gpu_divide_up((uint64_t)arguments.pages.bound * arguments.page_length, entries_each);
     uint64_t split_count =
         tn__least(GROUPS_TO_A_UNIT * lowering->traits.unit_count / busy, tn__least(most_tiles, MOST_SPLITS));
     tn_gpu_ref parts = {0};
@@ -64,8 +65,8 @@ uint32_t tn__lower_attention(tn_gpu_lowering *lowering, uint32_t index) {
         parts = tn_gpu_scratch(lowering, row_count * split_count * (arguments.value_size + 2) * sizeof(float));
     }
     uint64_t item_count =
-        (queries / ATTEND_QUERIES + arguments.sequences.bound) * arguments.head_count * arguments.split_count;
-    tn_gpu_launch *launch = TN__EMIT(lowering, "attention", "attend", item_count, arguments);
+        (queries / queries_each + arguments.sequences.bound) * arguments.head_count * arguments.split_count;
+    tn_gpu_launch *launch = TN__EMIT(lowering, "attention", kernel, item_count, arguments);
     tn_gpu_place_attention(lowering, node, launch);
     launch->refs[ATTEND_PARTS] = parts;
     if (arguments.split_count > 1) {
@@ -73,6 +74,11 @@ uint32_t tn__lower_attention(tn_gpu_lowering *lowering, uint32_t index) {
         launch->refs[ATTEND_PARTS] = parts;
         launch->refs[ATTEND_RESULT] = tn_gpu_result(lowering, node, 0);
     }
+    return lowering->out_of_memory ? &lowering->spare : &lowering->launches[first_launch];
+}
+
+uint32_t tn__lower_attention(tn_gpu_lowering *lowering, uint32_t index) {
+    tn__emit_attention(lowering, tn_graph_node(lowering->graph, index), "attend", ATTEND_QUERIES, GPU_THREADS);
     return 1;
 }
 

@@ -10,6 +10,7 @@ GPU_OTHER_TYPES(SAME_TYPE)
 _Static_assert(GPU_CLAMPED_SWISH == TN_ACTIVATION_CLAMPED_SWISH + 1 &&
                    (int)GPU_SHARE_PROPORTIONAL == (int)TN_SHARING_PROPORTIONAL,
                "choices");
+_Static_assert(FIXED_THREADS + 1 == TN_GPU_CONSTANTS, "constants");
 
 /* Items are counted in 32 bits, with room for a group's last stride. */
 #define MOST_ELEMENTS (UINT32_MAX - (1u << 17))

@@ -123,12 +123,12 @@ static void choose_matrices(const tn_gpu_platform *platform, vulkan_device *devi
             shape->MSize * shape->NSize * shape->KSize <=
                 shading->matrix_rows * shading->matrix_columns * shading->matrix_depth)
             continue;
-        *shading = (tn_gpu_shading){shading->features | TN_GPU_MATRICES,
-                                    shading->team,
-                                    subgroup_for(can, shape),
-                                    shape->MSize,
-                                    shape->NSize,
-                                    shape->KSize};
+        shading->features |= TN_GPU_MATRICES;
+        shading->subgroup = subgroup_for(can, shape);
+        shading->matrix_rows = shape->MSize;
+        shading->matrix_columns = shape->NSize;
+        shading->matrix_depth = shape->KSize;
+        shading->emulates_matrices = device->info.device_class == TN_DEVICE_SOFTWARE;
     }
     device->sets_subgroup_size = shading->features & TN_GPU_MATRICES && can->control.subgroupSizeControl &&
                                  can->sizes.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT;

@@ -8,7 +8,7 @@
 /* The usual type gets a copy of its own. */
 FUNCTION void load_cached(uint type, address row, uint width, uint at, OUT float to[8]) {
     if (type == GPU_F16)
-        load_octet(GPU_F16, row, width, at, to);
+        load_float_octet(GPU_F16, row, width, at, to);
     else
         load_octet(type, row, width, at, to);
 }

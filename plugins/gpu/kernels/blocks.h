@@ -200,10 +200,8 @@ FUNCTION float widen(const uint type, uint bits) {
 
 /* Elements `at` to `at + 8` of a row of `width`, with zeros past its end. `at` is a multiple of 8, and inside it.
  */
-FUNCTION void load_octet(const uint type, address row, uint width, uint at, OUT float to[8]) {
-    if (type != GPU_F32 && type != GPU_F16 && type != GPU_BF16) {
-        expand(load_quantized(type, find_block(type, FIXED(APART, 0) != 0, row, width, at), at), to);
-    } else if (width % 8 != 0) {
+FUNCTION void load_float_octet(const uint type, address row, uint width, uint at, OUT float to[8]) {
+    if (width % 8 != 0) {
         UNROLL for (uint i = 0; i < 8; i++) {
             to[i] = at + i >= width   ? 0
                     : type == GPU_F32 ? ELEMENT(float, row, at + i)
@@ -222,8 +220,16 @@ FUNCTION void load_octet(const uint type, address row, uint width, uint at, OUT 
     }
 }
 
+/* The same for any of GPU_TYPES. */
+FUNCTION void load_octet(const uint type, address row, uint width, uint at, OUT float to[8]) {
+    if (type == GPU_F32 || type == GPU_F16 || type == GPU_BF16)
+        load_float_octet(type, row, width, at, to);
+    else
+        expand(load_quantized(type, find_block(type, FIXED(APART, 0) != 0, row, width, at), at), to);
+}
+
 FUNCTION void load_floats(pointer row, uint width, uint at, OUT float to[8]) {
-    load_octet(GPU_F32, AS_ADDRESS(row), width, at, to);
+    load_float_octet(GPU_F32, AS_ADDRESS(row), width, at, to);
 }
 
 FUNCTION float activate(uint activation, float x) {

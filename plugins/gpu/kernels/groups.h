@@ -8,8 +8,17 @@
         (array)[cleared] = 0;                                                                                      \
     }
 
+/* A word of a place that may be null. Lavapipe runs both sides of a short branch, and does not mask a load that is
+ * the same for all threads, so this loads something in any case. */
+FUNCTION uint load_word_or(address words, ulong index, uint otherwise, address spare) {
+    uint word = ELEMENT(uint, words != 0 ? words + 4 * index : spare, 0);
+    return words != 0 ? word : otherwise;
+}
+#define WORD_OR(place, index, otherwise) load_word_or(ADDRESS(place), index, otherwise, ADDRESS(GPU_CONTROL))
+
 /* What a gpu_count is in this run. */
-#define COUNT(count) ((count).symbol != 0 ? AT(uint, GPU_CONTROL, (count).symbol - 1) : (count).bound)
+#define COUNT(count)                                                                                               \
+    ((count).symbol != 0 ? AT(uint, GPU_CONTROL, ((count).symbol - 1) % GPU_MOST_SYMBOLS) : (count).bound)
 
 #define EACH_ITEM(item, total) for (uint item = GROUP; item < (total); item += GROUP_COUNT)
 

@@ -9,9 +9,8 @@
 KERNEL(multiply_tiles, MATMUL_THREADS, product_arguments) {
     BEGIN;
     SHARED float weights[SLICE * MATMUL_ROWS], tokens[SLICE * MATMUL_TOKENS];
-    bool routed = HAS(PRODUCT_ROUTES);
     uint depth = arguments.depth, count = COUNT(arguments.tokens) * arguments.choice_count;
-    uint tile_count = routed ? AT(uint, PRODUCT_ROUTES, 0) : divide_up(count, MATMUL_TOKENS);
+    uint tile_count = WORD_OR(PRODUCT_ROUTES, 0, divide_up(count, MATMUL_TOKENS));
     uint fetched = THREAD / 4, offset = THREAD % 4 * 8, my_rows = THREAD % 16 * 4, my_tokens = THREAD / 16 * 4;
     EACH_ITEM(item, tile_count * arguments.item_count) {
         uint tile = item % tile_count, within = item / tile_count, p = 0;
@@ -20,9 +19,9 @@ KERNEL(multiply_tiles, MATMUL_THREADS, product_arguments) {
         product_shape shape = arguments.shapes[p];
         uint type = FIXED(TYPE, shape.type), choices = 2 + tile * (MATMUL_TOKENS + 1);
         uint first_row = (within - shape.first_item) * MATMUL_ROWS,
-             expert = routed ? AT(uint, PRODUCT_ROUTES, choices - 1) : 0;
+             expert = WORD_OR(PRODUCT_ROUTES, choices - 1, 0);
         bool is_here = expert >= arguments.first_expert && expert < arguments.end_expert;
-        uint token = routed ? AT(uint, PRODUCT_ROUTES, choices + fetched) : tile * MATMUL_TOKENS + fetched;
+        uint token = WORD_OR(PRODUCT_ROUTES, choices + fetched, tile * MATMUL_TOKENS + fetched);
         address x = ADDRESS(PRODUCT_X) + ulong(token < count ? token / arguments.choices_to_a_row : 0) * depth * 4;
         address rows[2];
         UNROLL for (uint r = 0; r < 2; r++) {
@@ -86,8 +85,7 @@ KERNEL(multiply_tiles, MATMUL_THREADS, product_arguments) {
         /* The first piece of the weights answers for the experts that none has. */
         bool writes = is_here || (expert >= arguments.expert_count && arguments.first_expert == 0);
         UNROLL for (uint t = 0; t < 4; t++) {
-            token =
-                routed ? AT(uint, PRODUCT_ROUTES, choices + my_tokens + t) : tile * MATMUL_TOKENS + my_tokens + t;
+            token = WORD_OR(PRODUCT_ROUTES, choices + my_tokens + t, tile * MATMUL_TOKENS + my_tokens + t);
             UNROLL for (uint r = 0; r < 8; r++) {
                 uint row = first_row + my_rows + r % 4 + r / 4 * 64;
                 ulong at = ulong(token) * shape.result_width + row;

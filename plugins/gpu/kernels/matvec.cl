@@ -59,8 +59,7 @@ FUNCTION void multiply(LOCAL float *room, PLACES, const product_arguments *argum
         while (p + 1 < arguments->product_count && within >= arguments->shapes[p + 1].first_item)
             p++;
         product_shape shape = arguments->shapes[p];
-        uint first_row = (within - shape.first_item) * rows_each,
-             expert = HAS(PRODUCT_ROUTES) ? AT(uint, PRODUCT_ROUTES, first_token) : 0;
+        uint first_row = (within - shape.first_item) * rows_each, expert = WORD_OR(PRODUCT_ROUTES, first_token, 0);
         bool is_here = expert >= arguments->first_expert && expert < arguments->end_expert;
 
         uint type = FIXED(TYPE, shape.type);

@@ -128,7 +128,7 @@ KERNEL(store, THREADS, store_arguments) {
         store_job job = arguments.jobs[index];
         uint first = index * STORE_PLACES, column = within * THREADS + THREAD;
         address x = ADDRESS(first + STORE_X) + row * job.width * 4;
-        ulong id = HAS(first + STORE_IDS) ? AT(uint, first + STORE_IDS, row) : row;
+        ulong id = WORD_OR(first + STORE_IDS, row, uint(row));
         bool writes = column < job.width && (!HAS(first + STORE_IDS) || id < job.state_rows);
         float value = !writes               ? 0
                       : job.pair_count == 0 ? ELEMENT(float, x, column)

@@ -12,7 +12,7 @@ uvec4 fetched[MOST_FETCHED];
 /* `span` holds the entries that any of the queries sees. */
 FUNCTION void fetch_entries(uint place, uint type, uint octets, uint stored_size, uint first_page, uint head,
                             uint first, uvec2 span) {
-    UNROLL for (uint i = 0; i < MOST_FETCHED; i++) {
+    UNROLL for (uint i = 0; i < END(MOST_FETCHED); i++) {
         uint at = i * GROUP_SIZE + THREAD, entry = first + at / octets, length = arguments.page_length;
         fetched[i] = uvec4(0);
         if (at < FLASH_ENTRIES * octets && entry >= span.x && entry < span.y) {
@@ -26,7 +26,7 @@ FUNCTION void fetch_entries(uint place, uint type, uint octets, uint stored_size
 
 FUNCTION void stage_fetched(uint octets) {
     BARRIER();
-    UNROLL for (uint i = 0; i < MOST_FETCHED; i++) {
+    UNROLL for (uint i = 0; i < END(MOST_FETCHED); i++) {
         uint at = i * GROUP_SIZE + THREAD;
         if (at < FLASH_ENTRIES * octets)
             staged[at / octets * STRIDE + at % octets] = fetched[i];
@@ -43,7 +43,7 @@ FUNCTION uvec2 span_of(query_tile tile, uint query) {
 /* A matrix with each query's factor all along its row. */
 FUNCTION SUMS spread_factors(uint query, float factor) {
     subgroupBarrier();
-    UNROLL for (uint c = 0; c < COLUMNS / LANES; c++) {
+    UNROLL for (uint c = 0; c < END(COLUMNS / LANES); c++) {
         scores[query * SCORE_STRIDE + c * LANES + LANE % LANES] = factor;
     }
     subgroupBarrier();
@@ -57,7 +57,7 @@ FUNCTION SUMS spread_factors(uint query, float factor) {
 FUNCTION float soften(uint query, uint first, uvec2 span, INOUT float highest, INOUT float total) {
     uint own = LANE % LANES * OWN;
     float mine[OWN], now = highest;
-    UNROLL for (uint i = 0; i < OWN; i++) {
+    UNROLL for (uint i = 0; i < END(OWN); i++) {
         float score = hold_under(arguments.cap, scores[query * SCORE_STRIDE + own + i] * arguments.scale);
         mine[i] = first + own + i >= span.x && first + own + i < span.y ? score : -INFINITY;
         now = max(now, mine[i]);
@@ -68,7 +68,7 @@ FUNCTION float soften(uint query, uint first, uvec2 span, INOUT float highest, I
     float fading = now == highest ? 1 : exp(highest - now);
     highest = now;
     total *= fading;
-    UNROLL for (uint i = 0; i < OWN; i += 8) {
+    UNROLL for (uint i = 0; i < END(OWN); i += 8) {
         uvec4 halves;
         UNROLL for (uint j = 0; j < 8; j += 2) {
             vec2 two = vec2(mine[i + j], mine[i + j + 1]);
@@ -104,7 +104,7 @@ KERNEL(attend_matrices, FIXED_THREADS, attention_arguments) {
 
         LEFT queries[fixed_KEY_SIZE / DEPTH];
         ROLLED for (uint first = 0; first < FLASH_QUERIES; first += FLASH_ENTRIES) {
-            UNROLL for (uint i = 0; i < MOST_FETCHED; i++) {
+            UNROLL for (uint i = 0; i < END(MOST_FETCHED); i++) {
                 uint at = i * GROUP_SIZE + THREAD, which = min(first + at / KEY_OCTETS, tile.count - 1);
                 ulong row = query_row(tile.first + which, group, head, head_count);
                 fetched[i] = load_halves(GPU_F32, ADDRESS(ATTEND_Q) + row * fixed_KEY_SIZE * 4, fixed_KEY_SIZE,
@@ -112,7 +112,7 @@ KERNEL(attend_matrices, FIXED_THREADS, attention_arguments) {
             }
             stage_fetched(KEY_OCTETS);
             if (first_query - first < FLASH_ENTRIES) {
-                UNROLL for (uint k = 0; k < fixed_KEY_SIZE / DEPTH; k++) {
+                UNROLL for (uint k = 0; k < END(fixed_KEY_SIZE / DEPTH); k++) {
                     coopMatLoad(queries[k], staged, (first_query - first) * STRIDE + k * DEPTH / 8, STRIDE, BY_ROWS);
                 }
             }
@@ -123,7 +123,7 @@ KERNEL(attend_matrices, FIXED_THREADS, attention_arguments) {
         float highest = has_sinks ? AT(float, ATTEND_SINKS, head * group + (tile.first + query) % group) : -INFINITY;
         float total = has_sinks && LANE % LANES == 0 ? 1 : 0;
         SUMS sums[fixed_VALUE_SIZE / COLUMNS];
-        UNROLL for (uint c = 0; c < fixed_VALUE_SIZE / COLUMNS; c++) {
+        UNROLL for (uint c = 0; c < END(fixed_VALUE_SIZE / COLUMNS); c++) {
             sums[c] = SUMS(0);
         }
         uint first = whole.x / FLASH_ENTRIES * FLASH_ENTRIES;
@@ -132,9 +132,9 @@ KERNEL(attend_matrices, FIXED_THREADS, attention_arguments) {
             stage_fetched(KEY_OCTETS);
             fetch_entries(ATTEND_VALUES, fixed_VALUE_TYPE, VALUE_OCTETS, arguments.stored_value_size, tile.first_page,
                           head, first, whole);
-            UNROLL for (uint c = 0; c < FLASH_ENTRIES; c += COLUMNS) {
+            UNROLL for (uint c = 0; c < END(FLASH_ENTRIES); c += COLUMNS) {
                 SUMS made = SUMS(0);
-                UNROLL for (uint k = 0; k < fixed_KEY_SIZE / DEPTH; k++) {
+                UNROLL for (uint k = 0; k < END(fixed_KEY_SIZE / DEPTH); k++) {
                     RIGHT keys;
                     coopMatLoad(keys, staged, c * STRIDE + k * DEPTH / 8, STRIDE, BY_COLUMNS);
                     made = coopMatMulAdd(queries[k], keys, made);
@@ -148,12 +148,12 @@ KERNEL(attend_matrices, FIXED_THREADS, attention_arguments) {
             fetch_entries(ATTEND_KEYS, fixed_TYPE, KEY_OCTETS, fixed_KEY_SIZE, tile.first_page, head,
                           first + FLASH_ENTRIES, whole);
             LEFT weights[FLASH_ENTRIES / DEPTH];
-            UNROLL for (uint k = 0; k < FLASH_ENTRIES / DEPTH; k++) {
+            UNROLL for (uint k = 0; k < END(FLASH_ENTRIES / DEPTH); k++) {
                 coopMatLoad(weights[k], shares, first_query * SHARE_STRIDE + k * DEPTH / 8, SHARE_STRIDE, BY_ROWS);
             }
-            UNROLL for (uint c = 0; c < fixed_VALUE_SIZE / COLUMNS; c++) {
+            UNROLL for (uint c = 0; c < END(fixed_VALUE_SIZE / COLUMNS); c++) {
                 sums[c] = sums[c] * fading;
-                UNROLL for (uint k = 0; k < FLASH_ENTRIES / DEPTH; k++) {
+                UNROLL for (uint k = 0; k < END(FLASH_ENTRIES / DEPTH); k++) {
                     RIGHT values;
                     coopMatLoad(values, staged, k * DEPTH * STRIDE + c * COLUMNS / 8, STRIDE, BY_ROWS);
                     sums[c] = coopMatMulAdd(weights[k], values, sums[c]);
@@ -165,7 +165,7 @@ KERNEL(attend_matrices, FIXED_THREADS, attention_arguments) {
             total += subgroupShuffleXor(total, distance);
         }
         ulong row = query_row(tile.first + query, group, head, head_count);
-        UNROLL for (uint c = 0; c < fixed_VALUE_SIZE / COLUMNS; c++) {
+        UNROLL for (uint c = 0; c < END(fixed_VALUE_SIZE / COLUMNS); c++) {
             coopMatStore(sums[c], scores, first_query * SCORE_STRIDE, SCORE_STRIDE, BY_ROWS);
             subgroupBarrier();
             for (uint i = LANE % LANES; i < COLUMNS && query < tile.count; i += LANES)

@@ -10,6 +10,7 @@ layout(constant_id = FIXED_SUBGROUP) const uint fixed_SUBGROUP = 32;
 layout(constant_id = FIXED_MATRIX_ROWS) const uint fixed_MATRIX_ROWS = 16;
 layout(constant_id = FIXED_MATRIX_COLUMNS) const uint fixed_MATRIX_COLUMNS = 16;
 layout(constant_id = FIXED_MATRIX_DEPTH) const uint fixed_MATRIX_DEPTH = 16;
+layout(constant_id = FIXED_ROLLS) const uint fixed_ROLLS = 0;
 layout(constant_id = FIXED_TILE_TOKENS) const uint fixed_TILE_TOKENS = 64;
 layout(constant_id = FIXED_SUBGROUPS_ACROSS) const uint fixed_SUBGROUPS_ACROSS = 4;
 layout(constant_id = FIXED_PADDING) const uint fixed_PADDING = 1;

@@ -9,3 +9,6 @@
 #define BY_ROWS gl_CooperativeMatrixLayoutRowMajor
 #define BY_COLUMNS gl_CooperativeMatrixLayoutColumnMajor
 #define LANE gl_SubgroupInvocationID
+
+/* The end of a loop. Adding a zero that the compiler cannot know keeps the loop from being unrolled. */
+#define END(count) ((count) + (fixed_ROLLS != 0 ? GROUP_COUNT >> 31 : 0))

@@ -18,7 +18,7 @@ KERNEL(multiply_matrices, TILE_THREADS, product_arguments) {
             x[i] = prepared_row(choice_of(tile, THREAD / 8 + 32 * i));
         }
         SUMS sums[DOWN * ACROSS];
-        UNROLL for (uint i = 0; i < DOWN * ACROSS; i++) {
+        UNROLL for (uint i = 0; i < END(DOWN * ACROSS); i++) {
             sums[i] = SUMS(0);
         }
 
@@ -32,16 +32,16 @@ KERNEL(multiply_matrices, TILE_THREADS, product_arguments) {
                 tokens[i] = fetch_token_octet(x[i], slice, THREAD % 8);
             }
             if (slice > 0) {
-                UNROLL for (uint k = 0; k < TILE_SLICE; k += DEPTH) {
+                UNROLL for (uint k = 0; k < END(TILE_SLICE); k += DEPTH) {
                     RIGHT rights[ACROSS];
-                    UNROLL for (uint c = 0; c < ACROSS; c++) {
+                    UNROLL for (uint c = 0; c < END(ACROSS); c++) {
                         coopMatLoad(rights[c], staged, (TILE_ROWS + first_column + c * COLUMNS) * STRIDE + k / 8,
                                     STRIDE, BY_COLUMNS);
                     }
-                    UNROLL for (uint r = 0; r < DOWN; r++) {
+                    UNROLL for (uint r = 0; r < END(DOWN); r++) {
                         LEFT left;
                         coopMatLoad(left, staged, (first_slot + r * ROWS) * STRIDE + k / 8, STRIDE, BY_ROWS);
-                        UNROLL for (uint c = 0; c < ACROSS; c++) {
+                        UNROLL for (uint c = 0; c < END(ACROSS); c++) {
                             sums[r * ACROSS + c] = coopMatMulAdd(left, rights[c], sums[r * ACROSS + c]);
                         }
                     }
@@ -61,7 +61,7 @@ KERNEL(multiply_matrices, TILE_THREADS, product_arguments) {
 
         /* Which thread holds which sum is not known, so each matrix passes through the subgroup's part of the stage. */
         uint own = gl_SubgroupID * (ROWS * COLUMNS / 4);
-        UNROLL for (uint i = 0; i < DOWN * ACROSS; i++) {
+        UNROLL for (uint i = 0; i < END(DOWN * ACROSS); i++) {
             coopMatStore(sums[i], staged, own, ROWS / 4, BY_COLUMNS);
             subgroupBarrier();
             ROLLED for (uint at = LANE; at < ROWS * COLUMNS / 2; at += fixed_SUBGROUP) {

@@ -29,6 +29,9 @@ typedef struct prepare_arguments {
  * gated. */
 enum { TILE_THREADS = 256, TILE_ROWS = 128, TILE_SLICE = 64, PLAIN_TILE_TOKENS = 64 };
 
+/* attend_few.glsl: the entries that a thread has asked for at once. */
+enum { FEW_IN_FLIGHT = 4 };
+
 /* attend_matrices.glsl: a group takes so many queries over so many entries at a time. */
 enum { FLASH_QUERIES = 64, FLASH_ENTRIES = 32, FLASH_MOST_SIZE = 256 };
 

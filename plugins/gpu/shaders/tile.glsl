@@ -12,7 +12,7 @@ FUNCTION uint count_choices() {
 }
 
 FUNCTION uint count_tiles(uint length) {
-    return HAS(PRODUCT_ROUTES) ? AT(uint, PRODUCT_ROUTES, 0) : divide_up(count_choices(), length);
+    return WORD_OR(PRODUCT_ROUTES, 0, divide_up(count_choices(), length));
 }
 
 /* Neighbouring items share their rows, which they then find in the cache. */
@@ -22,14 +22,13 @@ FUNCTION tile_of_product find_tile(uint item, uint tile_count, uint length) {
         p++;
     product_shape shape = arguments.shapes[p];
     uint first_row = (within - shape.first_item) * (TILE_ROWS >> arguments.gated);
-    uint expert = HAS(PRODUCT_ROUTES) ? AT(uint, PRODUCT_ROUTES, 1 + index * (length + 1)) : 0;
+    uint expert = WORD_OR(PRODUCT_ROUTES, 1 + index * (length + 1), 0);
     return tile_of_product(index, length, p, first_row, expert, shape, expert < arguments.expert_count);
 }
 
 /* It may be past the last. */
 FUNCTION uint choice_of(tile_of_product tile, uint column) {
-    return HAS(PRODUCT_ROUTES) ? AT(uint, PRODUCT_ROUTES, 2 + tile.index * (tile.columns + 1) + column)
-                               : tile.index * tile.columns + column;
+    return WORD_OR(PRODUCT_ROUTES, 2 + tile.index * (tile.columns + 1) + column, tile.index * tile.columns + column);
 }
 
 FUNCTION address prepared_row(uint choice) {

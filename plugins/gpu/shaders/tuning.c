@@ -1,4 +1,4 @@
-/* Which weights are packed, which nodes the tuned shaders take, and the launch of attend_matrices.glsl. */
+/* Which weights are packed, which nodes the tuned shaders take, and the launches of attention. */
 #include "tuning.h"
 
 /* Shorter rows would gain little, and grow by their padding. */
@@ -30,13 +30,31 @@ static bool suits_matrices(uint32_t type, uint32_t size) {
     return type != GPU_F32 && type != GPU_BF16 && size % 16 == 0 && size <= FLASH_MOST_SIZE;
 }
 
+/* A single token's queries share a tile. Those of several fill one, in case they are of one sequence. */
+static uint32_t claim_few(tn_gpu_lowering *lowering, const tn_node *node, attention_arguments arguments) {
+    uint32_t size = arguments.key_size, queries = tn__least(arguments.group, ATTEND_QUERIES);
+    if ((size != 64 && size != 128 && size != 256) || arguments.value_size != size ||
+        size / 8 > lowering->traits.shading.team)
+        return 0;
+    if (arguments.tokens.bound > 1 && queries < ATTEND_QUERIES / 2)
+        queries *= ATTEND_QUERIES / 2 / queries;
+    tn_gpu_launch *launch =
+        tn__emit_attention(lowering, node, "attend_few", queries, FEW_IN_FLIGHT * GPU_THREADS * 8 / size);
+    launch->dispatch.constants[FIXED_TILE_TOKENS] = queries;
+    launch->dispatch.constants[FIXED_KEY_SIZE] = size;
+    return 1;
+}
+
 static uint32_t claim_attention(tn_gpu_lowering *lowering, uint32_t index) {
     const tn_gpu_shading *shading = &lowering->traits.shading;
     const tn_node *node = tn_graph_node(lowering->graph, index);
     attention_arguments arguments = tn_gpu_describe_attention(lowering, node);
-    if (!(shading->features & TN_GPU_MATRICES) || lowering->deterministic ||
-        arguments.tokens.bound <= MOST_FEW_TOKENS || !suits_matrices(arguments.key_type, arguments.key_size) ||
-        !suits_matrices(arguments.value_type, arguments.value_size) || arguments.stored_value_size % 8)
+    if (lowering->deterministic || arguments.stored_value_size % 8)
+        return 0;
+    if (arguments.tokens.bound <= MOST_FEW_TOKENS)
+        return claim_few(lowering, node, arguments);
+    if (!(shading->features & TN_GPU_MATRICES) || !suits_matrices(arguments.key_type, arguments.key_size) ||
+        !suits_matrices(arguments.value_type, arguments.value_size))
         return 0;
     uint64_t tile_count =
         (uint64_t)arguments.tokens.bound * arguments.group / FLASH_QUERIES + arguments.sequences.bound;

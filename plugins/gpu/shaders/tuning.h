@@ -18,6 +18,7 @@ static inline void tn__fix_matrices(const tn_gpu_shading *shading, tn_gpu_dispat
     dispatch->constants[FIXED_MATRIX_ROWS] = shading->matrix_rows;
     dispatch->constants[FIXED_MATRIX_COLUMNS] = shading->matrix_columns;
     dispatch->constants[FIXED_MATRIX_DEPTH] = shading->matrix_depth;
+    dispatch->constants[FIXED_ROLLS] = shading->emulates_matrices;
 }
 
 #endif

@@ -68,12 +68,13 @@ enum {
     FIXED_VALUE_TYPE,
     FIXED_APART,   /* the weights are packed, as blocks.h tells */
     FIXED_ENCODES, /* a state is of a block type */
-    /* For cooperative matrices. */
+    /* For tuned shaders. */
     FIXED_SUBGROUP,
     FIXED_MATRIX_ROWS,
     FIXED_MATRIX_COLUMNS,
     FIXED_MATRIX_DEPTH,
-    FIXED_TILE_TOKENS,
+    FIXED_ROLLS,       /* loops over matrices are not unrolled */
+    FIXED_TILE_TOKENS, /* or queries */
     FIXED_SUBGROUPS_ACROSS,
     FIXED_PADDING,
     FIXED_KEY_SIZE,

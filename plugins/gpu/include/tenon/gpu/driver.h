@@ -26,6 +26,7 @@ typedef struct tn_gpu_shading {
     uint32_t team;     /* 4 to 32 threads that are sure to share a subgroup, or 0 to do without */
     uint32_t subgroup; /* its exact size, for matrices */
     uint32_t matrix_rows, matrix_columns, matrix_depth;
+    bool emulates_matrices; /* and so takes minutes to compile loops over them that are unrolled */
 } tn_gpu_shading;
 
 /* What the lowering needs to know of a device. */
@@ -39,7 +40,7 @@ typedef struct tn_gpu_traits {
 
 #define TN_GPU_PLACES 16
 #define TN_GPU_ARGUMENT_BYTES 192
-#define TN_GPU_CONSTANTS 16
+#define TN_GPU_CONSTANTS 17
 /* In a group of a portable kernel, which also takes at most 32 KiB of local memory. */
 #define TN_GPU_MOST_THREADS 256
 
