@@ -170,7 +170,7 @@ def main() -> int:
         os.environ.update(TENON_PROBE_TIMEOUT="60", PYTHONUNBUFFERED="1", OPENBLAS_NUM_THREADS="1")
         device = find_device(options.device)
         options.device = device["name"]
-        others = {"cuda", "rocm", "opencl"} - {device["plugin"]}
+        others = {"cuda", "rocm", "opencl", "vulkan"} - {device["plugin"]}
         os.environ["TENON_IGNORE_PLUGINS"] = ",".join(others)
         with ThreadPoolExecutor(8) as pool:
             rows = list(pool.map(lambda job: perform(job, options), checks(options)))

@@ -33,6 +33,10 @@ test libmpich-dev command -v mpicc
 test mpich command -v mpiexec
 test ocl-icd-opencl-dev pkg-config OpenCL
 test pocl-opencl-icd test -e /etc/OpenCL/vendors/pocl.icd
+test libvulkan-dev pkg-config vulkan
+test glslc command -v glslc
+test mesa-vulkan-drivers test -e "/usr/share/vulkan/icd.d/lvp_icd.$(uname -m).json"
+test vulkan-validationlayers test -e /usr/share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json
 gpu oclgrind command -v oclgrind
 gpu hipcc command -v hipcc
 gpu libamdhip64-dev test -e /opt/rocm/include/hip

@@ -22,6 +22,7 @@ RULES = {
     "plugins/rocm": (["abi", "plugins/sdk"], ["plugins/gpu"]),
     "plugins/opencl": (["abi", "plugins/sdk", "plugins/gpu"], []),
     "plugins/mpi": (["abi", "plugins/sdk"], []),
+    "plugins/vulkan": (["abi", "plugins/sdk", "plugins/gpu"], []),
     "examples": (["abi", "core", "scheduler", "runtime", "plugins/sdk"], []),
 }
 

@@ -100,7 +100,7 @@ def test_a_plugin_of_the_tree_builds_alone(prefix, tmp_path, name, device):
     assert [each["name"] for each in found["devices"]] == [device]
 
 
-@pytest.mark.parametrize("name", ["cuda", "rocm", "opencl"])
+@pytest.mark.parametrize("name", ["cuda", "rocm", "opencl", "vulkan"])
 @pytest.mark.parametrize("kernels", ["OFF", pytest.param("ON", marks=pytest.mark.oracle)], ids=["host", "whole"])
 def test_a_gpu_plugin_builds_alone(prefix, tmp_path, name, kernels):
     """Whole, it has the kernels for every architecture."""

@@ -48,7 +48,9 @@ def launched(cases):
     # With several units, attention is split.
     oclgrind = [tool("oclgrind"), "--data-races", "--check-api", "--inst-counts", "--compute-units", 16]
     check = [TENON, "check", "-dev", "OpenCL0", "--filter", cases, "--timeout", 900, "--json"]
-    result = run(*oclgrind, "--max-errors", 5, *check, env={"TENON_IGNORE_PLUGINS": "cuda,rocm,vulkan"}, timeout=3600)
+    result = run(
+        *oclgrind, "--max-errors", 5, *check, env={"TENON_IGNORE_PLUGINS": "cuda,rocm,vulkan"}, timeout=3600
+    )
     assert [line for line in result.stderr.splitlines() if not ROUTINE.fullmatch(line)] == []
     assert json.loads(result.stdout)["passed"] > 0
     return set(re.findall(r"executed for kernel '(\w+)'", result.stderr))

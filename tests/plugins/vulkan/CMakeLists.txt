@@ -1,0 +1,8 @@
+tenon_test(test-hazards test_hazards.c Tenon::gpu)
+find_library(TENON_VULKAN_LOADER vulkan)
+if(TARGET tenon-vulkan AND TENON_VULKAN_LOADER)
+    tenon_double(vulkan libvulkan.so.1 relay.c ../gpu/double.c)
+    target_include_directories(vulkan-double SYSTEM PRIVATE ${TENON_VULKAN_INCLUDE})
+    target_compile_definitions(vulkan-double PRIVATE LOADER="${TENON_VULKAN_LOADER}")
+    target_link_libraries(vulkan-double PRIVATE ${CMAKE_DL_LIBS})
+endif()
