@@ -5,8 +5,9 @@ include(CMakePackageConfigHelpers)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Tenon)
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_property(TARGET tenon-command APPEND PROPERTY INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
-set_property(TARGET tenon APPEND PROPERTY INSTALL_RPATH "$ORIGIN")
+set(origin $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>)
+set_property(TARGET tenon-command APPEND PROPERTY INSTALL_RPATH "${origin}/${bin_to_lib}")
+set_property(TARGET tenon APPEND PROPERTY INSTALL_RPATH "${origin}")
 
 set_target_properties(tenon-abi PROPERTIES EXPORT_NAME abi)
 set_target_properties(tenon-sdk PROPERTIES EXPORT_NAME sdk)
@@ -27,6 +28,7 @@ install(FILES
     cmake/TenonBuild.cmake cmake/TenonConfig.cmake cmake/TenonPlugin.cmake cmake/plugin.map
     ${PROJECT_BINARY_DIR}/TenonConfigVersion.cmake
     DESTINATION ${package_folder})
+install(DIRECTORY cmake/macos DESTINATION ${package_folder})
 install(FILES plugins/gpu/TenonGpu.cmake DESTINATION ${package_folder}/gpu)
 install(FILES plugins/gpu/include/tenon/gpu/arguments.h DESTINATION ${package_folder}/gpu/include/tenon/gpu)
 install(DIRECTORY plugins/gpu/kernels plugins/gpu/shaders plugins/gpu/stream DESTINATION ${package_folder}/gpu)

@@ -2,7 +2,6 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <link.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -26,15 +25,20 @@ tn_host tn__host(tn_log_fn log, void *user) {
                      .extension = no_extension};
 }
 
+#ifdef __APPLE__
+/* Apple's loader checks the format, the architecture and the length itself. */
+static tn_status check_image(int file, uint64_t size, tn_error *reason) {
+    (void)file, (void)size, (void)reason;
+    return TN_OK;
+}
+#else
+#include <link.h>
+
 /* The loader maps a file without looking at its length, and dies of SIGBUS where it is cut short. */
-static tn_status check_file(int file, tn_error *reason) {
-    struct stat facts;
-    if (fstat(file, &facts) != 0 || !S_ISREG(facts.st_mode))
-        return TN_FAIL(reason, TN_ERROR_FORMAT, "it is not a regular file");
+static tn_status check_image(int file, uint64_t size, tn_error *reason) {
     ElfW(Ehdr) header = {0};
     if (read(file, &header, sizeof header) < SELFMAG || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
         return TN_FAIL(reason, TN_ERROR_FORMAT, "it is not a shared library");
-    uint64_t size = facts.st_size;
     bool whole = size >= sizeof header;
     static const char anchor = 0;
     Dl_info self;
@@ -49,6 +53,14 @@ static tn_status check_file(int file, tn_error *reason) {
                 part.p_filesz <= size && part.p_offset <= size - part.p_filesz;
     }
     return whole ? TN_OK : TN_FAIL(reason, TN_ERROR_FORMAT, "it is truncated; install it again");
+}
+#endif
+
+static tn_status check_file(int file, tn_error *reason) {
+    struct stat facts;
+    if (fstat(file, &facts) != 0 || !S_ISREG(facts.st_mode))
+        return TN_FAIL(reason, TN_ERROR_FORMAT, "it is not a regular file");
+    return check_image(file, facts.st_size, reason);
 }
 
 void tn__candidate_inspect(tn__candidate *candidate) {
@@ -99,6 +111,13 @@ static tn_status check_table(const tn_plugin *table, uint32_t size, tn_error *re
 
 /* TN_ERROR_NOT_FOUND if the file is sound and this machine lacks a library. */
 static tn_status explain_loader(const char *path, const char *cause, tn_error *reason) {
+#ifdef __APPLE__
+    const char *lacked = strstr(cause, "Library not loaded: ");
+    if (lacked) {
+        lacked = strchr(lacked, ':') + 2;
+        return TN_FAIL(reason, TN_ERROR_NOT_FOUND, "missing library %.*s", (int)strcspn(lacked, "\n"), lacked);
+    }
+#endif
     size_t length = strlen(path);
     const char *missing = strstr(cause, ": cannot open shared object file: No such file");
     if (strncmp(cause, path, length) == 0 && strncmp(cause + length, ": ", 2) == 0)

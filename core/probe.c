@@ -11,6 +11,9 @@
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#ifdef __APPLE__
+#include <sys/sysctl.h>
+#endif
 
 #include "core/notes.h"
 #include "core/plugins.h"
@@ -49,10 +52,15 @@ static int64_t time_limit(const tn_registry *registry) {
 /* What changes when a driver is installed. Kernel modules and cards change with a boot. */
 static uint64_t digest_machine(void) {
     char boot[64];
+#ifdef __APPLE__
+    size_t size = sizeof boot;
+    ssize_t length = sysctlbyname("kern.bootsessionuuid", boot, &size, NULL, 0) == 0 ? (ssize_t)size : 0;
+#else
     int file = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
     ssize_t length = file < 0 ? 0 : read(file, boot, sizeof boot);
     if (file >= 0)
         close(file);
+#endif
     uint64_t digest = tn__digest_file(tn__digest(0, boot, length < 0 ? 0 : length), "/etc/ld.so.cache");
     static const char *const driver_lists[] = {"/etc/*/vendors/*", "/etc/*/icd.d/*", "/usr/share/*/icd.d/*",
                                                "/usr/local/share/*/icd.d/*"};
@@ -72,7 +80,7 @@ static uint64_t digest_variables(const char *stem) {
     snprintf(own[0], sizeof own[0], "%.*s_*", (int)strcspn(stem, "-"), stem);
     snprintf(own[1], sizeof own[1], "TENON_%.*s*", (int)strcspn(stem, "-"), stem);
     const char *patterns[] = {"*_VISIBLE_DEVICES", "*_DEVICE_*", "*_OVERRIDE*", "VK_*", "OCL_*",
-                              "LD_LIBRARY_PATH",   "LD_PRELOAD", own[0],        own[1]};
+                              "LD_LIBRARY_PATH",   "LD_PRELOAD", "DYLD_*",      own[0], own[1]};
     uint64_t sum = 0;
     for (char **variable = environ; variable && *variable; variable++) {
         snprintf(name, sizeof name, "%.*s", (int)strcspn(*variable, "="), *variable);

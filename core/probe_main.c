@@ -20,6 +20,13 @@ static struct findings {
     char maps[1 << 20];
 } * found;
 
+#ifdef __APPLE__
+#include "core/probe_macos.h"
+#define OWN_DESCRIPTORS "/dev/fd"
+#else
+#define OWN_DESCRIPTORS "/proc/self/fd"
+#endif
+
 /* Safe in a signal handler. */
 static void copy_maps(const char *path) {
     int file = open(path, O_RDONLY);
@@ -60,30 +67,48 @@ static void try_plugin(void) {
     _exit(0);
 }
 
+#ifndef __APPLE__
+static void *share(size_t bytes) {
+    return mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+}
+
+static pid_t start_child(const char *program) {
+    (void)program;
+    pid_t child = fork();
+    if (child == 0)
+        try_plugin();
+    return child;
+}
+
+/* Until a signal comes. False if the library has gone, which the pipe shows as an error. */
+static bool rest(int64_t milliseconds) {
+    sigset_t none;
+    sigemptyset(&none);
+    struct timespec pause = {milliseconds / 1000, milliseconds % 1000 * 1000000};
+    return ppoll(&(struct pollfd){.fd = TN__PROBE_FD}, 1, &pause, &none) <= 0;
+}
+#endif
+
 static void wake(int number) {
     (void)number;
 }
 
-/* False if the time ran out or the library has gone, which the pipe shows as an error. */
+/* False if the time ran out or the library has gone. */
 static bool await(pid_t child, int64_t limit, int *status) {
-    sigset_t none, blocked;
-    sigemptyset(&none);
+    sigset_t blocked;
     sigfillset(&blocked);
     sigprocmask(SIG_SETMASK, &blocked, NULL);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = wake}, NULL);
     for (int64_t end = tn__milliseconds() + limit; waitpid(child, status, WNOHANG) != child;) {
         int64_t left = end - tn__milliseconds();
-        struct timespec pause = {left / 1000, left % 1000 * 1000000};
-        if (left <= 0 || ppoll(&(struct pollfd){.fd = TN__PROBE_FD}, 1, &pause, &none) > 0)
+        if (left <= 0 || !rest(left))
             return false;
     }
     return true;
 }
 
-static tn__verdict judge(int64_t limit, tn_error *reason) {
-    pid_t child = fork();
-    if (child == 0)
-        try_plugin();
+static tn__verdict judge(const char *program, int64_t limit, tn_error *reason) {
+    pid_t child = start_child(program);
     if (child < 0)
         return TN_FAIL(reason, TN__FAILED, "there is no process to probe it in: %s", strerror(errno));
     int status;
@@ -124,7 +149,7 @@ static void report(tn__verdict verdict, tn_error *reason) {
 }
 
 static void close_inherited(void) {
-    DIR *folder = opendir("/proc/self/fd");
+    DIR *folder = opendir(OWN_DESCRIPTORS);
     if (!folder)
         return;
     for (const struct dirent *entry; (entry = readdir(folder));) {
@@ -136,6 +161,10 @@ static void close_inherited(void) {
 }
 
 int main(int count, char **arguments) {
+#ifdef __APPLE__
+    if (count == 2 && become_child(arguments[1]))
+        try_plugin();
+#endif
     if (count != 3 || getsid(0) != getpid()) {
         fputs("Tenon runs this program to try a plugin; `tenon devices` shows the results.\n", stderr);
         return 2;
@@ -143,12 +172,12 @@ int main(int count, char **arguments) {
     close_inherited();
     /* A limit of 0 would still let a core dump go to a collector's pipe; 1 stops both kinds. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){1, 1});
-    found = mmap(NULL, sizeof *found, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    found = share(sizeof *found);
     if (found == MAP_FAILED || dprintf(TN__PROBE_FD, TN__PROBE_GREETING) < 0)
         return 1;
     found->plugin.path = arguments[1];
     tn_error reason;
-    report(judge(strtoll(arguments[2], NULL, 10), &reason), &reason);
+    report(judge(arguments[0], strtoll(arguments[2], NULL, 10), &reason), &reason);
     /* The group is this process's own, and holds whatever the plugin started. */
     return kill(0, SIGKILL);
 }

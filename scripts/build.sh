@@ -21,5 +21,5 @@ if ! cmake -S . -B "$folder" --log-level=NOTICE "$@"; then
     fail "cannot configure the build${missing:+; \`make setup\` installs what is missing: $missing}"
 fi
 if $builds; then
-    cmake --build "$folder" --parallel "${JOBS:-$(nproc)}"
+    cmake --build "$folder" --parallel "${JOBS:-$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)}"
 fi

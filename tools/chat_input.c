@@ -117,7 +117,7 @@ tn_status read_message(chat_input *self, tn_error *error) {
         size_t length = 0;
         const char *line = read_line(self, &length);
         if (!line && ferror(stdin))
-            return TN_FAIL(error, TN_ERROR_IO, "standard input: %m");
+            return TN_FAIL(error, TN_ERROR_IO, "standard input: %s", strerror(errno));
         if (!line && !self->continues) {
             free(self->message);
             self->message = NULL;

@@ -10,6 +10,19 @@
 
 #include "check.h"
 
+#ifdef __APPLE__
+#include <mach-o/dyld.h>
+
+static const char *own_program(void) {
+    static char path[4096];
+    return _NSGetExecutablePath(path, &(uint32_t){sizeof path}) == 0 ? path : "";
+}
+#else
+static const char *own_program(void) {
+    return "/proc/self/exe";
+}
+#endif
+
 static void push_option(json_t **words, const option *entry, const char *value) {
     json_push(words, json_stringn_nocheck(entry->names, strcspn(entry->names, ",")));
     if (value)
@@ -45,7 +58,7 @@ static int spawn(child *self, char *const *arguments) {
     if (!failure) {
         if (!(failure = posix_spawn_file_actions_adddup2(&actions, ends[1], ANSWER_FD)) &&
             !(failure = posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO)))
-            failure = posix_spawn(&self->pid, "/proc/self/exe", &actions, NULL, arguments, environ);
+            failure = posix_spawn(&self->pid, own_program(), &actions, NULL, arguments, environ);
         posix_spawn_file_actions_destroy(&actions);
     }
     close(ends[1]);

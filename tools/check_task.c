@@ -1,4 +1,5 @@
 /* What a child of `tenon check` does: find the devices to check, or run the cases of one. */
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -73,7 +74,7 @@ static tn_status open_with_operand(job *self, char **path, tn_error *error) {
         TN_TRY(find_plugin(self->registry, self->options.operand, &file, error));
     }
     if (!(*path = realpath(file, NULL)))
-        return TN_FAIL(error, TN_ERROR_NOT_FOUND, "plugin %s: %m", file);
+        return TN_FAIL(error, TN_ERROR_NOT_FOUND, "plugin %s: %s", file, strerror(errno));
     if (plugins->count == MOST_VALUES)
         return TN_FAIL(error, TN_ERROR_INVALID, "--plugin is given too many times");
     tn_registry_destroy(self->registry);

@@ -1,6 +1,7 @@
 /* One reply: its content goes to standard output, and its reasoning to standard error. */
 #include "reply.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -57,8 +58,9 @@ static tn_status write_text(reply *self, const char *bytes, size_t count, bool l
         TN_TRY(tn_chat_parser_push(self->parser, text, length, last, error));
     else if (length)
         show_content(self, text, length);
-    return fflush(stdout) != 0 || ferror(stdout) ? TN_FAIL(error, TN_ERROR_IO, "cannot write the result: %m")
-                                                 : TN_OK;
+    return fflush(stdout) != 0 || ferror(stdout)
+               ? TN_FAIL(error, TN_ERROR_IO, "cannot write the result: %s", strerror(errno))
+               : TN_OK;
 }
 
 static tn_status begin(reply *self, tn_error *error) {

@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <stdlib.h>
 
 #include "chat_flags.h"
@@ -27,7 +28,7 @@ static tn_status render(job *self, const tn_chat_template *chat, tn_error *error
     size_t length;
     const char *text = tn_chat_prompt_text(prompt, &length);
     if (fwrite(text, 1, length, stdout) != length || fflush(stdout) != 0)
-        status = TN_FAIL(error, TN_ERROR_IO, "cannot write the result: %m");
+        status = TN_FAIL(error, TN_ERROR_IO, "cannot write the result: %s", strerror(errno));
     note_open_line(length && text[length - 1] != '\n');
     tn_chat_prompt_destroy(prompt);
     return status;

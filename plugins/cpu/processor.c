@@ -47,6 +47,25 @@ static bool is_enabled(const feature *wanted) {
 }
 
 #else
+#ifdef __APPLE__
+
+#include <sys/sysctl.h>
+
+/* macOS has these names from version 12. One that it does not know stands for a feature that is absent. */
+typedef struct feature {
+    const char *name, *setting;
+} feature;
+
+FEATURE NEON = {"NEON", "hw.optional.arm64"};
+FEATURE DOTPROD = {"DotProd", "hw.optional.arm.FEAT_DotProd"};
+FEATURE I8MM = {"I8MM", "hw.optional.arm.FEAT_I8MM"};
+
+static bool is_present(const feature *wanted) {
+    int value = 0;
+    return sysctlbyname(wanted->setting, &value, &(size_t){sizeof value}, NULL, 0) == 0 && value;
+}
+
+#else
 
 #include <sys/auxv.h>
 
@@ -63,6 +82,8 @@ FEATURE I8MM = {"I8MM", AT_HWCAP2, HWCAP2_I8MM};
 static bool is_present(const feature *wanted) {
     return getauxval(wanted->entry) & wanted->mask;
 }
+
+#endif
 
 static bool is_enabled(const feature *wanted) {
     (void)wanted;

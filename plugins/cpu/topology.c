@@ -29,13 +29,22 @@ static bool is_far_behind(hwloc_topology_t machine, int kind, const char *measur
     return false;
 }
 
+/* macOS gives no figures, but ranks the kinds of Apple's own processors. */
+static bool is_apples_least(hwloc_topology_t machine, int kind) {
+    int efficiency = -1;
+    hwloc_cpukinds_get_info(machine, (unsigned)kind, NULL, &efficiency, NULL, NULL, 0);
+    return efficiency == 0 && hwloc_cpukinds_get_nr(machine, 0) > 1 &&
+           *kind_info(machine, kind, NULL, "DarwinCompatible");
+}
+
 /* Not every lesser kind is slow: hwloc also sets apart the few cores that boost a little higher than the rest. */
 static bool drop_slow_kinds(hwloc_topology_t machine, hwloc_cpuset_t fast) {
     hwloc_cpuset_t processors = hwloc_bitmap_alloc();
     bool done = processors != NULL;
     for (int kind = 0; done && kind < hwloc_cpukinds_get_nr(machine, 0); kind++)
         if (strcmp(kind_info(machine, kind, processors, "CoreType"), "IntelAtom") == 0 ||
-            is_far_behind(machine, kind, "LinuxCapacity") || is_far_behind(machine, kind, "FrequencyMaxMHz"))
+            is_apples_least(machine, kind) || is_far_behind(machine, kind, "LinuxCapacity") ||
+            is_far_behind(machine, kind, "FrequencyMaxMHz"))
             done = hwloc_bitmap_andnot(fast, fast, processors) == 0;
     hwloc_bitmap_free(processors);
     return done;

@@ -53,13 +53,36 @@ static tn_status no_room(uint64_t bytes, tn_error *error) {
     return TN_FAIL(error, TN_ERROR_HOST_MEMORY, "out of memory: the system refused %" PRIu64 " bytes", bytes);
 }
 
+#ifdef __APPLE__
+#include <mach/mach.h>
+
+/* All but programs' own pages that cannot be purged, the wired ones and the compressed ones. */
+static double available_bytes(uint64_t total) {
+    vm_statistics64_data_t pages;
+    mach_msg_type_number_t count = HOST_VM_INFO64_COUNT;
+    mach_port_t host = mach_host_self();
+    kern_return_t result = host_statistics64(host, HOST_VM_INFO64, (host_info64_t)&pages, &count);
+    mach_port_deallocate(mach_task_self(), host);
+    if (result != KERN_SUCCESS)
+        return 0;
+    double used =
+        (double)pages.internal_page_count - pages.purgeable_count + pages.wire_count + pages.compressor_page_count;
+    return (double)total - used * (double)vm_kernel_page_size;
+}
+#else
+static double available_bytes(uint64_t total) {
+    (void)total;
+    return tn_read_figure("/proc", "meminfo", "MemAvailable:") * 1024;
+}
+#endif
+
 void tn_host_describe_memory(tn_device_info *info) {
     info->memory_total = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
     info->flags |= TN_DEVICE_HOST_MEMORY | TN_DEVICE_IN_PLACE;
     info->memory_free = info->largest_buffer = info->memory_total;
-    double available = tn_read_figure("/proc", "meminfo", "MemAvailable:");
+    double available = available_bytes(info->memory_total);
     if (available > 0)
-        info->memory_free = (uint64_t)available * 1024;
+        info->memory_free = (uint64_t)available;
     tn_cgroup_limit_memory("", &info->memory_total, &info->memory_free);
 }
 

@@ -7,6 +7,18 @@
 /* How often a connection that waits looks whether its client is still there. */
 #define LOOK_SECONDS 0.1
 
+#ifdef __APPLE__
+/* A condition has no choice of clock here. */
+void start_condition(pthread_cond_t *condition) {
+    pthread_cond_init(condition, NULL);
+}
+
+void wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, double until) {
+    double left = fmax(until - seconds_now(), 0);
+    pthread_cond_timedwait_relative_np(condition, lock,
+                                       &(struct timespec){(time_t)left, (long)(fmod(left, 1) * 1e9)});
+}
+#else
 void start_condition(pthread_cond_t *condition) {
     pthread_condattr_t attributes;
     pthread_condattr_init(&attributes);
@@ -18,6 +30,7 @@ void start_condition(pthread_cond_t *condition) {
 void wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, double until) {
     pthread_cond_timedwait(condition, lock, &(struct timespec){(time_t)until, (long)(fmod(until, 1) * 1e9)});
 }
+#endif
 
 /* Under the lock. */
 static bool is_ready(exchange *self) {

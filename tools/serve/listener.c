@@ -149,7 +149,8 @@ static tn_status start_daemon(server *self, int socket, tn_error *error) {
             MHD_OPTION_CONNECTION_LIMIT, allow_connections(self), MHD_OPTION_CONNECTION_TIMEOUT,
             (unsigned)self->options->time_limit, MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)HEADER_ROOM,
             MHD_OPTION_THREAD_STACK_SIZE, (size_t)STACK_SIZE, MHD_OPTION_END);
-    return own->daemon ? TN_OK : TN_FAIL(error, TN_ERROR_IO, "cannot start the server's threads: %m");
+    return own->daemon ? TN_OK
+                       : TN_FAIL(error, TN_ERROR_IO, "cannot start the server's threads: %s", strerror(errno));
 }
 
 tn_status start_listening(server *self, tn_error *error) {

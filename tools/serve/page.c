@@ -1,8 +1,12 @@
 #include "routes.h"
 
-__asm__(".pushsection .rodata\n"
-        ".globl served_page\n.hidden served_page\n"
-        "served_page:\n.incbin \"" PAGE_PATH "\"\n.byte 0\n.popsection");
+#ifdef __APPLE__
+#define OPEN_PAGE ".pushsection __TEXT,__const\n.globl _served_page\n.private_extern _served_page\n_served_page:\n"
+#else
+#define OPEN_PAGE ".pushsection .rodata\n.globl served_page\n.hidden served_page\nserved_page:\n"
+#endif
+
+__asm__(OPEN_PAGE ".incbin \"" PAGE_PATH "\"\n.byte 0\n.popsection");
 extern const char served_page[];
 
 void serve_page(exchange *self) {

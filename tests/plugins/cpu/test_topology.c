@@ -171,10 +171,12 @@ static tn__topology invent(const char *description, const core_kind *kinds) {
     assert_int_equal(hwloc_topology_init(&machine), 0);
     assert_int_equal(hwloc_topology_set_synthetic(machine, description), 0);
     assert_int_equal(hwloc_topology_load(machine), 0);
-    for (; kinds && kinds->processors; kinds++) {
+    for (int place = 0; kinds && kinds->processors; kinds++, place++) {
+        /* Only macOS ranks the kinds itself. */
+        int efficiency = strcmp(kinds->measure, "DarwinCompatible") == 0 ? place : -1;
         struct hwloc_info_s info = {(char *)kinds->measure, (char *)kinds->value};
         hwloc_bitmap_list_sscanf(processors, kinds->processors);
-        assert_int_equal(hwloc_cpukinds_register(machine, processors, -1, 1, &info, 0), 0);
+        assert_int_equal(hwloc_cpukinds_register(machine, processors, efficiency, 1, &info, 0), 0);
     }
     hwloc_bitmap_free(processors);
     tn__topology topology;
@@ -233,6 +235,8 @@ static void efficiency_cores_are_used_only_when_the_fast_ones_are_too_few(void *
     (void)state;
     static const core_kind machines[][3] = {
         {{"0-2", "CoreType", "IntelAtom"}, {"3-4", "CoreType", "IntelCore"}},
+        {{"0-2", "DarwinCompatible", "apple,icestorm;ARM,v8"},
+         {"3-4", "DarwinCompatible", "apple,firestorm;ARM,v8"}},
         {{"0-2", "LinuxCapacity", "414"}, {"3-4", "LinuxCapacity", "1024"}},
         {{"0-2", "FrequencyMaxMHz", "3300"}, {"3-4", "FrequencyMaxMHz", "5100"}},
     };
