@@ -17,7 +17,8 @@ format_c() {
 compiled_sources() {
     sources -name '*.c' | while read -r path; do
         case $path in
-        */plugins/gpu/* | */plugins/cuda/* | */plugins/rocm/* | */plugins/opencl/* | */plugins/vulkan/* | */plugins/mpi/*)
+        */plugins/gpu/* | */plugins/cuda/* | */plugins/rocm/* | */plugins/opencl/* | */plugins/vulkan/* | \
+            */plugins/metal/* | */plugins/mpi/*)
             grep -qF "${path#.}" "$1/compile_commands.json" || { say "Skipping $path: it is not built" && continue; }
             ;;
         esac

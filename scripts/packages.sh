@@ -26,6 +26,7 @@ test python3-pytest "$(test_python)" -c 'import pytest'
 test python3-numpy "$(test_python)" -c 'import numpy'
 test python3-jinja2 "$(test_python)" -c 'import jinja2'
 test python3-jsonschema "$(test_python)" -c 'import jsonschema'
+test spirv-cross command -v spirv-cross
 test g++ command -v c++
 test binutils command -v readelf
 test openssl command -v openssl
@@ -48,6 +49,8 @@ venv python3-venv "$(test_python)" -c 'import ensurepip'
 clients python3-venv "$(test_python)" -c 'import ensurepip'
 clients chromium command -v chromium
 portability clang command -v clang
+portability lld-14 command -v ld64.lld
+portability llvm-14 command -v llvm-install-name-tool
 portability libsimde-dev test -e /usr/include/simde/x86/avx512.h
 portability qemu-user command -v qemu-x86_64
 portability gcc-aarch64-linux-gnu command -v aarch64-linux-gnu-gcc

@@ -23,6 +23,7 @@ RULES = {
     "plugins/opencl": (["abi", "plugins/sdk", "plugins/gpu"], []),
     "plugins/mpi": (["abi", "plugins/sdk"], []),
     "plugins/vulkan": (["abi", "plugins/sdk", "plugins/gpu"], []),
+    "plugins/metal": (["abi", "plugins/sdk", "plugins/gpu"], []),
     "examples": (["abi", "core", "scheduler", "runtime", "plugins/sdk"], []),
 }
 

@@ -1,0 +1,23 @@
+cmake_minimum_required(VERSION 3.20)
+if(NOT TARGET Tenon::sdk)
+    project(TenonMetal LANGUAGES C)
+    find_package(Tenon REQUIRED)
+    include(TenonBuild)
+    include(gpu/TenonGpu)
+endif()
+
+option(TENON_METAL "Build the Metal plugin on macOS, if glslc and SPIRV-Cross are found" ON)
+include(TenonMetal.cmake)
+if(NOT TENON_METAL)
+    tenon_leave_out(metal "TENON_METAL is off")
+elseif(NOT APPLE)
+    tenon_leave_out(metal "it is for macOS")
+elseif(NOT TENON_GLSLC OR NOT TENON_SPIRV_CROSS)
+    tenon_leave_out(metal "glslc or spirv-cross was not found; install shaderc and spirv-cross")
+endif()
+
+tenon_add_plugin(metal)
+tenon_add_metal_driver(tenon-metal)
+# Foundation's classes are asked for by name, so no symbol shows that it is needed.
+target_link_libraries(tenon-metal PRIVATE objc "-framework Metal" "-framework Foundation")
+message(NOTICE "Plugin metal: experimental, and not yet run on Apple hardware")
