@@ -119,7 +119,7 @@ const kind descriptor_kind = {
 id new_pipeline(id self, SEL selector, id descriptor, unsigned long options, id *reflection, id *error) {
     const device_state *device = self->state;
     unsigned long asked = *(unsigned long *)state_of(descriptor, &descriptor_kind);
-    id function = descriptor->kept_count ? descriptor->kept[descriptor->kept_count - 1] : nil;
+    id function = descriptor->kept_count ? descriptor->kept[descriptor->kept_count - 1] : descriptor;
     kernel_state kernel = *(kernel_state *)state_of(function, &function_kind);
     REQUIRE(function->device == self->device && options == 0 && !reflection && asked == kernel.thread_count);
     char constants[MOST_CONSTANTS * 12] = "";
