@@ -1,6 +1,8 @@
 """Which devices a job has, which layers go to them, and how work is cut so that they overlap."""
 
 import json
+import re
+import sys
 import time
 
 import pytest
@@ -90,12 +92,12 @@ def test_no_rank_ever_holds_half_of_a_large_model(tmp_path):
     tenon("bench", "--shape", "moe", "--type", "Q4_0", "--save", path)
     half = path.stat().st_size // 2
     limits = ",".join(f"{name}={half * 0.9:.0f}B" for name in ["CPU", "rank1:CPU", "rank2:CPU"])
-    peak = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+    peak = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, close_fds=False); "
     peak += "print('peak', resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    arguments = ["bench", "-p", 64, "-n", 4, "-r", 1, "-t", 1, "--device-memory", limits]
+    arguments = ["run", *REPLY, "--device-memory", limits]
     paths = [path, path, tmp_path / "absent.gguf"]
-    output = run(*launch(*[["python3", "-c", peak, TENON, *arguments, "-m", each] for each in paths])).stdout
-    peaks = [1024 * int(line.split()[1]) for line in output.splitlines() if line.startswith("peak")]
+    output = run(*launch(*[[sys.executable, "-c", peak, TENON, *arguments, "-m", each] for each in paths])).stdout
+    peaks = [1024 * int(number) for number in re.findall(r"peak (\d+)", output)]
     assert len(peaks) == 3 and max(peaks) < half
 
 
