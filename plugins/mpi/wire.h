@@ -1,4 +1,4 @@
-/* What a link holds. link.c is its users' side, and wire.c its thread. */
+/* What a link holds. mail.c is its users' side, and wire.c its thread. */
 #ifndef TENON_MPI_WIRE_H
 #define TENON_MPI_WIRE_H
 
@@ -43,6 +43,9 @@ struct tn__link {
 };
 
 void *tn__wire_thread(void *link);
+void tn__create_condition(pthread_cond_t *condition);
+/* Frees it and all after it. */
+void tn__free_messages(tn__message *message);
 
 /* The rest need the lock. */
 
