@@ -30,6 +30,7 @@ def test_a_rank_of_another_version_is_named_before_any_work(model):
     assert "layers" not in result.stderr
 
 
+@pytest.mark.slow
 def test_a_failure_of_rank_0_ends_the_workers_quietly(tmp_path):
     result = job(3, "run", "-m", tmp_path / "absent.gguf", *REPLY, status=1)
     [error] = errors(result.stderr)
@@ -113,13 +114,14 @@ def test_a_rank_that_never_joins_ends_the_job(model):
     assert "have not all joined within 4 s" in errors(result.stderr)[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "said"),
     [
         ("die_at_position=25", "going on without rank1:Mock0"),
-        pytest.param("fail=pack:30", "planning anew", marks=pytest.mark.slow),
-        pytest.param("fail=bind:3", "going on without rank1:Mock0", marks=pytest.mark.slow),
-        pytest.param("wrong=ROPE", "ROPE falls back to CPU", marks=pytest.mark.slow),
+        ("fail=pack:30", "planning anew"),
+        ("fail=bind:3", "going on without rank1:Mock0"),
+        ("wrong=ROPE", "ROPE falls back to CPU"),
     ],
 )
 def test_a_faulty_device_of_a_sound_rank_is_worked_around_like_a_local_one(tmp_path, model, fault, said):
@@ -131,6 +133,7 @@ def test_a_faulty_device_of_a_sound_rank_is_worked_around_like_a_local_one(tmp_p
     assert said in result.stderr and mocks.sessions()
 
 
+@pytest.mark.slow
 def test_processes_that_cannot_join_do_not_each_do_the_work_unless_told_to(tmp_path, model, right_text):
     for path in PLUGINS.glob("libtenon-cpu-*.so"):
         (tmp_path / path.name).symlink_to(path)
@@ -140,6 +143,7 @@ def test_processes_that_cannot_join_do_not_each_do_the_work_unless_told_to(tmp_p
     assert reply(run(TENON, *arguments, "--disable-plugin", "mpi", env=under_srun)) == right_text
 
 
+@pytest.mark.slow
 def test_a_launcher_that_is_not_the_librarys_is_told_of(model):
     if not is_mpich():
         pytest.skip("this poses as Open MPI's launcher")

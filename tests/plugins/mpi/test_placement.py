@@ -38,31 +38,35 @@ def test_without_a_launcher_the_plugin_is_idle_and_silent(model):
     assert "libtenon-cpu" in result.stderr and "libtenon-mpi" not in result.stderr
 
 
+@pytest.mark.slow
 def test_devices_lists_those_of_every_rank_and_a_shared_card_once():
     listing = json.loads(with_mocks([None, f"{UUID};", UUID], "devices", "--json").stdout)
     names = [device["name"] for device in listing["devices"]]
     assert names == ["rank1:Mock0", "rank1:Mock1", "CPU", "rank1:CPU", "rank2:CPU", "Reference"]
 
 
+@pytest.mark.slow
 def test_the_best_devices_of_all_ranks_share_the_layers_by_their_speed(model):
     shares = layers(with_mocks(["compute=1e12", None, "compute=2e12"], "plan", "-m", model, "--json"))
     assert shares == {"Mock0": 2 + 1, "rank2:Mock0": 4, "CPU": 0, "rank1:CPU": 0, "rank2:CPU": 0}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [
         (["-ts", "1,6"], {"CPU": 1, "rank1:CPU": 6}),
-        pytest.param(["-dev", "rank1:CPU"], {"rank1:CPU": 7, "CPU": 0}, marks=pytest.mark.slow),
-        pytest.param(["-dev", "CPU"], {"CPU": 7}, marks=pytest.mark.slow),
-        pytest.param(["-ngl", 2], {"CPU": 5, "rank1:CPU": 2}, marks=pytest.mark.slow),
-        pytest.param(["-ngl", 99], {"CPU": 4, "rank1:CPU": 3}, marks=pytest.mark.slow),
+        (["-dev", "rank1:CPU"], {"rank1:CPU": 7, "CPU": 0}),
+        (["-dev", "CPU"], {"CPU": 7}),
+        (["-ngl", 2], {"CPU": 5, "rank1:CPU": 2}),
+        (["-ngl", 99], {"CPU": 4, "rank1:CPU": 3}),
     ],
 )
 def test_flags_place_layers_on_ranks(model, flags, expected):
     assert layers(job(2, "plan", "-m", model, "-c", 64, "--json", *flags)) == expected
 
 
+@pytest.mark.slow
 def test_what_a_rank_has_no_room_for_is_shared_among_the_others(tmp_path):
     path = wide("llama", num_hidden_layers=7).write_gguf(tmp_path / "m.gguf")  # of 2.3 MiB each
     result = job(3, "plan", "-m", path, "-c", 64, "-ub", 4, "-t", 1, "--json", "--device-memory", "rank1:CPU=4M")
@@ -107,6 +111,7 @@ def runs_in(trace, device):
     return [event for event in events if event["name"] == "run" and event["tid"] == track]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sizes", [["-p", 64, "-n", 0], ["-p", 1, "-n", 2, "-np", 16]], ids=["prompt", "sequences"])
 def test_ranks_work_at_once_on_the_parts_of_one_batch(tmp_path, model, sizes):
     """Each of the two devices is held in its run until the other is in one too, which takes two steps in flight."""

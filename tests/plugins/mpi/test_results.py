@@ -78,6 +78,7 @@ def test_a_worker_serves_an_opencl_device(model):
     assert distance(logits, compute(Context(), "CPU")) < TOLERANCES["f32"]
 
 
+@pytest.mark.slow
 def test_a_worker_keeps_the_rules_of_the_abi_with_its_own_devices(tmp_path, model):
     exact = [*REPLY, "-m", model, "-ctk", "f32", "-ctv", "f32", "-ub", 4]
     mocks = MockDevices(tmp_path, "decline=ACTIVATE", "async=0")
@@ -87,12 +88,14 @@ def test_a_worker_keeps_the_rules_of_the_abi_with_its_own_devices(tmp_path, mode
     assert mocks.total("Mock0", "runs") >= 30 <= mocks.total("Mock1", "runs")
 
 
+@pytest.mark.slow
 def test_perplexity_is_that_of_one_process(tmp_path, model):
     (tmp_path / "text").write_text("The quick brown fox jumps over the lazy dog. " * 8)
     arguments = ["perplexity", "-m", model, "-f", tmp_path / "text", "-c", 64, "-t", 1, "--json"]
     assert json.loads(job(3, *arguments).stdout) == json.loads(tenon(*arguments).stdout)
 
 
+@pytest.mark.slow
 def test_only_rank_0_serves_and_the_job_ends_well_when_it_is_stopped(tmp_path, model, right_text):
     with served(tmp_path, 3, "-m", model, "-c", 256) as server:
         body = {"prompt": REPLY[1], "n_predict": 30, "temperature": 0, "ignore_eos": True}

@@ -22,6 +22,7 @@ def with_own_paths(*paths):
     return run(*launch(*[[TENON, "run", "-m", path, *REPLY, "-v"] for path in paths]))
 
 
+@pytest.mark.slow
 def test_a_worker_reads_the_same_file_or_its_own_copy_and_is_sent_what_it_lacks(tmp_path, large):
     path, expected = large
     result = with_own_paths(path, shutil.copy(path, tmp_path / "copy.gguf"))
