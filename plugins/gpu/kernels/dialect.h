@@ -148,10 +148,12 @@ FUNCTION ushort float_to_half(float value) {
 #define FIXED(name, value) (value)
 #define CODEBOOK(name, index) ((uint)tn_##name##_codebook[index])
 
+#ifndef __cplusplus /* which has these */
 #define float(value) ((float)(value))
 #define int(value) ((int)(value))
 #define uint(value) ((uint)(value))
 #define ulong(value) ((ulong)(value))
+#endif
 
 /* Only an address has arithmetic, which counts bytes. */
 typedef const GLOBAL uchar *address;
