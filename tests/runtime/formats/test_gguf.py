@@ -171,7 +171,6 @@ def test_types_equal_those_of_the_gguf_package():
     del theirs["Q8_1"], theirs["Q8_K"]  # for activations, and never in a file
     theirs.setdefault("Q2_0", [42, 64, 18])  # in ggml.h, and newer than some releases of the package
     assert ours.pop("F8_E4M3") == [43, 1, 1]  # likewise
-    del ours["F8_SCALED"], ours["NVFP4_SCALED"]  # Tenon's own
     assert ours == {name: theirs[name] for name in ours}
     assert {name: facts[0] for name, facts in ours.items()} == GGUF_TYPES
 
