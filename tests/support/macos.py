@@ -88,11 +88,14 @@ def configure(folder, *options):
     (folder / "packages/include").mkdir(parents=True)
     for package in PACKAGES:
         add_package(folder / "packages", package)
+    # CMake knows of these only where it can ask a Mac for its version.
+    rpaths = [f'set(CMAKE_{kind}_RUNTIME_C_FLAG "-Wl,-rpath,")\n' for kind in ["EXECUTABLE", "SHARED_LIBRARY"]]
+    (folder / "rpaths.cmake").write_text("".join(rpaths))
     settings = {
         "SYSTEM_NAME": "Darwin",
         "SYSTEM_PROCESSOR": "arm64",
         "SYSTEM_VERSION": "22.0.0",
-        "SHARED_LIBRARY_RUNTIME_C_FLAG": "-Wl,-rpath,",  # which CMake sets only on a Mac
+        "PROJECT_INCLUDE": folder / "rpaths.cmake",
         "OSX_SYSROOT": folder / "sdk",
         "OSX_DEPLOYMENT_TARGET": "13.0",
         "C_COMPILER": tool("clang"),
@@ -103,7 +106,7 @@ def configure(folder, *options):
     }
     run(
         *["cmake", "-S", ROOT, "-B", folder / "build", "-G", "Ninja", "-DTENON_WERROR=ON"],
-        *["-DTENON_CUDA=OFF", "-DTENON_ROCM=OFF", "-DTENON_OPENCL=OFF", "-DTENON_VULKAN=OFF"],
+        *[f"-DTENON_{name}=OFF" for name in ["CUDA", "ROCM", "OPENCL", "VULKAN", "MPI"]],
         *[f"-DCMAKE_{name}={value}" for name, value in settings.items()],
         *options,
         env={

@@ -81,6 +81,7 @@ def probe(tmp_path_factory):
     return folder / "probe"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("act", "limit", "reason"),
     [
@@ -100,5 +101,6 @@ def test_a_child_that_is_started_anew_reports_to_the_probe(probe, tmp_path, act,
     assert act == "hang" or any(os.path.basename(path).startswith("libc.so") for path in libraries)
 
 
+@pytest.mark.slow
 def test_the_probes_child_refuses_to_be_started_by_hand(probe):
     assert "Tenon runs this program" in run(probe, "plugin.so", status=2).stderr

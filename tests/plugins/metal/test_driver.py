@@ -146,7 +146,7 @@ def test_the_cpu_takes_over_when_work_fails(mac, reply, code):
     assert "going on without Metal0" in said
 
 
-@pytest.mark.parametrize("manner", ["", "sticky"], ids=["once", "for good"])
+@pytest.mark.parametrize("manner", ["", pytest.param("sticky", marks=pytest.mark.slow)], ids=["once", "for good"])
 @pytest.mark.parametrize("share", [0.5, *[pytest.param(at, marks=pytest.mark.slow) for at in [0, 0.2, 0.9, 1]]])
 def test_any_call_may_fail_without_a_crash_or_a_leak(mac, reply, manner, share):
     """`share` says which of each selector's calls fails, from the first to the last."""

@@ -66,6 +66,7 @@ def test_a_kernel_takes_what_the_driver_binds(source):
     assert "fast::" not in text
 
 
+@pytest.mark.slow
 @each_kernel
 def test_a_kernel_compiles_with_the_layout_of_its_reflection_and_of_the_host(source):
     found, text = reflect(source), source.read_text()
@@ -78,6 +79,7 @@ def test_a_kernel_compiles_with_the_layout_of_its_reflection_and_of_the_host(sou
     run(tool("cc"), *INCLUDE_FLAGS, *headers, "-fsyntax-only", "-xc", "-", stdin=host.encode())
 
 
+@pytest.mark.slow
 def test_a_pointer_of_the_wrong_address_space_does_not_compile():
     text = (msl.SHADERS / "sort_choices.metal").read_text()
     with pytest.raises(AssertionError, match="no matching function for call to 'atomic_fetch_add_explicit'"):
