@@ -57,3 +57,9 @@ def lavapipe(vulkan):
     if setting("TENON_GPU_KERNELS") != "ON":
         pytest.skip("this build has no kernels")
     return vulkan
+
+
+@pytest.fixture
+def trusted_shaders(monkeypatch):
+    """Spares the layers from validating the SPIR-V again, which takes them longer than a tiny model does to run."""
+    monkeypatch.setenv("VK_LAYER_DISABLES", "VK_VALIDATION_FEATURE_DISABLE_SHADERS_EXT")

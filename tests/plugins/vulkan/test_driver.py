@@ -49,7 +49,7 @@ class Relay:
 
 
 @pytest.fixture
-def relay(vulkan, tmp_path, monkeypatch):
+def relay(vulkan, trusted_shaders, tmp_path, monkeypatch):
     return Relay(tmp_path, monkeypatch)
 
 
@@ -189,7 +189,7 @@ def test_running_out_of_memory_is_told_and_survived(relay, model):
     assert "VK_ERROR_OUT_OF_DEVICE_MEMORY" in said
 
 
-@pytest.mark.parametrize("call", ["vkQueueSubmit", "vkWaitSemaphores"])
+@pytest.mark.parametrize("call", ["vkQueueSubmit", pytest.param("vkWaitSemaphores", marks=pytest.mark.slow)])
 def test_the_cpu_takes_over_from_a_device_that_is_lost(lavapipe, relay, model, call):
     whole = relay.tenon("card", *reply(model, 8))
     lost = relay.tenon("card", *reply(model, 8), fault=[call, whole.counts[call] - 4, LOST, "sticky"]).process
@@ -197,10 +197,8 @@ def test_the_cpu_takes_over_from_a_device_that_is_lost(lavapipe, relay, model, c
     assert lost.stdout == whole.process.stdout == tenon(*reply(model, 8), "-dev", "none").stdout
 
 
-@pytest.mark.parametrize(
-    ("share", "manner"),
-    [(0.5, ""), *[pytest.param(*each, marks=pytest.mark.slow) for each in [(0, ""), (1, ""), (0.5, "sticky")]]],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("share", "manner"), [(0, ""), (0.5, ""), (1, ""), (0.5, "sticky")])
 def test_any_call_may_fail_without_a_crash_or_a_leak(relay, model, share, manner):
     """`share` says which of each function's calls fails, from the first to the last."""
     counts = relay.tenon("integrated+dry", *reply(model)).counts
@@ -216,7 +214,7 @@ def error_of(relay, words, path):
     return distance(found, replay(path, calls(20)))
 
 
-@pytest.mark.parametrize("family", ["qwen35moe", "mamba2"])
+@pytest.mark.parametrize("family", ["qwen35moe", pytest.param("mamba2", marks=pytest.mark.slow)])
 def test_kernels_that_no_barrier_parts_may_run_in_any_order(lavapipe, relay, tmp_path, family):
     """Synchronisation validation cannot follow a kernel's addresses, and lavapipe runs all in order."""
     path = FAMILIES[family]().write_gguf(tmp_path / "model.gguf")

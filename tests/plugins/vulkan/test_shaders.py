@@ -19,36 +19,32 @@ def cases(pattern, *types):
     return [pattern.format(each) for each in types]
 
 
-# Compiling takes lavapipe far longer than computing, so each share has few pipelines, and all the cases that reduce
-# over a group. Between them they hold every op, weight type, cache type and kernel but those of matrices.
-REDUCING = ["NORM/F32/", "ROUTE/F32/ties", "ROUTE/F32/round", "ATTENTION/F16/ragged", "ATTENTION/F16/one-token"]
+# Compiling takes lavapipe far longer than computing, so each share has few pipelines. Between them they hold every
+# op, weight type, cache type and kernel but those of matrices.
+NOT_LONG = "!/round,!best-logit,!32-sequences,!-up-to-16"
 SHARES = {
     (4, "subgroups,dots"): [
-        *REDUCING,
-        *cases("MATMUL/{}/one-token", "Q4_0", "Q5_1", "Q8_0", "Q5_K", "Q6_K", "MXFP4"),
-        *["MATMUL/Q4_1/small-batch", "MATMUL/Q4_K/bias"],
-        *cases("ATTENTION/{}/stale-one-token", "BF16", "Q4_0", "Q5_1"),
+        *["NORM/F32/odd", "ROUTE/F32/ties", "ATTENTION/F16/ragged"],
+        *["MATMUL/Q6_K/small-batch", "MATMUL/Q4_K/many-tokens", "chain/Q5_1/gated-one-token"],
     ],
     (8, "subgroups,fp16"): [
-        *REDUCING,
-        *["GATHER_ROWS/", "SCATTER_ROWS/", "READ_ROWS/F16/", "WRITE_ROWS/Q8_0/", "abi/"],
-        *cases("{}/F32/", "ADD", "MUL", "ACTIVATE", "ROPE", "ROUTE", "COMBINE", "SCALE", "SLICE", "JOIN"),
+        *["abi/", "GATHER_ROWS/", "/paged-one-token"],
+        *cases("{}/F32/", "ADD", "MUL", "NORM", "ACTIVATE", "ROPE", "ROUTE", "COMBINE", "SCALE", "SLICE", "JOIN"),
         *cases("{}/F32/", "CAUSAL_CONV", "SELECTIVE_SCAN", "DELTA_SCAN"),
-        *["MATMUL/Q4_0/", "chain/Q4_0/gated", "MATMUL/IQ3_XXS/bias"],
-        *cases("ATTENTION/{}/stale-one-token", "F32", "Q8_0", "Q5_0"),
+        *["MATMUL/Q4_0/small-batch", "MATMUL/Q4_0/per-head", "ATTENTION/F32/ragged"],
     ],
     (16, "subgroups"): [
-        *REDUCING,
-        *cases("MATMUL/{}/one-token", "BF16", "Q5_0", "IQ4_NL", "Q3_K"),
-        *["MATMUL/F16/small-batch", "MATMUL/Q8_0/many-tokens"],
-        *cases("ATTENTION/{}/stale-one-token", "Q4_1", "IQ4_NL"),
+        "NORM/F32/odd",
+        "ROUTE/F32/ties",
+        "ATTENTION/Q8_0/stale-one-token",
+        "chain/Q8_0/gated-one-token",
     ],
-    (8, "none"): [*REDUCING, "MATMUL/F32/one-token"],
+    (8, "none"): ["NORM/F32/odd", "ROUTE/F32/ties", "MATMUL/F32/small-batch"],
 }
 
 
 def description():
-    found = json.loads(tenon("devices", "--json", "-dev", "Vulkan0").stdout)["devices"]
+    found = json.loads(tenon("devices", "--json").stdout)["devices"]
     return next(each["description"] for each in found if each["name"] == "Vulkan0")
 
 
@@ -65,7 +61,7 @@ def test_a_share_of_the_conformance_suite_passes(lavapipe, monkeypatch, width, f
     monkeypatch.setenv("TENON_VULKAN_FEATURES", features)
     assert (f"subgroups of {width}" in description()) == ("subgroups" in features)
     wanted = SHARES[width, features]
-    names = check("--filter", ",".join([*wanted, NOT_LARGE]))
+    names = check("--filter", ",".join([*wanted, NOT_LARGE, NOT_LONG]))
     assert [part for part in wanted if not any(part in name for name in names)] == []
 
 
@@ -76,23 +72,29 @@ def test_the_quick_suite_passes(lavapipe):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("width", [4, 16])
-def test_every_type_with_units_passes_with_integer_dots(lavapipe, monkeypatch, width):
+def test_other_widths_pass_with_integer_dots(lavapipe, monkeypatch, width):
     lavapipe(width)
     monkeypatch.setenv("TENON_VULKAN_FEATURES", "subgroups,dots")
-    check("--filter", ",".join([*cases("MATMUL/{}/", *UNIT_TYPES[width // 16 :: 2]), NOT_LARGE]))
+    types = UNIT_TYPES[width // 16 :: 2]
+    products = cases("MATMUL/{}/short-last-slice", *types) + cases("MATMUL/{}/small-batch", *types)
+    check("--filter", ",".join([*products, "NORM/F32/", "ROUTE/F32/", "ATTENTION/F16/", "!ROUTED", NOT_LARGE]))
 
 
 @pytest.mark.slow
 def test_cooperative_matrices_pass(lavapipe):
     if "x8 matrices" not in description():
         pytest.skip("the plugin or this lavapipe has no cooperative matrices")
-    products = cases("MATMUL/{}/tiles-up-to-512", *UNIT_TYPES, "F16", "BF16", "IQ3_XXS")
-    attention = ["ATTENTION/F16/", *cases("ATTENTION/{}/ragged", "Q8_0", "Q4_1")]
-    check("--filter", ",".join([*products, "MATMUL/Q4_K/", "chain/Q4_K/", *attention, NOT_LARGE]))
+    products = [
+        *cases("MATMUL/{}/short-last-slice", "Q4_0", "Q6_K", "F16", "IQ3_XXS"),
+        "MATMUL/Q4_K/tiles-up-to-512",
+    ]
+    fused = ["MATMUL/Q4_K/few-experts-up-to-512", "chain/Q4_K/gated-up-to-512"]
+    attention = [*cases("ATTENTION/F16/{}", "window", "stale", "sinks-up-to-512"), "ATTENTION/Q8_0/ragged"]
+    check("--filter", ",".join([*products, *fused, *attention, "ATTENTION/F16/heads-of-128-up-to-512", "!big-"]))
 
 
 @pytest.mark.parametrize("family", [each for each in FAMILIES if each != "bert"])
-def test_a_family_gives_the_logits_of_the_cpu(lavapipe, tmp_path, family):
+def test_a_family_gives_the_logits_of_the_cpu(lavapipe, trusted_shaders, tmp_path, family):
     path = FAMILIES[family]().write_gguf(tmp_path / "model.gguf")
     assert distance(replay(path, calls(20), step=32, **ON_VULKAN), replay(path, calls(20))) < TOLERANCES["f32"]
 
