@@ -35,7 +35,7 @@ test:
 lint:
 	@scripts/packages.sh build test lint
 	@scripts/build.sh --configure-only build -DTENON_TESTS=ON $(NATIVE)
-	@scripts/lint.sh build
+	@scripts/lint.sh build $(if $(SAMPLE),sample)
 
 test-clients:
 	@scripts/packages.sh build test clients

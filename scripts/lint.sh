@@ -1,5 +1,5 @@
 #!/bin/sh
-# lint.sh FOLDER: runs every linter, also after one has failed. FOLDER is configured with the tests.
+# lint.sh FOLDER [sample]: runs every linter, also after one has failed. FOLDER is configured with the tests.
 set -eu
 . "$(dirname "$0")/common.sh"
 
@@ -28,16 +28,18 @@ compiled_sources() {
 
 tidy_c() {
     # Without carets, clang does not count the warnings that it hid in system headers. At its usual limit for one
-    # function, the analyzer takes three times as long, and longer than all the tests.
+    # function, the analyzer takes three times as long, and longer than all the tests. A sample halves that again.
     compiled_sources "$1" | xargs -n 1 -P "${JOBS:-$(nproc)}" \
         "$(llvm_tool clang-tidy)" -p "$1" --quiet --extra-arg=-fno-caret-diagnostics \
-        --extra-arg=-Xclang --extra-arg=-analyzer-config --extra-arg=-Xclang --extra-arg=max-nodes=40000
+        --extra-arg=-Xclang --extra-arg=-analyzer-config --extra-arg=-Xclang --extra-arg=max-nodes="$nodes"
 }
 
 type_python() {
     sources -name '*.py' \( ! -path './tests/*' -o -name '*golden*' ! -name 'test_*' \) | xargs "$tools/mypy"
 }
 
+nodes=40000
+[ -z "${2:-}" ] || nodes=8000
 failed=
 step() {
     name=$1
