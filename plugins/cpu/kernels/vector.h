@@ -41,14 +41,16 @@
  * know. */
 #define WITH_CONSTANT(count, most, call)                                                                           \
     do {                                                                                                           \
-        IF_CONSTANT(count, most, call, 1)                                                                          \
-        IF_CONSTANT(count, most, call, 2)                                                                          \
-        IF_CONSTANT(count, most, call, 3) IF_CONSTANT(count, most, call, 4) IF_CONSTANT(count, most, call, 5)      \
-            IF_CONSTANT(count, most, call, 6)                                                                      \
+        IF_CONSTANT(count, most, call, 1);                                                                         \
+        IF_CONSTANT(count, most, call, 2);                                                                         \
+        IF_CONSTANT(count, most, call, 3);                                                                         \
+        IF_CONSTANT(count, most, call, 4);                                                                         \
+        IF_CONSTANT(count, most, call, 5);                                                                         \
+        IF_CONSTANT(count, most, call, 6);                                                                         \
     } while (0)
 #define IF_CONSTANT(count, most, call, n)                                                                          \
     if ((n) <= (most) && (count) == (n))                                                                           \
-        call(n);
+    call(n)
 
 #if defined(VECTOR_OPERAND)
 /* An emulation's vectors are in no register. */
