@@ -7,7 +7,7 @@
 enum { TILE = LANES == 16 ? 12 : LANES == 4 && VECTOR_REGISTERS == 16 ? 2 : 6, FEW = TILE < 6 ? TILE : 6 };
 /* Up to this many tokens, widening in each tile costs less than storing the widened slice. */
 enum { DIRECT_FLOAT_TOKENS = LANES > 4 ? 3 * FEW : FEW };
-enum { FLOAT_SLICE = 128, PREFETCH_BYTES = 2048 };
+enum { FLOAT_SLICE = 64, PREFETCH_BYTES = 2048 };
 
 TEMPLATE void clear_sums(size_t count, vec (*sums)[SIDES]) {
     UNROLL for (size_t i = 0; i < count; i++) {
