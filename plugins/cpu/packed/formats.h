@@ -61,7 +61,7 @@ static const format format_IQ4_XS = {BLOCK(IQ4_XS, 136, 2, 8), EIGHT_BITS, BYTE_
 #undef BLOCK
 
 TEMPLATE size_t bytes_of_halves(const format *f) {
-    return (size_t)(f->half_count * f->half_bytes);
+    return (size_t)f->half_count * (size_t)f->half_bytes;
 }
 
 TEMPLATE size_t packed_block_bytes(const format *f) {

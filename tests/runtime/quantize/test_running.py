@@ -87,7 +87,10 @@ def test_a_gguf_of_random_blocks_runs(tmp_path, monkeypatch, kind):
     blocks = any_blocks(kind, 2**21 // SIZES[kind][0])
     with np.errstate(all="ignore"):
         values = decode(kind, blocks)
-        usable = np.flatnonzero(abs(np.log2(np.sqrt((values**2).mean(1)) / 0.05)) < 1)
+        size = np.sqrt((values**2).mean(1))
+        # Blocks that are little but their offsets make matrices of low rank, and a model that magnifies rounding.
+        varied = values.std(1) > size / 2 if kind in ["Q4_K", "Q5_K"] else True
+        usable = np.flatnonzero((abs(np.log2(size / 0.05)) < 1) & varied)
     assert len(usable) >= 10
     random = np.random.default_rng(0)
 
