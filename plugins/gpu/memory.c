@@ -113,6 +113,7 @@ static tn_status read_blocks(const tn_source *source, uint64_t block_bytes, uint
         count = tn__least(tn_gpu_divide_up(bytes, LEAST_READ),
                           tn__least(MOST_READERS, (uint64_t)sysconf(_SC_NPROCESSORS_ONLN)));
     for (uint64_t i = 0; i < count; i++) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a supported type has a size */
         uint64_t end = bytes / block_bytes * (i + 1) / count * block_bytes;
         readers[i] = (reader){.source = source, .offset = offset + done, .bytes = end - done, .to = to + done};
         readers[i].started =
