@@ -34,8 +34,8 @@ test:
 
 lint:
 	@scripts/packages.sh build test lint
-	@scripts/build.sh --configure-only build -DTENON_TESTS=ON $(NATIVE)
-	@scripts/lint.sh build $(if $(SAMPLE),sample)
+	@scripts/build.sh --configure-only build-lint -DTENON_TESTS=ON $(NATIVE)
+	@scripts/lint.sh build-lint $(if $(SAMPLE),sample)
 
 test-clients:
 	@scripts/packages.sh build test clients
@@ -70,4 +70,4 @@ bundle:
 	@scripts/bundle.sh build build-bundle
 
 clean:
-	rm -rf build build-asan build-tsan build-pocl build-bundle
+	rm -rf build build-asan build-tsan build-lint build-pocl build-lavapipe-* build-bundle

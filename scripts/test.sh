@@ -25,7 +25,7 @@ launcher='' status=0
 case ${2:-} in
 '' | sample)
     run_ctest || status=1
-    "$(test_python)" -m pytest -q -m 'not (clients or oracle or slow)' ${2:+--sample 4} || status=1
+    "$(test_python)" -m pytest -q -m 'not (clients or oracle or slow)' ${2:+--sample 8} || status=1
     ;;
 slow)
     "$(test_python)" -m pytest -q -m 'slow and not (clients or oracle)' || status=1

@@ -28,8 +28,10 @@ static bool find_outlets(const tn_context *context, const tn_graph *graph, tn__s
         if (strcmp(name, "logits") == 0)
             steps->logits = steps->outlet_count;
         tn__outlet *outlet = &steps->outlets[steps->outlet_count++];
+        /* NOLINTBEGIN(clang-analyzer-optin.portability.UnixAPI): no value is empty */
         *outlet = (tn__outlet){value, tn__is_watched(context->shape.watched, name) ? name : NULL,
                                malloc(tn_value_bytes(value, NULL))};
+        /* NOLINTEND(clang-analyzer-optin.portability.UnixAPI) */
         if (!outlet->spare)
             return false;
     }

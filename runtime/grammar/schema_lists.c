@@ -135,7 +135,7 @@ static uint32_t solve_once(tn__schema *self, tn__buffer *list) {
         self->omissions += known->omits;
         return known->node;
     }
-    TN__APPEND(solution, self->solutions, TN__NEVER);
+    TN__APPEND(solution, self->solutions, .node = TN__NEVER);
     if (!tn__rules_check(self->rules, number != TN__NONE && !self->solutions.failed) || !tn__descend(self))
         return TN__NEVER;
     uint64_t omissions = self->omissions;

@@ -25,7 +25,7 @@ static const char *const incomplete[] = {"additionalProperties", "patternPropert
 json_t *tn__schema_of_value(tn__schema *self, json_t *value) {
     bool is_array = json_is_array(value);
     json_t *parts = is_array ? json_array() : json_object(), *names = json_array(), *member = NULL;
-    json_int_t count = (json_int_t)(json_array_size(value) + json_object_size(value));
+    json_int_t count = (json_int_t)(is_array ? json_array_size(value) : json_object_size(value));
     size_t index = 0, length = 0;
     const char *key = NULL;
     json_array_foreach(value, index, member) tn__append_made(self, parts, json_pack("{sO}", "const", member));

@@ -115,7 +115,7 @@ uint32_t tn__value_node(tn__schema *self, tn__plain plain) {
     }
     if (only || values)
         return given_node(self, plain, types, only, only ? NULL : values);
-    for (size_t i = 0; i < TN__COUNT(words); i++)
+    for (size_t i = 0; i < sizeof words / sizeof(json_t *); i++)
         if ((types & kind_of(words[i])) && is_listed(self, plain, words[i], NULL))
             node = tn__either(self->rules, node, word_node(self, words[i]));
     if (types & TN__IS_NUMBER)

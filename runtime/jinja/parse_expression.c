@@ -105,6 +105,7 @@ static j_node *parse_arguments(j_parser *parser) {
             *last = tn__j_new_node(parser, j_token_is(parser->token, "*") ? J_SPREAD : J_SPREAD_NAMED, NULL);
             parser->token++;
         }
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a parse that fails does not return */
         *(*last ? &(*last)->first : last) = tn__j_parse_expression(parser);
     }
     return arguments;

@@ -11,3 +11,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
     target_link_libraries(tenon-quantize-avx2 PRIVATE tenon-sdk)
     target_link_libraries(tenon-quantize PRIVATE tenon-quantize-avx2)
 endif()
+
+# Optimising their instrumented loops takes minutes.
+if(TENON_SANITIZE)
+    set_source_files_properties(quantizers.c PROPERTIES COMPILE_OPTIONS "-O1;-g1")
+endif()
