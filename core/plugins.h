@@ -118,8 +118,11 @@ bool tn__candidate_load(tn__candidate *candidate);
 bool tn__candidate_start(tn__candidate *candidate, tn_registry *registry, const tn_host *host);
 void tn__candidate_unload(tn__candidate *candidate);
 
+/* A plugin that answers to any name is mistaken, and no worker. */
 static inline const tn_worker_extension *tn__worker_of(const tn__candidate *candidate) {
-    return candidate->table.extension ? candidate->table.extension(TN_EXTENSION_WORKER, 1) : NULL;
+    if (!candidate->table.extension || candidate->table.extension("", 1))
+        return NULL;
+    return candidate->table.extension(TN_EXTENSION_WORKER, 1);
 }
 
 /* Starts an idle plugin, once all others have started. It is an error if none does, unless they are disabled. */
