@@ -32,9 +32,9 @@ def main() -> int:
     if finished.returncode:
         return 1
     rows = [line.split() for line in finished.stdout.splitlines()]
-    wrong = 0
+    wrong, draft = 0, jsonschema.Draft202012Validator
     for schema, (reply, _, has_ended, *_) in zip(schemas, rows, strict=True):
-        validator = jsonschema.Draft202012Validator(schema, format_checker=jsonschema.FormatChecker())
+        validator = draft(schema, format_checker=draft.FORMAT_CHECKER)
         if int(has_ended) and not validator.is_valid(json.loads(bytes.fromhex(reply[1:]).decode())):
             wrong += 1
             print(f"not accepted: {bytes.fromhex(reply[1:])!r} for {json.dumps(schema)}", file=sys.stderr)
