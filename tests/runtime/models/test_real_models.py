@@ -125,7 +125,8 @@ def perplexity_difference(real, kind, text, chunks):
     run(llama_cpp("llama-quantize"), real.gguf, path, kind)
     types = {tensor.name: tensor.tensor_type.name for tensor in gguf.GGUFReader(path).tensors}
     assert types["blk.0.ffn_up.weight"] == kind
-    options = ["-m", path, "-f", text, "-c", 512, "--chunks", chunks]
+    # With more threads than a busy machine has free, llama.cpp spends most of its time spinning.
+    options = ["-m", path, "-f", text, "-c", 512, "--chunks", chunks, "-t", 1]
     peer = run(llama_cpp("llama-perplexity"), *options, "-b", 512, "--no-warmup")
     expected = float(re.search(r"Final estimate: PPL = ([\d.]+)", peer.stdout + peer.stderr)[1])
     found = json.loads(tenon("perplexity", *options, "-dev", "CPU", "--json").stdout)
