@@ -79,6 +79,7 @@ static void take_event(reply *self, event *next) {
         self->reasoning_count = self->token_count;
     if (!next->finish)
         return;
+    whole->finished_count++;
     close_part(self);
     if (whole->request.streams && whole->dialect->finish)
         whole->dialect->finish(self);
@@ -102,6 +103,11 @@ static bool stream_more(exchange *self) {
     double interval = self->server->options->ping_interval;
     double until = interval > 0 ? seconds_now() + interval : INFINITY;
     while (!catch_up(own, until)) {
+        /* A client takes the last finish for the end, so that waits until the worker has let go. */
+        if (own->finished_count == own->reply_count) {
+            until = INFINITY;
+            continue;
+        }
         if (!self->out.length && seconds_now() >= until)
             add_format(&self->out, "%s\n\n", words->keep_alive ? words->keep_alive : ": keep-alive");
         if (self->out.length)

@@ -53,7 +53,7 @@ struct answer {
     request request;
     generation generation;
     reply *replies;
-    uint32_t reply_count;
+    uint32_t reply_count, finished_count;
     char id[ID_LENGTH];
     json_int_t created_at, sent_count;
     bool tells_usage, tells_timings, tells_tokens, echoes; /* as the API's options ask */

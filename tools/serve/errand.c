@@ -61,15 +61,18 @@ bool take_places(exchange *self, uint32_t count) {
     uint32_t most = owner->slot_count + (uint32_t)owner->options->queue_length;
     pthread_mutex_lock(&owner->lock);
     uint32_t others = owner->place_count - self->place_count;
-    bool taken = self->place_count || is_ready(self);
+    bool taken = self->taken || is_ready(self);
     if (taken && others && others + count > most) {
         taken =
             refuse(&self->problem, 429, NULL,
                    "the server is busy with %u replies, and takes %u; try again, or see --max-queue", others, most);
         owner->figures.refusals++;
     }
-    if (taken)
+    if (taken) {
         owner->place_count = others + (self->place_count = count);
+        owner->taken_count += !self->taken;
+        self->taken = true;
+    }
     pthread_mutex_unlock(&owner->lock);
     return taken;
 }
@@ -81,6 +84,12 @@ void give_up_places(exchange *self) {
     self->server->place_count -= self->place_count;
     pthread_mutex_unlock(&self->server->lock);
     self->place_count = 0;
+}
+
+void note_answered(exchange *self) {
+    pthread_mutex_lock(&self->server->lock);
+    self->server->taken_count -= self->taken;
+    pthread_mutex_unlock(&self->server->lock);
 }
 
 bool start_errand(exchange *self, errand *task) {

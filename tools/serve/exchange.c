@@ -8,7 +8,7 @@
 #include "worker.h"
 
 /* A client that is still sending may never see a refusal, so this many times the limit are read and dropped. */
-enum { DROPPED_SHARE = 4, STREAM_BLOCK = 16384 };
+enum { DROPPED_SHARE = 4, BLOCK = 16384 };
 
 const char *header_of(const exchange *self, const char *name) {
     return MHD_lookup_connection_value(self->connection, MHD_HEADER_KIND, name);
@@ -44,7 +44,18 @@ static void run_clock(exchange *self, bool runs) {
                               runs ? (unsigned)self->server->options->time_limit : 0u);
 }
 
-static ssize_t read_stream(void *user, uint64_t position, char *to, size_t most) {
+/* A client may send its next request as soon as it has the last bytes, so this comes before they are handed over.
+ * One that reads slowly keeps its places until then, and after that holds no more than a block. */
+static void leave_queue(exchange *self) {
+    if (self->release)
+        self->release(self);
+    self->release = NULL;
+    json_decref(self->body.json);
+    self->body.json = NULL;
+    give_up_places(self);
+}
+
+static ssize_t read_block(void *user, uint64_t position, char *to, size_t most) {
     exchange *self = user;
     (void)position;
     if (self->sent == self->out.length) {
@@ -54,14 +65,21 @@ static ssize_t read_stream(void *user, uint64_t position, char *to, size_t most)
             self->more = self->more(self) ? self->more : NULL;
         run_clock(self, true);
     }
-    if (self->client_gone || self->out.failed)
+    if (self->client_gone || self->out.failed) {
+        leave_queue(self);
         return MHD_CONTENT_READER_END_WITH_ERROR;
+    }
     size_t count = self->out.length - self->sent < most ? self->out.length - self->sent : most;
-    if (count == 0)
-        return MHD_CONTENT_READER_END_OF_STREAM;
-    memcpy(to, self->out.data + self->sent, count);
+    if (count)
+        memcpy(to, self->out.data + self->sent, count);
     self->sent += count;
-    return (ssize_t)count;
+    if (!self->more && self->sent == self->out.length) {
+        free(self->out.data);
+        self->out = (buffer){0};
+        self->sent = 0;
+        leave_queue(self);
+    }
+    return count ? (ssize_t)count : MHD_CONTENT_READER_END_OF_STREAM;
 }
 
 static void add_headers(exchange *self, struct MHD_Response *response, const char *method) {
@@ -94,6 +112,14 @@ static void add_headers(exchange *self, struct MHD_Response *response, const cha
             MHD_add_response_header(response, headers[i][0], headers[i][1]);
 }
 
+static struct MHD_Response *make_response(exchange *self) {
+    if (self->more || self->out.length > BLOCK)
+        return MHD_create_response_from_callback(self->more ? MHD_SIZE_UNKNOWN : self->out.length, BLOCK,
+                                                 read_block, self, NULL);
+    leave_queue(self);
+    return MHD_create_response_from_buffer(self->out.length, self->out.data, MHD_RESPMEM_PERSISTENT);
+}
+
 static enum MHD_Result respond(exchange *self, const char *method) {
     self->answered = true;
     if (self->out.failed)
@@ -107,9 +133,7 @@ static enum MHD_Result respond(exchange *self, const char *method) {
     }
     if (!self->content_type)
         self->content_type = self->more ? "text/event-stream" : "application/json";
-    struct MHD_Response *response =
-        self->more ? MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, STREAM_BLOCK, read_stream, self, NULL)
-                   : MHD_create_response_from_buffer(self->out.length, self->out.data, MHD_RESPMEM_PERSISTENT);
+    struct MHD_Response *response = make_response(self);
     if (!response)
         return MHD_NO;
     add_headers(self, response, method);
@@ -194,9 +218,7 @@ void end_request(void *user, struct MHD_Connection *connection, void **state, en
     expect_request(user, connection, true);
     if (!self)
         return;
-    if (self->release)
-        self->release(self);
-    give_up_places(self);
+    leave_queue(self);
     unsigned status = self->problem.status;
     bool whole = self->answered && !self->client_gone && why == MHD_REQUEST_TERMINATED_COMPLETED_OK;
     tn_log_level level = self->route && self->route->flags & ROUTE_WORKS ? TN_LOG_INFO : TN_LOG_DEBUG;
@@ -207,7 +229,7 @@ void end_request(void *user, struct MHD_Connection *connection, void **state, en
             "%s: %u: %s", self->summary, status, self->problem.error.message);
     else
         say(level, "%s: %s after %.2f s", self->summary, whole ? "200" : "cut off", seconds_now() - self->began);
-    json_decref(self->body.json);
+    note_answered(self);
     free(self->in.data);
     free(self->out.data);
     free(self);

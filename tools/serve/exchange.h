@@ -36,6 +36,7 @@ struct exchange {
     uint64_t received;
     field body;
     uint32_t place_count;
+    bool taken; /* it has had a place, so a drain waits for it */
     bool answered, client_gone;
 
     problem problem;

@@ -72,6 +72,7 @@ typedef struct server {
     tn_error breakage;
     struct errand *arrivals;
     uint32_t place_count; /* of the replies that are computed, wait, or are being sent */
+    uint32_t taken_count; /* of the requests that have had a place, until all of their response is sent */
     figures figures;
     slot *slots;
     json_t *placement;

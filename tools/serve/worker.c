@@ -8,7 +8,7 @@
 
 /* Between tries of a model that has failed, and for the last errors to be sent. */
 #define RETRY_SECONDS 1.0
-#define FAREWELL_SECONDS 1.0
+#define FAREWELL_SECONDS 5.0
 enum { DRAIN_POLL_MILLISECONDS = 20 };
 
 static atomic_int alarm_clock = -1, signal_count;
@@ -118,9 +118,9 @@ static void try_to_recover(server *self) {
     set_phase(self, READY);
 }
 
-static uint32_t count_places(server *self) {
+static uint32_t count_taken(server *self) {
     pthread_mutex_lock(&self->lock);
-    uint32_t count = self->place_count;
+    uint32_t count = self->taken_count;
     pthread_mutex_unlock(&self->lock);
     return count;
 }
@@ -143,11 +143,11 @@ static void serve_until_signal(server *self) {
 static void drain(server *self) {
     double deadline = seconds_now() + (double)self->options->drain_limit;
     set_phase(self, DRAINING);
-    uint32_t count = count_places(self);
+    uint32_t count = count_taken(self);
     if (count)
-        say(TN_LOG_INFO, "stopping: replies in progress (%u) have %d s to end", count,
+        say(TN_LOG_INFO, "stopping: requests in progress (%u) have %d s to end", count,
             (int)self->options->drain_limit);
-    while (count_places(self) && signal_count < 2 && seconds_now() < deadline) {
+    while (count_taken(self) && signal_count < 2 && seconds_now() < deadline) {
         run_errands(self, NULL);
         step(self);
         if (!self->errands)
@@ -157,7 +157,7 @@ static void drain(server *self) {
     refuse(&failure, 503, NULL, "the server stopped before the reply was complete");
     set_phase(self, STOPPED);
     run_errands(self, &failure);
-    for (deadline = seconds_now() + FAREWELL_SECONDS; count_places(self) && seconds_now() < deadline;)
+    for (deadline = seconds_now() + FAREWELL_SECONDS; count_taken(self) && seconds_now() < deadline;)
         sleep_for(DRAIN_POLL_MILLISECONDS);
 }
 

@@ -32,6 +32,8 @@ bool check_ready(exchange *self);
 /* Makes the exchange hold this many places in the queue. */
 bool take_places(exchange *self, uint32_t count);
 void give_up_places(exchange *self);
+/* Its response is sent, or never will be. */
+void note_answered(exchange *self);
 
 bool start_errand(exchange *self, errand *task);
 /* Waits for news, for the time `until`, or for the client to hang up. True if the errand is done. */

@@ -1,6 +1,7 @@
 """The queue, slow and absent clients, many clients, failing devices, and the drain."""
 
 import contextlib
+import itertools
 import json
 import os
 import re
@@ -51,6 +52,38 @@ def test_a_full_queue_refuses_and_clients_that_leave_free_their_places(slow):
         assert read(patient).json["tokens_predicted"] == 3
         await_metrics(server, queue_places=0, requests_cancelled_total=2, requests_refused_total=2)
         assert len(server.post("/completion", **BRIEF, n=5)) == 5
+
+
+def test_a_client_that_has_its_answer_finds_its_place_free(model):
+    """The next request goes on a connection that is open already, so that it comes as early as it can."""
+    kinds = [({}, 200), ({"n_probs": 100}, 200), ({"top_p": 2}, 400), ({"stream": True}, 200)]
+    with serving(model, "-np", 1, "--max-queue", 0, "--timeout", 600) as server:
+        connections = [server.send("/health") for _ in range(40)]
+        for connection in connections:
+            connection.getresponse().read()
+        for connection, (body, status) in zip(connections, itertools.cycle(kinds)):
+            connection.request("POST", "/completion", json.dumps(BRIEF | body))
+            response = connection.getresponse()
+            assert response.status == status
+            if "stream" in body:
+                assert any(b'"stop":true' in line for line in response)
+            else:
+                response.read()
+            connection.close()
+        assert server.metrics().items() >= {"queue_places": 0, "requests_cancelled_total": 0}.items()
+
+
+def test_a_long_response_keeps_its_places_and_the_drain_until_it_is_read(model):
+    """Each reply repeats the stop strings, which makes 32 MiB: more than sockets hold."""
+    body = BRIEF | {"max_tokens": 0, "n": 128, "stop": ["x" * 4096] * 64}
+    with serving(model, "--max-queue", 0, "--timeout", 600, "--drain-timeout", 600) as server:
+        connection = server.send("/completion", body)
+        response = connection.getresponse()
+        server.error("/completion", BRIEF, 429)
+        server.process.terminate()
+        server.await_log("stopping")
+        assert len(read(connection, response).json) == 128
+        assert server.process.wait(120) == 0
 
 
 def test_a_request_for_a_busy_slot_lets_others_pass(slow):
