@@ -4,13 +4,13 @@
 
 /* Several streams at once keep more of memory's banks busy than one does. */
 double tn__stream_bytes(const void *data, size_t bytes) {
-    enum { STREAMS = 4, LINE = 64 };
+    enum { STREAMS = TN__MAX_STREAMS, LINE = 64 };
     size_t length = bytes / STREAMS / LINE * LINE;
     ivec seen = {0};
     for (size_t i = 0; i < length; i += LINE) {
         UNROLL for (size_t s = 0; s < STREAMS; s++) {
             const uint8_t *line = (const uint8_t *)data + s * length + i;
-            __builtin_prefetch(line + 1024);
+            __builtin_prefetch(line + TN__STREAM_LEAD);
             seen |= (ivec)vec_load(line);
         }
     }

@@ -9,8 +9,10 @@ extern const size_t tn__panel_rows;
 #define TN__PANEL_ROWS tn__panel_rows
 
 /* With few tokens the speed is that of memory, and a core gets more from it by reading several distant panels in
- * step than by reading one after another. */
-#define TN__MAX_STREAMS 4
+ * step than by reading one after another. Each is fetched so many bytes ahead, for 16 rows. More streams or a
+ * longer lead overflow the queue of misses, which stalls the arithmetic. */
+#define TN__MAX_STREAMS 3
+#define TN__STREAM_LEAD 384
 
 typedef struct tn__product {
     tn_type type;

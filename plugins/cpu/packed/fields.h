@@ -65,6 +65,12 @@ TEMPLATE sixteen_bytes levels_of(const format *f, int part) {
     return (sixteen_bytes)(!f->split ? levels : part ? levels >> 4 : levels & 15);
 }
 
+/* Of Q6_K: one of the four steps that three words hold. */
+TEMPLATE uvec read_six_bits(source from, int index) {
+    return index < 3 ? read_word(from, index) & SIX_BITS
+                     : FOURTH_STEP(read_word(from, 0), read_word(from, 1), read_word(from, 2));
+}
+
 /* Four weights of each row: elements 4 * step to 4 * step + 3 of the run. */
 TEMPLATE uvec read_weights(const format *f, source from, unsigned run, int part, int step) {
 #define BITS(skipped, word, first, count, to)                                                                      \
@@ -92,8 +98,7 @@ TEMPLATE uvec read_weights(const format *f, source from, unsigned run, int part,
     case TN_TYPE_Q5_K:
         return BITS(run / 2 * 8, 11 + step, run % 2 * 4, 4, 0) | BITS(0, 3 + step, run, 1, 4);
     default:
-        return BITS(run / 4 * 16 + run % 2 * 8, step, run / 2 % 2 * 4, 4, 0) |
-               BITS(run / 4 * 8, 32 + step, run % 4 * 2, 2, 4);
+        return read_six_bits(skip_words(skip_words(from, 6 * run), 4 + (size_t)step / 4 * 3), step % 4);
     }
 #undef NIBBLES
 #undef BITS
@@ -118,7 +123,7 @@ TEMPLATE ivec read_multiplier(const format *f, source from, unsigned run, int pa
                 take_bits(read_word(from, 26), byte + (int)(run / 2 * 2), 2) << 4) -
                32;
     case TN_TYPE_Q6_K:
-        return (ivec)(read_word(from, 48 + run / 2) << (24 - byte)) >> 24;
+        return (ivec)(read_word(from, run / 2) << (24 - byte)) >> 24;
     case TN_TYPE_IQ4_XS:
         return ((take_bits(read_word(from, 0), (int)(4 * run), 4) |
                  take_bits(vec_load_halves(from.halves + 2 * PANEL_ROWS), (int)(2 * run), 2) << 4) -

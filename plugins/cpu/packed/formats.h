@@ -54,11 +54,17 @@ static const format format_Q3_K = {BLOCK(Q3_K, 110, 1, 8), .halves_last = true, 
 static const format format_Q4_K = {BLOCK(Q4_K, 144, 2, 8), WHOLE, UNCENTRED, .minimums = 1};
 static const format format_Q5_K = {BLOCK(Q5_K, 176, 2, 8), FIVE_BITS, UNCENTRED, .minimums = 1, .lead = 32};
 static const format format_Q6_K = {BLOCK(Q6_K, 210, 1, 8), .halves_last = true, HALVED, .offsets = {0, 1},
-                                   .lead = 178};
+                                   .lead = 16};
 /* Its second half holds bits of the multipliers. */
 static const format format_IQ4_XS = {BLOCK(IQ4_XS, 136, 2, 8), EIGHT_BITS, BYTE_CENTRE};
 
 #undef BLOCK
+
+/* A packed Q6_K block is its 4 words of multipliers, then 3 words for every 4 steps. The low six bits of their
+ * bytes are three of the steps. The top two are chosen so that this gives the fourth, with one mask instead of
+ * three. */
+#define SIX_BITS 0x3f3f3f3fu
+#define FOURTH_STEP(a, b, c) (((a) >> 6 ^ (b) >> 4 ^ (c) >> 2) & SIX_BITS)
 
 TEMPLATE size_t bytes_of_halves(const format *f) {
     return (size_t)f->half_count * (size_t)f->half_bytes;

@@ -67,7 +67,7 @@ TEMPLATE void multiply_panels(tn_type type, size_t panel_count, const uint8_t *w
     clear_sums(panel_count, sums);
     ROLLED for (size_t k = 0; k < length; k++, weights += PANEL_ROWS * element_bytes(type)) {
         UNROLL for (size_t p = 0; p < panel_count; p++) {
-            __builtin_prefetch(weights + p * stride + PREFETCH_BYTES / 2);
+            __builtin_prefetch(weights + p * stride + TN__STREAM_LEAD * PANEL_ROWS / 16);
             UNROLL for (size_t side = 0; side < SIDES; side++) {
                 sums[p][side] =
                     vec_fma(vec_load_as(type, weights + p * stride, side * LANES), vec_all(x[k]), sums[p][side]);

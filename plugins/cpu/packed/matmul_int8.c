@@ -6,7 +6,7 @@
 
 #include "packed/tile.h"
 
-enum { PREFETCH_BYTES = 64 * PANEL_ROWS };
+enum { PREFETCH_BYTES = TN__STREAM_LEAD * PANEL_ROWS / 16 };
 
 /* One run of each panel, which take turns. */
 TEMPLATE void multiply_run(const format *f, int tokens, const tn__product *product, const uint8_t *block,

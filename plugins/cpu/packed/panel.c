@@ -88,6 +88,73 @@ TEMPLATE void pack_words(const format *f, const uint8_t *rows, size_t row_bytes,
     }
 }
 
+/* In the file, Q6_K has 32 words of low nibbles, 16 of high pairs of bits, and 4 of multipliers. */
+enum { HIGH_WORDS = 32, MULTIPLIER_WORDS = 48, SIX_BIT_WORDS = 52 };
+
+typedef struct six_bits {
+    size_t low_word, high_word;
+    int low_shift, high_shift;
+} six_bits;
+
+/* Where the file has one of the block's 64 steps. */
+TEMPLATE six_bits find_step(size_t index) {
+    size_t run = index / 8, step = index % 8;
+    return (six_bits){run / 4 * 16 + run % 2 * 8 + step, HIGH_WORDS + run / 4 * 8 + step, (int)(run / 2 % 2 * 4),
+                      (int)(run % 4 * 2)};
+}
+
+/* The same word of several rows. */
+typedef uint32_t row_words __attribute__((vector_size(LANES > 4 ? 32 : 16)));
+enum { ROWS_AT_ONCE = sizeof(row_words) / 4 };
+
+TEMPLATE void pack_six_bits(const uint8_t *rows, size_t row_bytes, uint8_t *to) {
+    row_words words[SIX_BIT_WORDS];
+    ROLLED for (size_t word = 0; word < SIX_BIT_WORDS; word += 4) {
+        four_words columns[2][4];
+        UNROLL for (size_t row = 0; row < ROWS_AT_ONCE; row += 4) {
+            load_columns(rows + row * row_bytes + 4 * word, row_bytes, columns[row / 4]);
+        }
+        UNROLL for (size_t i = 0; i < 4; i++) {
+#if LANES > 4
+            words[word + i] = __builtin_shufflevector(columns[0][i], columns[1][i], 0, 1, 2, 3, 4, 5, 6, 7);
+#else
+            words[word + i] = columns[0][i];
+#endif
+        }
+    }
+    UNROLL for (size_t i = 0; i < 4; i++, to += 4 * PANEL_ROWS) {
+        memcpy(to, &words[MULTIPLIER_WORDS + i], sizeof *words);
+    }
+    UNROLL for (size_t group = 0; group < 16; group++) {
+        row_words steps[4];
+        UNROLL for (size_t i = 0; i < 4; i++) {
+            const six_bits at = find_step(4 * group + i);
+            steps[i] = (words[at.low_word] >> at.low_shift & 0x0f0f0f0fu) |
+                       (words[at.high_word] >> at.high_shift << 4 & 0x30303030u);
+        }
+        const row_words tops = steps[3] ^ FOURTH_STEP(steps[0], steps[1], steps[2]);
+        UNROLL for (int i = 0; i < 3; i++, to += 4 * PANEL_ROWS) {
+            steps[i] |= tops << (6 - 2 * i) & ~SIX_BITS;
+            memcpy(to, &steps[i], sizeof *steps);
+        }
+    }
+}
+
+/* From the words of one row in a packed block to those of the file. */
+static void unpack_six_bits(uint8_t *block) {
+    uint32_t packed[SIX_BIT_WORDS], words[SIX_BIT_WORDS] = {0};
+    memcpy(packed, block, sizeof packed);
+    memcpy(words + MULTIPLIER_WORDS, packed, 4 * sizeof *words);
+    for (size_t i = 0; i < 64; i++) {
+        const uint32_t *three = packed + 4 + i / 4 * 3;
+        const uint32_t step = i % 4 < 3 ? three[i % 4] : FOURTH_STEP(three[0], three[1], three[2]);
+        const six_bits at = find_step(i);
+        words[at.low_word] |= (step & 0x0f0f0f0fu) << at.low_shift;
+        words[at.high_word] |= (step >> 4 & 0x03030303u) << at.high_shift;
+    }
+    memcpy(block, words, sizeof words);
+}
+
 /* Eight elements of F16 or BF16. */
 TEMPLATE void pack_halves(const uint8_t *rows, size_t row_bytes, uint8_t *to) {
     typedef uint16_t eight_halves __attribute__((vector_size(16)));
@@ -123,6 +190,12 @@ TEMPLATE void pack_blocks(const format *f, const uint8_t *rows, size_t row_bytes
     for (size_t at = 0; at < row_bytes; at += (size_t)f->block_bytes, panel += packed_block_bytes(f)) {
         for (size_t row = 0; row < PANEL_ROWS; row++)
             move_halves(f, (uint8_t *)rows + row * row_bytes + at, panel, row, true);
+        if (f->type == TN_TYPE_Q6_K) {
+            ROLLED for (size_t row = 0; row < PANEL_ROWS; row += ROWS_AT_ONCE) {
+                pack_six_bits(rows + row * row_bytes + at, row_bytes, panel + 2 * PANEL_ROWS + 4 * row);
+            }
+            continue;
+        }
         for (size_t word = 0; word + 4 < word_count(f); word += 4)
             pack_words(f, rows + at, row_bytes, word, panel);
         pack_words(f, rows + at, row_bytes, word_count(f) - 4, panel);
@@ -137,8 +210,11 @@ TEMPLATE void pack(const format *f, const uint8_t *rows, size_t depth, uint8_t *
 }
 
 TEMPLATE void unpack_row(const format *f, const uint8_t *panel, size_t depth, size_t row, uint8_t *to) {
-    for (size_t at = 0; at < row_bytes_of(f, depth); at += (size_t)f->block_bytes)
+    for (size_t at = 0; at < row_bytes_of(f, depth); at += (size_t)f->block_bytes) {
         move_block(f, to + at, (uint8_t *)panel + at * PANEL_ROWS, row, false);
+        if (f->type == TN_TYPE_Q6_K)
+            unpack_six_bits(to + at);
+    }
 }
 
 #define DEFINE_PACKER(name)                                                                                        \

@@ -7,9 +7,10 @@
  *
  * So a vector holds the same word of the rows on one "side" of the panel, each lane sums its own row, and no
  * horizontal sum is left. A panel is read front to back, by the kernel for one token and by the kernel for many.
- * F16 and BF16 are blocks of one half, and F32 of one word. MXFP4's half is a single byte, its exponent. Two things
- * change on the way: Q8_0's bytes are made unsigned where the dots need that, and the fifth bits of Q5_0 and Q5_1
- * are moved so that bit s of byte i belongs to element 4s + i. */
+ * F16 and BF16 are blocks of one half, and F32 of one word. MXFP4's half is a single byte, its exponent. Three
+ * things change on the way: Q8_0's bytes are made unsigned where the dots need that, the fifth bits of Q5_0 and
+ * Q5_1 are moved so that bit s of byte i belongs to element 4s + i, and Q6_K's bits are put in the order of their
+ * use. */
 #ifndef TENON_CPU_PANEL_H
 #define TENON_CPU_PANEL_H
 
