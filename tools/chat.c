@@ -151,7 +151,6 @@ static tn_status converse(replier *self, chat_input *input, tn_error *error) {
 }
 
 tn_status hold_chat(replier *self, tn_error *error) {
-    TN_TRY(load_context(self->job, error));
     self->make_room = make_room;
     chat_input input;
     tn_status status = open_chat_input(&input, error);

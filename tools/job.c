@@ -86,6 +86,11 @@ tn_context_options usual_context(const job *self) {
                                 .thread_count = given->threads > 0 ? (uint32_t)given->threads : 0};
 }
 
+static int32_t follow_load(void *user, const char *what, uint64_t done, uint64_t total) {
+    const job *self = user;
+    return self->abandoned || show_progress(NULL, what, done, total);
+}
+
 tn_status open_context(job *self, tn_context_options wanted, tn_error *error) {
     const options *given = &self->options;
     TN_TRY(join(&given->overrides, &self->overrides, error));
@@ -118,7 +123,8 @@ tn_status open_context(job *self, tn_context_options wanted, tn_error *error) {
         .adapters = self->adapters,
         .adapter_scales = self->adapter_scales,
         .adapter_count = self->adapter_count,
-        .progress = show_progress,
+        .progress = follow_load,
+        .progress_user = self,
         .trace = self->trace ? write_trace_event : NULL,
         .trace_user = self->trace};
     if (!self->registry)

@@ -2,6 +2,7 @@
 #ifndef TENON_TOOLS_JOB_H
 #define TENON_TOOLS_JOB_H
 
+#include <stdatomic.h>
 #include <tenon/tenon.h>
 
 #include "console.h"
@@ -29,7 +30,8 @@ typedef struct job {
     tn_model *model;
     tn_tokenizer *tokenizer;
     tn_context *context;
-    tn_context_info info; /* of the context, when it was made or loaded */
+    tn_context_info info;  /* of the context, when it was made or loaded */
+    atomic_bool abandoned; /* cancels a load, from any thread */
     char *text;
     size_t text_length;
     tn_token *tokens;

@@ -28,47 +28,59 @@ static tn_status shift(replier *self, tn_error *error) {
     return shift_context(self->job, error);
 }
 
-static tn_status answer_once(replier *self, tn_chat_prompt **prompt, tn_error *error) {
-    job *owner = self->job;
-    if (self->chat) {
-        TN_TRY(add_message(self, "user", owner->text, owner->text_length, error));
-        TN_TRY(render_messages(self, prompt, error));
+/* All that comes before the first step and needs no weights. */
+typedef struct preparation {
+    job *owner;
+    replier replies;
+    tn_chat_prompt *prompt;
+    tn_status status;
+    tn_error error;
+} preparation;
+
+static tn_status prepare(preparation *self, tn_error *error) {
+    job *owner = self->owner;
+    TN_TRY(tn_tokenizer_create(owner->model, &owner->tokenizer, error));
+    TN_TRY(open_replier(&self->replies, owner, error));
+    if (!owner->text)
+        return TN_OK;
+    if (self->replies.chat) {
+        TN_TRY(add_message(&self->replies, "user", owner->text, owner->text_length, error));
+        TN_TRY(render_messages(&self->replies, &self->prompt, error));
     } else {
         TN_TRY(tokenize_plainly(owner, error));
     }
-    TN_TRY(check_prompt_length(owner, error));
-    TN_TRY(load_context(owner, error));
-    self->make_room = owner->options.context_shift ? shift : NULL;
-    return write_reply(self, *prompt, 0, error);
+    return check_prompt_length(owner, error);
 }
 
-typedef struct side_job {
-    job *main;
-    tn_status status;
-    tn_error error;
-} side_job;
-
-static void *make_tokenizer(void *argument) {
-    side_job *side = argument;
-    side->status = tn_tokenizer_create(side->main->model, &side->main->tokenizer, &side->error);
+static void *run_preparation(void *argument) {
+    preparation *self = argument;
+    self->status = prepare(self, &self->error);
+    self->owner->abandoned = self->status != TN_OK;
     return NULL;
 }
 
-/* A large tokenizer takes a third as long to make as a small model to load, so it is made meanwhile. */
-static tn_status load(job *self, tn_error *error) {
-    side_job side = {.main = self};
+/* A large tokenizer takes a quarter as long to make as a small model to load, so the two go on together. A wrong
+ * call cancels the load. */
+static tn_status load(preparation *self, tn_error *error) {
     pthread_t thread;
-    bool alongside = pthread_create(&thread, NULL, make_tokenizer, &side) == 0;
-    tn_status status = open_context(self, context_for_sampling(self), error);
-    if (alongside)
+    tn_status status = TN_OK;
+    if (pthread_create(&thread, NULL, run_preparation, self) == 0) {
+        status = tn_context_load(self->owner->context, error);
         pthread_join(thread, NULL);
-    else
-        make_tokenizer(&side);
-    TN_TRY(status);
-    TN_TRY(require_logits(self, error));
-    if (side.status != TN_OK)
-        *error = side.error;
-    return side.status;
+    } else {
+        run_preparation(self);
+    }
+    if (self->status != TN_OK)
+        *error = self->error;
+    TN_TRY(self->status != TN_OK ? self->status : status);
+    return load_context(self->owner, error);
+}
+
+static tn_status answer_once(replier *self, tn_chat_prompt *prompt, tn_error *error) {
+    /* The load may have shortened the context. */
+    TN_TRY(check_prompt_length(self->job, error));
+    self->make_room = self->job->options.context_shift ? shift : NULL;
+    return write_reply(self, prompt, 0, error);
 }
 
 tn_status run_command(job *self, tn_error *error) {
@@ -78,13 +90,13 @@ tn_status run_command(job *self, tn_error *error) {
     if (given->prompt || given->file || given->raw || given->no_conversation)
         TN_TRY(read_text(self, false, error));
     TN_TRY(open_model(self, 0, error));
-    TN_TRY(load(self, error));
-    replier replies;
-    tn_chat_prompt *prompt = NULL;
-    tn_status status = open_replier(&replies, self, error);
+    TN_TRY(open_context(self, context_for_sampling(self), error));
+    TN_TRY(require_logits(self, error));
+    preparation ready = {.owner = self};
+    tn_status status = load(&ready, error);
     if (status == TN_OK)
-        status = self->text ? answer_once(&replies, &prompt, error) : hold_chat(&replies, error);
-    tn_chat_prompt_destroy(prompt);
-    close_replier(&replies);
+        status = self->text ? answer_once(&ready.replies, ready.prompt, error) : hold_chat(&ready.replies, error);
+    tn_chat_prompt_destroy(ready.prompt);
+    close_replier(&ready.replies);
     return status;
 }
