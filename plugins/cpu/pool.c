@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdalign.h>
 #include <time.h>
@@ -22,8 +23,8 @@ struct tn__pool {
     hwloc_cpuset_t callers_seat, callers_own; /* NULL if the caller may run anywhere */
     uint32_t thread_count;
     uint32_t started; /* threads, the caller included */
-    bool spins;
-    tn__job job; /* NULL tells the workers to end */
+    bool crowded;     /* with more threads than processors */
+    tn__job job;      /* NULL tells the workers to end */
     void *argument;
     worker *workers;
     pthread_mutex_t lock;
@@ -51,9 +52,12 @@ static inline void relax(void) {
 #endif
 }
 
-static bool spin_for_change(atomic_uint *counter, unsigned seen) {
+/* In a crowded pool it hands the processor over instead, which is quicker than to sleep and be woken. */
+static bool spin_for_change(const tn__pool *pool, atomic_uint *counter, unsigned seen) {
     for (double deadline = 0;;) {
-        for (int i = 0; i < 128; i++) {
+        if (pool->crowded)
+            sched_yield();
+        for (int i = 0; i < (pool->crowded ? 1 : 128); i++) {
             if (atomic_load_explicit(counter, memory_order_acquire) != seen)
                 return true;
             relax();
@@ -66,7 +70,7 @@ static bool spin_for_change(atomic_uint *counter, unsigned seen) {
 }
 
 static void await_change(tn__pool *pool, atomic_uint *counter, unsigned seen) {
-    if (pool->spins && spin_for_change(counter, seen))
+    if (spin_for_change(pool, counter, seen))
         return;
     pthread_mutex_lock(&pool->lock);
     atomic_fetch_add(&pool->sleepers, 1);
@@ -194,7 +198,7 @@ tn_status tn__pool_create(const tn__topology *topology, uint32_t thread_count, t
     *made = (tn__pool){.seating = tn__seat_threads(topology, thread_count),
                        .thread_count = thread_count,
                        .started = 1,
-                       .spins = thread_count <= topology->processor_count,
+                       .crowded = thread_count > topology->processor_count,
                        .workers = workers,
                        .lock = PTHREAD_MUTEX_INITIALIZER,
                        .changed = PTHREAD_COND_INITIALIZER};
