@@ -9,7 +9,6 @@ enum {
     MAX_ATTEMPTS = 50,
     MAX_RETRY_AFTER = 30, /* seconds */
     CONNECT_TIMEOUT = 10,
-    HURRIED_TIMEOUT = 3,
     FIRST_PAUSE_MS = 200,
     PAUSE_STEP_MS = 50,
     RECEIVE_BUFFER = 256 * 1024,
@@ -257,8 +256,8 @@ tn_status tn__hub_fetch(tn__hub_client *client, tn__hub_transfer *transfer, tn_e
     for (int attempt = 1;; attempt++) {
         tn_error cause = {{0}};
         exchange current = {.client = client, .transfer = transfer, .error = &cause, .timeout = transfer->timeout};
-        if (client->hurried && current.timeout > HURRIED_TIMEOUT)
-            current.timeout = HURRIED_TIMEOUT;
+        if (client->hurried)
+            current.timeout = client->request->hurried_timeout;
         if (!transfer->size)
             transfer->position = 0;
         client->unreachable = false;

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { LISTING_TIMEOUT = 10, DOWNLOAD_TIMEOUT = 30, MAX_TIMEOUT = 600 };
+enum { HURRIED_TIMEOUT = 3, LISTING_TIMEOUT = 10, DOWNLOAD_TIMEOUT = 30, MAX_TIMEOUT = 600 };
 
 /* An empty variable counts as unset. `older` is another name for it, or NULL. */
 static const char *variable(const char *name, const char *older) {
@@ -143,6 +143,7 @@ tn_status tn__hub_request_init(tn__hub_request *request, const char *name, const
         request->endpoint[end - 1] = '\0';
     request->certificates = variable("CURL_CA_BUNDLE", "SSL_CERT_FILE");
     request->listing_timeout = timeout_from("HF_HUB_ETAG_TIMEOUT", LISTING_TIMEOUT);
+    request->hurried_timeout = timeout_from("HF_HUB_ETAG_TIMEOUT", HURRIED_TIMEOUT);
     request->download_timeout = timeout_from("HF_HUB_DOWNLOAD_TIMEOUT", DOWNLOAD_TIMEOUT);
     return find_token(request, error);
 }

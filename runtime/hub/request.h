@@ -19,6 +19,7 @@ typedef struct tn__hub_request {
     const char *certificates;                       /* NULL for the system's */
     int listing_timeout;                            /* seconds of silence */
     int download_timeout;
+    int hurried_timeout; /* where the cache can stand in */
 } tn__hub_request;
 
 /* The request points into `name` and `options`. */

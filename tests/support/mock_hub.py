@@ -15,7 +15,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 UNSET = """HF_HUB_CACHE HUGGINGFACE_HUB_CACHE HF_TOKEN HUGGING_FACE_HUB_TOKEN HF_TOKEN_PATH HF_HUB_OFFLINE
-TRANSFORMERS_OFFLINE HF_HUB_ETAG_TIMEOUT HF_HUB_DOWNLOAD_TIMEOUT"""
+TRANSFORMERS_OFFLINE"""
+# So that no client gives up on a mock that a busy machine holds up.
+PATIENCE = {"HF_HUB_ETAG_TIMEOUT": 600, "HF_HUB_DOWNLOAD_TIMEOUT": 600}
 
 
 def git_id(data):
@@ -107,6 +109,7 @@ class MockHub:
     def _serve(self, tls):
         server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         server.hub = self
+        server.socket.listen(64)  # past the default of 5, a client's connection is put off by seconds
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
@@ -127,7 +130,8 @@ class MockHub:
 
     def env(self, home):
         """For support.run(): use this hub and a cache under `home`, whatever the caller's environment says."""
-        return {**dict.fromkeys(UNSET.split()), "HF_ENDPOINT": self.url, "HF_HOME": home, "no_proxy": "127.0.0.1"}
+        own = {"HF_ENDPOINT": self.url, "HF_HOME": home, "no_proxy": "127.0.0.1"}
+        return dict.fromkeys(UNSET.split()) | PATIENCE | own
 
     def add(self, name, files, token=None, gated=False):
         """Makes `files` (path: bytes) the repository's main branch. A token makes it private, or else gated."""

@@ -18,7 +18,8 @@ def test_json_has_llama_bench_s_fields_for_each_test():
     for result in results:
         assert (result["n_threads"], len(result["samples_ts"])) == (1, 3)
         assert result["avg_ts"] == pytest.approx(statistics.mean(result["samples_ts"]))
-        assert result["stddev_ts"] == pytest.approx(statistics.stdev(result["samples_ts"]))
+        rounding = 1e-8 * result["avg_ts"]  # the samples have ten digits, and may be nearly equal
+        assert result["stddev_ts"] == pytest.approx(statistics.stdev(result["samples_ts"]), abs=rounding)
         assert result["bandwidth_share"] == pytest.approx(
             result["bytes_per_second"] / result["limit_bytes_per_second"]
         )

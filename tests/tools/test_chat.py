@@ -13,6 +13,7 @@ import select
 import signal
 import subprocess
 import termios
+from pathlib import Path
 
 import pytest
 from tools.test_run import EXACT, letters_model
@@ -136,8 +137,8 @@ def test_a_reply_that_fills_the_context_goes_on_without_the_oldest_turns(model):
 
 
 class Terminal:
-    def __init__(self, master):
-        self.master, self.unread = master, b""
+    def __init__(self, master, process):
+        self.master, self.process, self.unread = master, process, b""
 
     def wait_for(self, text):
         """Gives what came before it."""
@@ -148,8 +149,11 @@ class Terminal:
         return before.decode()
 
     def type(self, keys):
-        """Waits until the editor has the terminal, since it shows its prompt first."""
-        while termios.tcgetattr(self.master)[3] & termios.ICANON:
+        """Waits until the editor has the terminal, since it shows its prompt first, and sleeps in its read,
+        since it does not notice a Ctrl-C that comes between an echo and that."""
+        state = Path(f"/proc/{self.process.pid}/stat")
+        while termios.tcgetattr(self.master)[3] & termios.ICANON or ") S " not in state.read_text():
+            assert self.process.poll() is None
             select.select([], [], [], 0.01)
         os.write(self.master, keys.encode())
 
@@ -173,7 +177,7 @@ def chatting(model, *options):
         preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
     )
     try:
-        terminal = Terminal(master)
+        terminal = Terminal(master, process)
         terminal.wait_for("> ")
         yield terminal
         terminal.type("\x04")
@@ -193,7 +197,8 @@ def test_a_terminal_has_line_editing_and_history(model):
         terminal.type("dropped")
         terminal.wait_for("dropped")
         terminal.type("\x03")
-        terminal.wait_for("leaves)\r\n> ")
+        terminal.wait_for("leaves)")
+        terminal.wait_for("> ")
         assert "the context holds 64" in terminal.ask("b" * 70)
         assert terminal.ask("\x1b[A\x1b[A") == raw(model, f"u:Hé!</s>a:{first}</s>u:Hé!</s>a:")
 
@@ -206,7 +211,7 @@ def test_ctrl_c_stops_the_reply_only(tmp_path):
             terminal.type("Hi\r")
             terminal.wait_for("xxxx")
             os.write(terminal.master, b"\x03")
-            assert len(terminal.wait_for("\r\n> ")) < 100000
+            assert len(rest := terminal.wait_for("> ")) < 100000 and "\r\n" in rest
 
 
 def test_an_interrupt_stops_a_piped_reply_too(tmp_path):

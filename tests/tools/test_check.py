@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support import BUILD, PLUGINS, ROOT, TENON, refusal, tenon
+from support import BUILD, PLUGINS, ROOT, TENON, refusal, tenon, with_short_limit
 from support.mock_devices import MOCK, MockDevices
 from support.toolchain import setting
 
@@ -117,14 +117,19 @@ def test_each_mistake_fails_its_case(mistake, case, message):
 
 @pytest.mark.parametrize(
     ("settings", "message"),
-    [("crash=MUL", "crashed: "), ("hang=MUL", "hung: no answer in 3 s")],
+    [("crash=MUL", "crashed: "), ("hang=MUL", "hung: no answer in {} s")],
 )
 def test_the_cases_after_a_fault_still_run(settings, message):
-    names = list(cases(check(MOCK, "--filter", "F32/one-element", env={"TENON_MOCK": ""}), "passed"))
-    report = check(MOCK, "--filter", "F32/one-element", "--timeout", 3, status=1, env={"TENON_MOCK": settings})
-    assert [case["name"] for case in report["devices"][0]["cases"]] == names
-    assert message in cases(report, "failed")["MUL/F32/one-element"]
-    assert "RMS_NORM/F32/one-element" in cases(report, "passed")
+    def attempt(limit):
+        names = list(cases(check(MOCK, "--filter", "F32/one-element", env={"TENON_MOCK": ""}), "passed"))
+        report = check(
+            MOCK, "--filter", "F32/one-element", "--timeout", limit, status=1, env={"TENON_MOCK": settings}
+        )
+        assert [case["name"] for case in report["devices"][0]["cases"]] == names
+        assert message.format(limit) in cases(report, "failed")["MUL/F32/one-element"]
+        assert "RMS_NORM/F32/one-element" in cases(report, "passed")
+
+    with_short_limit(attempt, 2)
 
 
 def test_the_cases_after_a_lost_device_get_a_new_one():
@@ -133,9 +138,14 @@ def test_the_cases_after_a_lost_device_get_a_new_one():
 
 
 def test_a_device_that_keeps_hanging_is_given_up():
-    result = tenon("check", MOCK, "--filter", "ADD/F32", "--timeout", 1, status=1, env={"TENON_MOCK": "hang=ADD"})
-    assert result.stdout.endswith("0 passed, 3 failed\n")
-    assert "remaining cases are not run" in result.stderr
+    def attempt(limit):
+        result = tenon(
+            "check", MOCK, "--filter", "ADD/F32", "--timeout", limit, status=1, env={"TENON_MOCK": "hang=ADD"}
+        )
+        assert result.stdout.endswith("0 passed, 3 failed\n")
+        assert "remaining cases are not run" in result.stderr
+
+    with_short_limit(attempt)
 
 
 def test_a_crash_on_stopping_is_a_failure():

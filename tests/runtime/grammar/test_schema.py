@@ -16,7 +16,7 @@ jsonschema = pytest.importorskip("jsonschema")
 def is_valid(schema, text):
     kind = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
     try:
-        return kind(schema, format_checker=jsonschema.FormatChecker()).is_valid(json.loads(text))
+        return kind(schema, format_checker=kind.FORMAT_CHECKER).is_valid(json.loads(text))
     except json.JSONDecodeError:
         return False
 

@@ -5,7 +5,7 @@ import ssl
 
 import pytest
 
-from support import run
+from support import run, with_short_limit
 from support.mock_hub import MockHub, git_id
 from support.pulling import DATA, GGUF, NAME, Puller, lines, sharded
 
@@ -41,10 +41,21 @@ def test_a_connection_that_keeps_dropping_is_resumed(hub, pull, headers):
     assert ranges(hub) == [None] + [f"bytes={start}-" for start in range(50_000, len(DATA), 50_000)]
 
 
-def test_a_silent_connection_is_dropped_and_resumed(hub, pull):
-    hub.fault("storage", times=1, cut=1000, stall=True)
-    assert pull.path(HF_HUB_DOWNLOAD_TIMEOUT=1).read_bytes() == DATA
-    assert ranges(hub) == [None, "bytes=1000-"]
+def test_a_silent_connection_is_dropped_and_resumed(tmp_path):
+    def attempt(limit):
+        with MockHub() as hub:
+            hub.add(NAME, {GGUF: DATA})
+            hub.fault("storage", times=1, cut=1000, stall=True)
+            assert Puller(hub, tmp_path / str(limit)).path(HF_HUB_DOWNLOAD_TIMEOUT=limit).read_bytes() == DATA
+            assert ranges(hub) == [None, "bytes=1000-"]
+
+    with_short_limit(attempt)
+
+
+def test_a_silent_hub_gives_way_to_the_cache(hub, pull):
+    path = pull.path()
+    hub.fault("revision", cut=0, stall=True)
+    assert lines(pull.run(HF_HUB_ETAG_TIMEOUT=1), "warning")[0].endswith(f"using the cached {path}")
 
 
 def test_cancelling_keeps_the_part_for_the_next_pull(hub, pull):

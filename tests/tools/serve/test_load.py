@@ -7,6 +7,7 @@ import os
 import re
 import select
 import signal
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,6 +15,7 @@ from pathlib import Path
 import pytest
 from tools.serve.serving import HELLO, PARAMETERS, eventually, noisy_model, read, serving
 
+from support import with_short_limit
 from support.mock_devices import MockDevices
 from support.tiny_models import random_tokens
 from support.toolchain import setting
@@ -101,55 +103,63 @@ def test_a_request_for_a_busy_slot_lets_others_pass(slow):
 
 
 def test_those_that_wait_are_kept_alive_and_those_that_dawdle_are_dropped(slow):
-    with slow("--timeout", 1, "--sse-ping-interval", 0.05) as server:
-        holder = server.send("/completion", ENDLESS)
-        await_metrics(server, requests_processing=1)
-        chat = {"messages": HELLO, "max_tokens": 2, "stream": True}
-        waiting = [server.send(path, chat) for path in ("/v1/chat/completions", "/v1/messages")]
-        waiting.append(server.send("/completion", BRIEF))
-        await_metrics(server, requests_deferred=3)
-        starts = [b"", b"GET /health HTTP/1.1\r\nX: ", b"POST /tokenize HTTP/1.1\r\nContent-Length: 99999\r\n\r\n"]
-        dawdlers = {server.socket(): start for start in starts}
-        for client, start in dawdlers.items():
-            client.sendall(start)
-
-        def drip():
-            for client in select.select(dawdlers, [], [], 0.1)[0]:
-                del dawdlers[client]
-                client.close()
+    def attempt(limit):
+        with slow("--timeout", limit, "--sse-ping-interval", 0.05) as server:
+            holder = server.send("/completion", ENDLESS)
+            await_metrics(server, requests_processing=1)
+            chat = {"messages": HELLO, "max_tokens": 2, "stream": True}
+            waiting = [server.send(path, chat) for path in ("/v1/chat/completions", "/v1/messages")]
+            waiting.append(server.send("/completion", BRIEF))
+            await_metrics(server, requests_deferred=3)
+            starts = [
+                b"",
+                b"GET /health HTTP/1.1\r\nX: ",
+                b"POST /tokenize HTTP/1.1\r\nContent-Length: 99999\r\n\r\n",
+            ]
+            dawdlers = {server.socket(): start for start in starts}
             for client, start in dawdlers.items():
-                with contextlib.suppress(OSError):
-                    client.sendall(b"x" if start else b"")
-            return not dawdlers
+                client.sendall(start)
 
-        eventually(drip)
-        holder.close()
-        openai, anthropic, whole = map(read, waiting)
-        assert ": keep-alive\n\n" in openai.text and openai.events[-1] == "[DONE]"
-        assert {"type": "ping"} in anthropic.events and anthropic.events[-1] == {"type": "message_stop"}
-        assert whole.json["tokens_predicted"] == 3
+            def drip():
+                for client in select.select(dawdlers, [], [], 0.1)[0]:
+                    del dawdlers[client]
+                    client.close()
+                for client, start in dawdlers.items():
+                    with contextlib.suppress(OSError):
+                        client.sendall(b"x" if start else b"")
+                return not dawdlers
+
+            eventually(drip)
+            holder.close()
+            openai, anthropic, whole = map(read, waiting)
+            assert ": keep-alive\n\n" in openai.text and openai.events[-1] == "[DONE]"
+            assert {"type": "ping"} in anthropic.events and anthropic.events[-1] == {"type": "message_stop"}
+            assert whole.json["tokens_predicted"] == 3
+
+    with_short_limit(attempt)
 
 
 def test_the_time_that_a_connection_lay_idle_is_not_taken_from_its_next_body(model):
-    """Each pause is within the limit, and both are past it and the watch's half second. A busy machine may
-    stretch one, so it gets more tries."""
+    """Each pause is within the limit, and both are past it and the watch's half second."""
 
-    def attempt():
-        with server.socket() as client, contextlib.suppress(OSError):
+    def attempt(limit):
+        with serving(model, "--timeout", limit) as server, server.socket() as client:
             for piece in b"POST /tokenize HTTP/1.1\r\nContent-Length: 16\r\n\r\n", b'{"content": "a"}':
-                time.sleep(1.4)
+                time.sleep(0.7 * limit)
                 client.sendall(piece)
-            return client.recv(100).startswith(b"HTTP/1.1 200")
+            assert client.recv(100).startswith(b"HTTP/1.1 200")
 
-    with serving(model, "--timeout", 2) as server:
-        assert any(attempt() for _ in range(5))
+    with_short_limit(attempt, 2)
 
 
 def test_a_client_that_stops_reading_is_dropped(slow):
-    with slow("--timeout", 1, "-np", 4) as server:
-        deaf = server.send("/completion", ENDLESS | {"stream": True, "n": 4, "n_probs": 100})
-        await_metrics(server, requests_cancelled_total=1, queue_places=0)
-        deaf.close()
+    def attempt(limit):
+        with slow("--timeout", limit, "-np", 4) as server:
+            deaf = server.send("/completion", ENDLESS | {"stream": True, "n": 4, "n_probs": 100})
+            await_metrics(server, requests_cancelled_total=1, queue_places=0)
+            deaf.close()
+
+    with_short_limit(attempt)
 
 
 def test_a_body_past_the_limit_is_refused_however_it_is_sent(model):
@@ -252,11 +262,14 @@ def test_64_clients_beyond_the_cache_each_get_the_text_that_they_get_alone(model
             return server.post("/completion", **body)["content"]
         return "".join(chunk["content"] for chunk in server.stream("/completion", **body))
 
-    with serving(model, "-c", 256, "-np", 16) as server:
-        with ThreadPoolExecutor(64) as pool:
-            together = list(pool.map(ask, range(64)))
-        assert server.metrics()["evictions_total"] > 0
-        assert together == [ask(number, shares=False) for number in range(64)]
+    with serving(model, "-c", 256, "-np", 16) as server, ThreadPoolExecutor(64) as pool:
+        alone = [ask(number, shares=False) for number in range(64)]
+        # Clients that a busy machine holds up may not meet.
+        for _ in range(50):
+            assert list(pool.map(ask, range(64))) == alone
+            if server.metrics()["evictions_total"]:
+                return
+    pytest.fail("the requests never outgrew the cache")
 
 
 @pytest.mark.threads
@@ -286,19 +299,31 @@ def test_memory_is_flat_over_2000_requests_of_which_some_are_abandoned(tmp_path)
         connection = server.send(path, body | {"max_tokens": 400, "ignore_eos": True})
         if body["stream"]:
             connection.getresponse().close()
+        else:
+            # Waiting for the server to close keeps these from piling up, which would raise its peak.
+            connection.sock.shutdown(socket.SHUT_WR)
+            with contextlib.suppress(ConnectionError):
+                while connection.sock.recv(1 << 16):
+                    pass
         connection.close()
+
+    def count_files():
+        return len(os.listdir(f"/proc/{server.process.pid}/fd"))
 
     def footprint(numbers):
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(ask, numbers))
-        await_metrics(server, queue_places=0)
-        process = Path(f"/proc/{server.process.pid}")
-        return int(re.search(r"RssAnon:\s*(\d+)", (process / "status").read_text())[1]), len(
-            os.listdir(process / "fd")
-        )
+        eventually(lambda: count_files() <= idle_files)
+        return int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1])
 
     with serving(noisy_model(tmp_path / "model.gguf", num_hidden_layers=1), "-c", 512, "-np", 4) as server:
-        (warm, files), (later, more_files) = footprint(range(500)), footprint(range(500, 2500))
-        assert server.metrics()["requests_cancelled_total"] > 50
+        idle_files = count_files()
+        warm = footprint(range(500))
+        # A client that a busy machine holds up leaves too late to cancel anything.
+        for start in range(500, 20000, 2000):
+            later = footprint(range(start, start + 2000))
+            if server.metrics()["requests_cancelled_total"] > 50:
+                break
+        assert server.metrics()["requests_cancelled_total"] > 50 and server.metrics()["queue_places"] == 0
     print(f"{warm} KiB, then {later} KiB")
-    assert later - warm < 1024 and more_files - files < 8
+    assert later - warm < 1024

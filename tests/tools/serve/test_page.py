@@ -60,7 +60,7 @@ def test_the_placement_is_drawn_and_a_reply_can_be_stopped(browser, model, tmp_p
         assert titles == ["layer 0: CPU", "layer 1: Mock0", "output: Mock0"]
         browser.enter("prompt", "go")
         browser.wait("document.querySelector('.assistant > .text').textContent")
-        assert server.metrics()["requests_processing"] == 1
+        eventually(lambda: server.metrics()["requests_processing"] == 1)
         browser.value("document.getElementById('send').click()")
         browser.wait(IDLE)
         eventually(lambda: server.metrics()["requests_cancelled_total"] == 1)
