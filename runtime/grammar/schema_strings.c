@@ -143,12 +143,15 @@ static bool narrow(tn__schema *self, tn__dfa *dfa, const json_t *schema, const c
     return true;
 }
 
-/* Gives whether there was any. */
+/* A format is one more. Gives whether there was any. */
 static bool narrow_by_patterns(tn__schema *self, tn__dfa *dfa, const json_t *schema) {
     const json_t *pattern = json_object_get(schema, "pattern"), *others = json_object_get(schema, TN__NOT_PATTERNS);
     bool narrows = pattern && narrow(self, dfa, schema, "pattern", tn__string_of(pattern), false);
     for (size_t i = 0; i < json_array_size(others); i++)
         narrows |= narrow(self, dfa, schema, "pattern", tn__string_of(json_array_get(others, i)), true);
+    size_t format = find_format(json_string_value(json_object_get(schema, "format")));
+    if (format < TN__COUNT(formats) && formats[format].pattern)
+        narrows |= narrow(self, dfa, schema, "format", tn__text_of(formats[format].pattern), false);
     return narrows;
 }
 
@@ -181,11 +184,8 @@ uint32_t tn__string_node(tn__schema *self, tn__plain plain) {
     const json_t *narrowing = NULL;
     for (uint32_t i = 0; i < plain.count; i++) {
         const json_t *schema = plain.schemas[i];
-        size_t format = find_format(json_string_value(json_object_get(schema, "format")));
         bool narrows = narrow_by_patterns(self, &dfa, schema);
         narrows |= narrow_by_values(self, &dfa, schema);
-        if (format < TN__COUNT(formats) && formats[format].pattern)
-            narrows |= narrow(self, &dfa, schema, "format", tn__text_of(formats[format].pattern), false);
         narrowing = narrows ? schema : narrowing;
     }
     uint32_t inner = narrowing ? tn__dfa_node(self->rules, &dfa, spell, least, most)

@@ -98,6 +98,8 @@ EXACT = [
     ({"if": {"type": "string"}, "then": {"pattern": "b"}, "else": {"minimum": 2}}, SCALARS),
     ({"$schema": "http://json-schema.org/draft-04/schema#", "minimum": 1, "exclusiveMinimum": True}, SCALARS),
     ({"type": "string", "format": "date"}, DATES),
+    ({"enum": ["2024-02-29", "2023-02-29", "a", 1], "format": "date"}, [*DATES, *SCALARS]),
+    ({"anyOf": [{"const": "a"}, {"const": "1.2.3.4"}], "format": "ipv4"}, ['"a"', '"1.2.3.4"']),
     ({"format": "ipv4"}, ['"1.22.255.0"', '"1.2.3.256"', '"1.2.3"']),
     ({"format": "email", "maxLength": 2083, "minLength": 7}, ['"a@b.org"', '"a@b.de"', '"abcdefgh"']),
     (TWO, OBJECTS),
