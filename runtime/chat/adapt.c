@@ -87,6 +87,22 @@ static void tidy_message(tn__adapter *self, json_t *message) {
         join_parts(self, message);
 }
 
+/* The assistant's earlier replies and the system's instructions mean the tags that they spell. A system message
+ * that was given the descriptions of tools is no longer all the system's. */
+static void allow_tags(tn__adapter *self, json_t *message) {
+    bool lists_tools =
+        (self->changes & TN__FILL_GAPS) && self->request->choice != TN__CHOICE_NONE && !self->form->shows_tools;
+    bool instructs = tn__member_is(message, "role", "system") || tn__member_is(message, "role", "developer");
+    const json_t *content = json_object_get(message, "content");
+    if (instructs ? lists_tools : !tn__member_is(message, "role", "assistant"))
+        return;
+    for (size_t i = 0; i < json_array_size(content); i++)
+        if (json_is_string(json_object_get(json_array_get(content, i), "text")))
+            surround(self, json_array_get(content, i), "text", TN__JINJA_TAGGED, "");
+    if (json_is_string(content))
+        surround(self, message, "content", TN__JINJA_TAGGED, "");
+}
+
 /* A usual role is not foreign, since templates make tokens of it: '<|' + role + '|>'. */
 static void finish_message(tn__adapter *self, json_t *message) {
     const json_t *calls = json_object_get(message, "tool_calls");
@@ -100,6 +116,7 @@ static void finish_message(tn__adapter *self, json_t *message) {
         tn__append_json(&text, json_object_get(function, "arguments"));
         tn__set_text(self, function, "arguments", &text);
     }
+    allow_tags(self, message);
     if ((self->changes & TN__ONE_PART) && json_is_string(json_object_get(message, "content")))
         tn__set(self, message, "content",
                 json_pack("[{s:s,s:O}]", "type", "text", "text", json_object_get(message, "content")));

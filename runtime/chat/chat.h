@@ -14,6 +14,8 @@ typedef struct tn__template {
     tn__jinja *jinja;
     const tn__call_format *calls;
     const tn__thought_format *thought;
+    tn__buffer
+        tags; /* of tn_token: those that are no control tokens, but structure in the template or its replies */
     bool thinks;
     bool needs_parts; /* it shows content only as a list of parts, as some vision models' do */
     bool shows_system, shows_tools, shows_calls, shows_results;

@@ -2,6 +2,7 @@
 #include "chat/adapt.h"
 #include "chat/reader.h"
 #include "formats/json.h"
+#include "tokenizer/tokenizer.h"
 
 #define KNOWN_FLAGS (TN_CHAT_EXACT | TN_CHAT_INLINE_REASONING)
 
@@ -113,7 +114,8 @@ static tn_status cut_at_continuation(tn__rendering *rendering, tn_error *error) 
 static bool ends_with_own(const tn__rendering *rendering, const char *tag) {
     size_t end = without_blanks(rendering->text, rendering->length), length = strlen(tag);
     return end >= length && memcmp(rendering->text + end - length, tag, length) == 0 &&
-           !memchr(rendering->foreign + end - length, 1, length);
+           !memchr(rendering->foreign + end - length, TN__FOREIGN, length) &&
+           !memchr(rendering->foreign + end - length, TN__FOREIGN_TAGGED, length);
 }
 
 static tn__reply_start start_after(const tn__thought_format *thought, tn__reply_start before, tn__text text) {
@@ -165,21 +167,31 @@ static tn_status keep_one_bos(tn_chat_prompt *self, tn_error *error) {
     return TN_OK;
 }
 
+static tn__spans spans_in(const tn__buffer *list) {
+    return (tn__spans){(const tn_span *)list->data, list->length / sizeof(tn_span)};
+}
+
 static tn_status tokenize(tn_chat_prompt *self, tn_error *error) {
     const tn__rendering *rendering = &self->rendering;
-    tn__buffer spans = {0};
+    const tn__buffer *tags = &self->form->tags;
+    tn__buffer plain = {0}, tagless = {0};
     for (tn_span span = {0}; span.start < rendering->length; span.start = span.end) {
         while (span.end < rendering->length && rendering->foreign[span.end] == rendering->foreign[span.start])
             span.end++;
         if (rendering->foreign[span.start])
-            tn__buffer_append(&spans, &span, sizeof span);
+            tn__buffer_append(&plain, &span, sizeof span);
+        if (rendering->foreign[span.start] == TN__FOREIGN)
+            tn__buffer_append(&tagless, &span, sizeof span);
     }
-    tn_status status = spans.failed
-                           ? TN_FAIL_MEMORY(error)
-                           : tn_tokenize_spans(self->tokenizer, rendering->text, rendering->length,
-                                               (const tn_span *)spans.data, spans.length / sizeof(tn_span),
-                                               TN_TOKENIZE_PARSE_SPECIAL, &self->tokens, &self->token_count, error);
-    free(spans.data);
+    tn__guard guard = {spans_in(&plain), spans_in(&tagless), (const tn_token *)tags->data,
+                       tags->length / sizeof(tn_token)};
+    tn_status status =
+        plain.failed || tagless.failed
+            ? TN_FAIL_MEMORY(error)
+            : tn__tokenize_guarded(self->tokenizer, (tn__text){rendering->text, rendering->length}, guard,
+                                   TN_TOKENIZE_PARSE_SPECIAL, &self->tokens, &self->token_count, error);
+    free(plain.data);
+    free(tagless.data);
     return status == TN_OK ? keep_one_bos(self, error) : status;
 }
 

@@ -1,6 +1,7 @@
 /* Parses a template, and finds out what it can show by rendering trial conversations. */
 #include "chat/reader.h"
 #include "formats/model.h"
+#include "tokenizer/tokenizer.h"
 
 enum { AROUND_VALUE = 512 }; /* bytes on each side that hold the whole of the trial's call */
 
@@ -91,6 +92,28 @@ static tn_status examine(tn__template *form, const tn_tokenizer *tokenizer, tn_e
     return status == TN_ERROR_HOST_MEMORY ? TN_FAIL_MEMORY(error) : TN_OK;
 }
 
+/* Added tokens of white space or words are text, even where the template has them. */
+static bool looks_like_tag(tn__text text) {
+    return text.length > 2 &&
+           ((tn__is_one_of(text.data[0], "<[") && tn__is_one_of(text.data[text.length - 1], ">]")) ||
+            memmem(text.data, text.length, "｜", strlen("｜")));
+}
+
+static tn_status find_tags(tn__template *form, const tn__vocabulary *vocabulary, tn_error *error) {
+    for (tn_token token = 0; token < (tn_token)vocabulary->count; token++) {
+        tn__text text = tn__string_at(&vocabulary->spellings, token);
+        char tag[80];
+        if ((vocabulary->traits[token] & (TN__TOKEN_LITERAL | TN__TOKEN_CONTROL)) != TN__TOKEN_LITERAL ||
+            text.length >= sizeof tag || !looks_like_tag(text))
+            continue;
+        snprintf(tag, sizeof tag, "%.*s", (int)text.length, text.data);
+        if (strstr(form->source, tag) || tn__call_format_holds(form->calls, tag) ||
+            tn__thought_format_holds(form->thought, tag))
+            tn__buffer_append(&form->tags, &token, sizeof token);
+    }
+    return form->tags.failed ? TN_FAIL_MEMORY(error) : TN_OK;
+}
+
 static tn_status prepare(tn__template *form, const tn_model *origin, const tn_tokenizer *tokenizer,
                          tn_error *error) {
     if (!form->source)
@@ -100,7 +123,9 @@ static tn_status prepare(tn__template *form, const tn_model *origin, const tn_to
         tn_error_prefix(error, "its chat template");
         tn_error_prefix(error, origin->path);
     }
-    return status == TN_OK ? examine(form, tokenizer, error) : status;
+    TN_TRY(status);
+    TN_TRY(examine(form, tokenizer, error));
+    return tokenizer ? find_tags(form, &tokenizer->vocabulary, error) : TN_OK;
 }
 
 tn_status tn_chat_template_create(const tn_model *model, const tn_tokenizer *tokenizer, const char *source,
@@ -129,6 +154,8 @@ void tn_chat_template_destroy(tn_chat_template *chat) {
         return;
     tn__jinja_destroy(chat->usual.jinja);
     tn__jinja_destroy(chat->for_tools.jinja);
+    free(chat->usual.tags.data);
+    free(chat->for_tools.tags.data);
     free(chat->usual.source);
     free(chat->for_tools.source);
     free(chat);

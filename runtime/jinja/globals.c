@@ -47,7 +47,10 @@ static j_value strftime_now(j_run *run, const j_call *call) {
     struct tm local;
     size_t length = localtime_r(&now, &local) ? strftime(text, room, terminated, &local) : 0;
     j_writer out = {0};
-    tn__j_write_marked(run, &out, text, length, format.marks && memchr(format.marks, 1, format.length));
+    bool foreign = false;
+    for (size_t at = 0; at < format.length; at++)
+        foreign |= j_is_foreign(format, at);
+    tn__j_write_marked(run, &out, text, length, foreign);
     return j_text(j_written(&out));
 }
 

@@ -64,10 +64,11 @@ static j_value import_string(j_run *run, const char *bytes, size_t length, bool 
     if (!foreign)
         return j_text(string);
     j_writer out = {0};
-    for (size_t at = 0, end; at < length; at = end + 1, foreign = !foreign) {
+    bool tagged = length && *bytes == *TN__JINJA_TAGGED;
+    for (size_t at = tagged, end; at < length; at = end + 1, foreign = !foreign) {
         end = tn__j_find(run, string, at, j_literal(TN__JINJA_OWN));
         end = end == J_NOWHERE ? length : end;
-        tn__j_write_marked(run, &out, bytes + at, end - at, foreign);
+        tn__j_write_marked(run, &out, bytes + at, end - at, foreign && tagged ? TN__FOREIGN_TAGGED : foreign);
     }
     return j_text(j_written(&out));
 }

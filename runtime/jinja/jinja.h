@@ -16,11 +16,16 @@ void tn__jinja_destroy(tn__jinja *jinja);
 /* Free `text` with free(), which frees both. */
 typedef struct tn__rendering {
     char *text;       /* terminated */
-    uint8_t *foreign; /* 1 or 0 for each byte */
+    uint8_t *foreign; /* for each byte: 0, or one of the two below */
     size_t length;
 } tn__rendering;
 
-/* In a foreign string, what lies between two of these is not foreign. UTF-8 never holds the byte. */
+enum { TN__FOREIGN = 1, TN__FOREIGN_TAGGED = 2 };
+
+/* A foreign string that begins with this has the second mark, in the bytes that reach the result unchanged. */
+#define TN__JINJA_TAGGED "\xfe"
+
+/* In a foreign string, what lies between two of these is not foreign. UTF-8 holds neither byte. */
 #define TN__JINJA_OWN "\xff"
 
 /* The variables are the members of two objects, either of which may be NULL. The strings in `foreign` are foreign.

@@ -17,7 +17,7 @@ enum {
     J_GROWING = 8,
 };
 
-/* UTF-8. `marks` has a 1 for each foreign byte, and may be NULL if there is none. */
+/* UTF-8. `marks` is not 0 for each foreign byte, and may be NULL if there is none. */
 typedef struct j_string {
     const char *data;
     const uint8_t *marks;

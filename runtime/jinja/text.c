@@ -21,10 +21,10 @@ static void reserve(j_run *run, j_writer *writer, size_t extra) {
     *writer = (j_writer){data, (uint8_t *)data + capacity, writer->length, capacity};
 }
 
-void tn__j_write_marked(j_run *run, j_writer *writer, const char *bytes, size_t count, bool foreign) {
+void tn__j_write_marked(j_run *run, j_writer *writer, const char *bytes, size_t count, uint8_t mark) {
     reserve(run, writer, count);
     memcpy(writer->data + writer->length, bytes, count);
-    memset(writer->marks + writer->length, foreign, count);
+    memset(writer->marks + writer->length, mark, count);
     writer->length += count;
 }
 

@@ -41,7 +41,7 @@ static inline j_string j_written(const j_writer *writer) {
 }
 
 void tn__j_write(j_run *run, j_writer *writer, j_string string);
-void tn__j_write_marked(j_run *run, j_writer *writer, const char *bytes, size_t count, bool foreign);
+void tn__j_write_marked(j_run *run, j_writer *writer, const char *bytes, size_t count, uint8_t mark);
 void tn__j_write_character(j_run *run, j_writer *writer, int32_t code, bool foreign);
 void tn__j_write_repeated(j_run *run, j_writer *writer, j_string string, int64_t count);
 

@@ -112,6 +112,13 @@ bool tn__spans_reach(tn__spans *spans, size_t start, size_t end) {
     return spans->count && spans->items->start < end;
 }
 
+static bool is_among_tags(const tn__guard *guard, tn_token token) {
+    for (size_t i = 0; i < guard->tag_count; i++)
+        if (guard->tags[i] == token)
+            return true;
+    return false;
+}
+
 /* As in `tokenizers`, the search goes on from the end of a spelling, even if that was left as text, and so it may
  * find a token inside the white space that the one before swallowed. */
 bool tn__added_next(const tn__added_set *set, tn__added_search *search) {
@@ -124,9 +131,11 @@ bool tn__added_next(const tn__added_set *set, tn__added_search *search) {
             continue;
         }
         size_t start = at, end = at + entry->length;
+        bool is_marker = entry->flags & TN__ADDED_MARKER, is_tag = is_among_tags(&search->guard, entry->token);
         at = end;
         if (((entry->flags & TN__ADDED_CONTROL) && !search->with_control) ||
-            ((entry->flags & TN__ADDED_MARKER) && tn__spans_reach(&search->plain, start, end)) ||
+            (is_marker && tn__spans_reach(&search->guard.plain, start, end)) ||
+            (is_tag && tn__spans_reach(&search->guard.tagless, start, end)) ||
             ((entry->flags & TN__ADDED_SINGLE_WORD) && touches_word(text, start, end)))
             continue;
         if (entry->flags & TN__ADDED_STRIP_LEFT)
@@ -135,8 +144,8 @@ bool tn__added_next(const tn__added_set *set, tn__added_search *search) {
             end = skip_space_right(text, end > search->end ? end : search->end);
         if (start >= end)
             continue;
-        *search = (tn__added_search){text, search->with_control,           search->plain, at, entry->token, start,
-                                     end,  entry->flags & TN__ADDED_MARKER};
+        *search = (tn__added_search){
+            text, search->with_control, search->guard, at, entry->token, start, end, is_marker, is_tag};
         return true;
     }
     return false;

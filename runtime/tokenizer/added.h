@@ -40,17 +40,25 @@ typedef struct tn__spans {
 /* Drops the spans that are empty or end by `start`, and says whether the next one begins before `end`. */
 bool tn__spans_reach(tn__spans *spans, size_t start, size_t end);
 
-/* Set `text`, `with_control` and `plain`, and zero the rest. */
+/* Where tokens are left as text. */
+typedef struct tn__guard {
+    tn__spans plain;   /* markers */
+    tn__spans tagless; /* and, in these of the plain spans, the tokens of `tags` too */
+    const tn_token *tags;
+    size_t tag_count;
+} tn__guard;
+
+/* Set `text`, `with_control` and `guard`, and zero the rest. */
 typedef struct tn__added_search {
     tn__text text;
     bool with_control;
-    tn__spans plain; /* where markers are left as text */
+    tn__guard guard;
     size_t cursor;
     /* The latest find, with the white space that it swallows. */
     tn_token token;
     size_t start;
     size_t end;
-    bool is_marker;
+    bool is_marker, is_tag;
 } tn__added_search;
 
 /* Finds the next token: the leftmost spelling, and the longest there. */

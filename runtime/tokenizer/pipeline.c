@@ -20,9 +20,10 @@ typedef struct pass {
     const tn__unigram *unigram;
     const char *after_word;
     bool with_control;
-    tn__spans plain; /* of the whole text, less those that are behind */
-    bool probing;    /* only to learn whether a marker is found */
+    tn__guard guard; /* of the whole text, less the spans that are behind */
+    bool probing;    /* only to learn whether a marker is found, or a tag where it may not be */
     bool all_plain;  /* the piece is a plain span */
+    bool is_tagless; /* that span, or the one that is probed, is tagless */
     bool found_marker;
     bool all_utf8;
     size_t max_piece_length;
@@ -42,9 +43,12 @@ static tn_status pass_on(pass *run, uint32_t index, piece whole, size_t start, s
     return feed(run, index + 1, (piece){tn__slice(whole.text, start, end), whole.is_first && start == 0});
 }
 
-static bool finds_marker_after(const tn__pipeline *pipeline, uint32_t index) {
+static bool finds_marker_after(const pass *run, uint32_t index) {
+    const tn__pipeline *pipeline = run->pipeline;
     while (++index < pipeline->count)
-        if (pipeline->steps[index].kind == TN__STEP_ADDED && pipeline->steps[index].added->has_marker)
+        if (pipeline->steps[index].kind == TN__STEP_ADDED &&
+            (pipeline->steps[index].added->has_marker ||
+             (run->guard.tag_count && pipeline->steps[index].added->entries.length)))
             return true;
     return false;
 }
@@ -52,12 +56,13 @@ static bool finds_marker_after(const tn__pipeline *pipeline, uint32_t index) {
 /* Offsets are lost in the normalizers. So if markers are also found behind those, each plain span is tried
  * alone, and one that spells such a token becomes a piece of its own. */
 static tn_status pass_on_guarded(pass *run, uint32_t index, piece whole, size_t start, size_t end) {
-    bool guards = index == 0 && run->plain.count && finds_marker_after(run->pipeline, index);
-    for (size_t to = start; guards && to < end && tn__spans_reach(&run->plain, to, end);) {
-        size_t from = run->plain.items->start > to ? run->plain.items->start : to;
+    bool guards = index == 0 && run->guard.plain.count && finds_marker_after(run, index);
+    for (size_t to = start; guards && to < end && tn__spans_reach(&run->guard.plain, to, end);) {
+        size_t from = run->guard.plain.items->start > to ? run->guard.plain.items->start : to;
         do
-            to = run->plain.items->end < end ? run->plain.items->end : end;
-        while (to < end && tn__spans_reach(&run->plain, to, to + 1));
+            to = run->guard.plain.items->end < end ? run->guard.plain.items->end : end;
+        while (to < end && tn__spans_reach(&run->guard.plain, to, to + 1));
+        run->is_tagless = tn__spans_reach(&run->guard.tagless, from, to);
         run->probing = true;
         run->found_marker = false;
         TN_TRY(pass_on(run, index, whole, from, to));
@@ -76,16 +81,16 @@ static tn_status pass_on_guarded(pass *run, uint32_t index, piece whole, size_t 
 static tn_status cut_added(pass *run, uint32_t index, piece input) {
     static const tn_span everything = {0, SIZE_MAX};
     const tn__added_set *set = run->pipeline->steps[index].added;
-    tn__added_search search = {.text = input.text, .with_control = run->with_control};
+    tn__added_search search = {.text = input.text, .with_control = run->with_control, .guard = run->guard};
+    if (index) {
+        search.guard.plain = (tn__spans){&everything, run->all_plain};
+        search.guard.tagless = (tn__spans){&everything, run->all_plain && run->is_tagless};
+    }
     if (run->probing) {
         while (tn__added_next(set, &search))
-            run->found_marker |= search.is_marker;
+            run->found_marker |= search.is_marker || (search.is_tag && run->is_tagless);
         return TN_OK;
     }
-    if (index == 0)
-        search.plain = run->plain;
-    else if (run->all_plain)
-        search.plain = (tn__spans){&everything, 1};
     size_t done = 0;
     for (; tn__added_next(set, &search); done = search.end) {
         TN_TRY(pass_on_guarded(run, index, input, done, search.start));
@@ -261,14 +266,14 @@ static tn_status run_from(pass *run, uint32_t first, tn__text text) {
 }
 
 tn_status tn__pipeline_encode(const tn__pipeline *pipeline, const tn__bpe *bpe, const tn__wordpiece *wordpiece,
-                              const tn__unigram *unigram, tn__text text, bool with_control, tn__spans plain,
+                              const tn__unigram *unigram, tn__text text, bool with_control, tn__guard guard,
                               tn__buffer *tokens, tn_error *error) {
     pass run = {.pipeline = pipeline,
                 .bpe = bpe,
                 .wordpiece = wordpiece,
                 .unigram = unigram,
                 .with_control = with_control,
-                .plain = plain,
+                .guard = guard,
                 .out = tokens,
                 .error = error};
     return run_from(&run, 0, text);

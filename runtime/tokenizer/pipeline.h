@@ -83,7 +83,7 @@ tn_status tn__pipeline_add_bert_split(tn__pipeline *pipeline, tn_error *error);
 
 /* Appends the tokens of `text`, from `wordpiece` or `unigram` if that has a vocabulary. */
 tn_status tn__pipeline_encode(const tn__pipeline *pipeline, const tn__bpe *bpe, const tn__wordpiece *wordpiece,
-                              const tn__unigram *unigram, tn__text text, bool with_control, tn__spans plain,
+                              const tn__unigram *unigram, tn__text text, bool with_control, tn__guard guard,
                               tn__buffer *tokens, tn_error *error);
 
 /* Appends what the steps from `first` on make of `text`, with `after` behind each word. None of them may cut out

@@ -81,12 +81,12 @@ void tn_tokenizer_destroy(tn_tokenizer *tokenizer) {
     free(tokenizer);
 }
 
-static tn_status encode(const tn_tokenizer *tokenizer, tn__text text, tn__spans plain, uint32_t flags,
+static tn_status encode(const tn_tokenizer *tokenizer, tn__text text, tn__guard guard, uint32_t flags,
                         tn__buffer *out, tn_error *error) {
     if (flags & TN_TOKENIZE_ADD_SPECIAL)
         tn__buffer_append(out, tokenizer->prefix.tokens, tokenizer->prefix.count * sizeof(tn_token));
     TN_TRY(tn__pipeline_encode(&tokenizer->pipeline, &tokenizer->bpe, &tokenizer->wordpiece, &tokenizer->unigram,
-                               text, flags & TN_TOKENIZE_PARSE_SPECIAL, plain, out, error));
+                               text, flags & TN_TOKENIZE_PARSE_SPECIAL, guard, out, error));
     if (flags & TN_TOKENIZE_ADD_SPECIAL)
         tn__buffer_append(out, tokenizer->suffix.tokens, tokenizer->suffix.count * sizeof(tn_token));
     return out->failed ? TN_FAIL_MEMORY(error) : TN_OK;
@@ -109,9 +109,14 @@ tn_status tn_tokenize_spans(const tn_tokenizer *tokenizer, const char *text, siz
         if (plain[i].start < (i ? plain[i - 1].end : 0) || plain[i].end < plain[i].start || plain[i].end > length)
             return TN_FAIL(error, TN_ERROR_INVALID, "span %zu, from %zu to %zu, is out of order or past the text",
                            i, plain[i].start, plain[i].end);
+    return tn__tokenize_guarded(tokenizer, (tn__text){text, length}, (tn__guard){.plain = {plain, plain_count}},
+                                flags, tokens, count, error);
+}
+
+tn_status tn__tokenize_guarded(const tn_tokenizer *tokenizer, tn__text text, tn__guard guard, uint32_t flags,
+                               tn_token **tokens, size_t *count, tn_error *error) {
     tn__buffer out = {0};
-    tn_status status =
-        encode(tokenizer, (tn__text){text, length}, (tn__spans){plain, plain_count}, flags, &out, error);
+    tn_status status = encode(tokenizer, text, guard, flags, &out, error);
     /* Merging needed a cell for every byte of a word. Even an empty result is not NULL. */
     tn_token *fitted = status == TN_OK ? realloc(out.data, out.length ? out.length : sizeof *fitted) : NULL;
     if (!fitted) {

@@ -34,6 +34,10 @@ struct tn_tokenizer {
 tn_status tn__tokenizer_from_gguf(tn_tokenizer *tokenizer, const tn_model *model, tn_error *error);
 tn_status tn__tokenizer_from_folder(tn_tokenizer *tokenizer, const tn_model *model, tn_error *error);
 
+/* tn_tokenize_spans(), with arguments that are known to be right. */
+tn_status tn__tokenize_guarded(const tn_tokenizer *tokenizer, tn__text text, tn__guard guard, uint32_t flags,
+                               tn_token **tokens, size_t *count, tn_error *error);
+
 /* Words the refusal of `name`, which is a `what`, and lists the known ones. `table` has `count` rows of `stride`
  * bytes, each beginning with its name as a `const char *`. */
 void tn__describe_unknown(const char *what, tn__text name, const void *table, size_t count, size_t stride,

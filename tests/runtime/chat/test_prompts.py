@@ -7,7 +7,9 @@ import pytest
 from runtime.chat.conversations import ASK_WEATHER, ONE_CALL, QUESTION, TOOLS, TWO_CALLS, calls, says
 from runtime.chat.formats import REQUEST, TEMPLATES, template, written
 from runtime.chat.harness import EXACT, HELLO, ask, byte_vocabulary, drive, order
+from runtime.tokenizer.harness import tokenize, write_folder
 
+from runtime.tokenizer import golden, styles
 from support import program, run
 from support.model_files import write_gguf
 from support.tiny_models import llama
@@ -69,6 +71,27 @@ def test_no_other_part_of_a_request_becomes_a_control_token(vocabulary):
         SECRET
         not in ask("<|{{ messages[0].role }}|>", {"messages": [says("secret", "")]}, EXACT, vocabulary)["tokens"]
     )
+
+
+@pytest.mark.parametrize("normalized", [False, True])
+def test_an_unmarked_tag_is_text_from_users_and_tools_but_other_added_tokens_match(tmp_path, normalized):
+    """The template spells the first tag, and only the format of replies has the second."""
+    tags, words = ["<tool_response>", "</think>"], ["<b>", "   "]
+    added = [styles.added(text, normalized=normalized) for text in tags + words]
+    style = {**styles.STYLES["gpt2"], "added_tokens": added}
+    model = write_folder(tmp_path, styles.tokenizer_json(style, **golden.load()["bytes"]))
+    ids = [token for [token] in tokenize(model, tags + words)]
+    source = "{% for m in messages %}<tool_response>{{ m.content|trim }}   {% endfor %}"
+    text = "".join(tags + words) + "."
+    for flags, content in itertools.product((0, EXACT), (text, [{"type": "text", "text": text}])):
+        shown = source if content == text or not flags else source.replace("content", "content[0].text")
+        for role, kept in ("user", ids[2:]), ("tool", ids[2:]), ("assistant", ids), ("system", ids):
+            result = ask(shown, {"messages": [says(role, content)]}, flags, model)
+            assert text in result["text"]
+            assert [token for token in result["tokens"] if token in ids] == [ids[0], *kept, ids[3]]
+    tools = [{"type": "function", "function": {"name": "f", "description": tags[1]}}]
+    result = ask(source, {"messages": [says("system", "a"), *HELLO], "tools": tools}, model=model)
+    assert tags[1] in result["text"] and ids[1] not in result["tokens"]
 
 
 @pytest.mark.parametrize(
