@@ -7,15 +7,14 @@
 
 /* What --chat-template-kwargs names itself stays. */
 static tn_status add_reasoning_flags(const options *given, json_t **arguments, tn_error *error) {
-    const char *budget = given->reasoning_budget, *effort = given->reasoning_effort;
+    const char *effort = given->reasoning_effort;
     bool automatic = !given->reasoning || strcasecmp(given->reasoning, "auto") == 0;
     int thinks = automatic ? -1 : read_switch(given->reasoning);
     if (!automatic && thinks < 0)
         return TN_FAIL(error, WRONG_CALL, "--reasoning is \"%s\", but must be one of: on, off, auto",
                        given->reasoning);
-    if (budget && strcmp(budget, "0") != 0 && strcmp(budget, "-1") != 0)
-        return TN_FAIL(error, WRONG_CALL, "--reasoning-budget is \"%s\", but only 0 and -1 are supported", budget);
-    if ((budget && *budget == '0') || (effort && strcmp(effort, "none") == 0))
+    /* A command that lacks these flags has zeros for them. */
+    if ((given->reasoning && given->reasoning_budget == 0) || (effort && strcmp(effort, "none") == 0))
         thinks = 0, effort = NULL;
     if (effort && strcmp(effort, "default") == 0)
         effort = NULL;
@@ -83,4 +82,29 @@ tn_status add_template_arguments(const job *self, json_t *request, tn_error *err
     }
     json_decref(arguments);
     return failed ? TN_FAIL_MEMORY(error) : status;
+}
+
+tn_status read_option(const char *value, const char *path, char **text, size_t *length, tn_error *error) {
+    if (path)
+        return read_text_file(path, false, text, length, error);
+    *length = strlen(value);
+    return (*text = strdup(value)) ? TN_OK : TN_FAIL_MEMORY(error);
+}
+
+tn_status read_grammar_flags(const job *self, grammar_flags *out, tn_error *error) {
+    const options *given = &self->options;
+    *out = (grammar_flags){.is_schema = given->schema || given->schema_file};
+    const char *value = out->is_schema ? given->schema : given->grammar;
+    const char *path = out->is_schema ? given->schema_file : given->grammar_file;
+    if (!!given->grammar + !!given->grammar_file + !!given->schema + !!given->schema_file > 1)
+        return TN_FAIL(error, WRONG_CALL,
+                       "give only one of --grammar, --grammar-file, --json-schema and --json-schema-file");
+    if (!value && !path)
+        return TN_OK;
+    TN_TRY(read_option(value, path, &out->text, &out->length, error));
+    tn_status status = tn_grammar_create(self->tokenizer, out->text, out->length,
+                                         out->is_schema ? TN_GRAMMAR_JSON_SCHEMA : 0, &out->grammar, error);
+    if (status != TN_OK)
+        tn_error_prefix(error, path ? path : out->is_schema ? "--json-schema" : "--grammar");
+    return status == TN_ERROR_INVALID && !path ? WRONG_CALL : status;
 }

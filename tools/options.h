@@ -51,7 +51,8 @@ typedef struct options {
     const char *system_prompt, *system_prompt_file, *template_file, *template_arguments;
     const char *grammar, *grammar_file, *schema, *schema_file;
     const char *host, *alias, *api_key_file, *slot_folder, *reasoning_format;
-    const char *reasoning, *reasoning_effort, *reasoning_budget;
+    const char *reasoning, *reasoning_effort;
+    int64_t reasoning_budget;
     text_list api_keys, origins, hosts;
     int64_t port, queue_length, body_limit, drain_limit;
     double ping_interval;

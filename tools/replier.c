@@ -26,14 +26,6 @@ static tn_status collect_biases(const job *self, replier *out, tn_error *error) 
     return TN_OK;
 }
 
-/* The text of an option, or of the file that its sibling names. Free it with free(), after a failure too. */
-static tn_status read_option(const char *value, const char *path, char **text, size_t *length, tn_error *error) {
-    if (path)
-        return read_text_file(path, false, text, length, error);
-    *length = strlen(value);
-    return (*text = strdup(value)) ? TN_OK : TN_FAIL_MEMORY(error);
-}
-
 /* Through the request, a schema leaves the model free to reason first. One that Jansson cannot hold applies from
  * the first token. */
 static tn_status move_schema_to_request(replier *self, const char *text, size_t length, tn_error *error) {
@@ -47,28 +39,13 @@ static tn_status move_schema_to_request(replier *self, const char *text, size_t 
 }
 
 static tn_status read_grammar(replier *self, tn_error *error) {
-    const options *given = &self->job->options;
-    bool is_schema = given->schema || given->schema_file;
-    const char *value = is_schema ? given->schema : given->grammar;
-    const char *path = is_schema ? given->schema_file : given->grammar_file;
-    if (!!given->grammar + !!given->grammar_file + !!given->schema + !!given->schema_file > 1)
-        return TN_FAIL(error, WRONG_CALL,
-                       "give only one of --grammar, --grammar-file, --json-schema and --json-schema-file");
-    if (!value && !path)
-        return TN_OK;
-    char *text = NULL;
-    size_t length = 0;
-    tn_status status = read_option(value, path, &text, &length, error);
-    if (status == TN_OK) {
-        status = tn_grammar_create(self->job->tokenizer, text, length, is_schema ? TN_GRAMMAR_JSON_SCHEMA : 0,
-                                   &self->grammar, error);
-        if (status != TN_OK)
-            tn_error_prefix(error, path ? path : is_schema ? "--json-schema" : "--grammar");
-    }
-    if (status == TN_OK && is_schema && self->chat)
-        status = move_schema_to_request(self, text, length, error);
-    free(text);
-    return status == TN_ERROR_INVALID && !path ? WRONG_CALL : status;
+    grammar_flags given;
+    tn_status status = read_grammar_flags(self->job, &given, error);
+    self->grammar = given.grammar;
+    if (status == TN_OK && given.is_schema && self->chat)
+        status = move_schema_to_request(self, given.text, given.length, error);
+    free(given.text);
+    return status;
 }
 
 static tn_status begin_conversation(replier *self, tn_error *error) {

@@ -205,3 +205,7 @@ tn_status tn_chat_parser_push(tn_chat_parser *parser, const char *text, size_t l
     }
     return has_failed(parser) ? TN_FAIL_MEMORY(error) : TN_OK;
 }
+
+const char *tn_chat_parser_closer(const tn_chat_parser *parser) {
+    return parser->thinking ? parser->prompt->form->thought->close : NULL;
+}

@@ -32,6 +32,7 @@ struct tn_sampler {
     uint32_t window_next;
     uint32_t lowered_count; /* biases below zero, and tokens that are seen */
     bool raises;            /* a bias or penalty may lift a token from anywhere */
+    tn_token forced;        /* the next pick, or TN_NO_TOKEN */
     tn__guide *guide;
     const uint64_t *mask; /* of this pick: a word for each block */
     /* Only if it draws from the whole vocabulary: */
@@ -112,6 +113,7 @@ tn_status tn_sampler_create(const tn_sampler_options *options, uint32_t vocabula
     made->options = neutralised(given, vocabulary_size);
     made->vocabulary_size = vocabulary_size;
     made->random_state = given.seed;
+    made->forced = TN_NO_TOKEN;
     made->candidates = calloc(vocabulary_size, sizeof *made->candidates);
     made->adjustments = calloc(vocabulary_size, sizeof *made->adjustments);
     made->block_adjustments = calloc(vocabulary_size / BLOCK_SIZE + 1, sizeof *made->block_adjustments);
@@ -324,9 +326,25 @@ static tn_status advance(tn_sampler *sampler, tn_token token, tn_error *error) {
     return TN_OK;
 }
 
+bool tn_sampler_force(tn_sampler *sampler, tn_token token) {
+    if (!sampler || (uint32_t)token >= sampler->vocabulary_size ||
+        (sampler->guide && !tn__guide_allows(sampler->guide, token)))
+        return false;
+    sampler->forced = token;
+    return true;
+}
+
+static tn_status take_forced(tn_sampler *sampler, tn_token *token, tn_error *error) {
+    *token = sampler->forced;
+    sampler->forced = TN_NO_TOKEN;
+    return advance(sampler, *token, error);
+}
+
 tn_status tn_sampler_pick(tn_sampler *sampler, const float *logits, tn_token *token, tn_error *error) {
     if (!sampler || !logits || !token)
         return TN_FAIL(error, TN_ERROR_INVALID, "tn_sampler_pick: an argument is NULL");
+    if (sampler->forced != TN_NO_TOKEN)
+        return take_forced(sampler, token, error);
     uint32_t count = 0;
     float best = 0;
     sampler->mask = sampler->guide ? tn__guide_mask(sampler->guide, sampler->options.top_k > MOST_SORTED) : NULL;
@@ -353,6 +371,8 @@ tn_status tn_sampler_pick_best(tn_sampler *sampler, const tn_token *tokens, cons
                                tn_token *token, tn_error *error) {
     if (!sampler || !tokens || !logits || !token)
         return TN_FAIL(error, TN_ERROR_INVALID, "tn_sampler_pick_best: an argument is NULL");
+    if (sampler->forced != TN_NO_TOKEN)
+        return take_forced(sampler, token, error);
     uint32_t needed = tn_sampler_best_needed(sampler), kept = 0;
     if (count < needed)
         return TN_FAIL(error, TN_ERROR_INVALID, "the sampler needs the best %u logits, but has %u", needed, count);

@@ -15,11 +15,17 @@ static json_t *translate_text(field content) {
     return parts;
 }
 
+/* Templates have no word for a failure, so it becomes the first line of the result. */
 static json_t *translate_result(field block) {
-    as_bool(member_of(block, "is_error"), false);
+    json_t *content = translate_text(member_of(block, "content"));
+    if (as_bool(member_of(block, "is_error"), false)) {
+        if (!json_is_array(content))
+            content = json_pack("[{ss so}]", "type", "text", "text", content);
+        if (json_array_insert_new(content, 0, json_pack("{ss ss}", "type", "text", "text", "Error:")) != 0)
+            refuse_for_memory(block.problem);
+    }
     return json_pack("{ss sO so}", "role", "tool", "tool_call_id",
-                     as_json(required(member_of(block, "tool_use_id")), JSON_STRING), "content",
-                     translate_text(member_of(block, "content")));
+                     as_json(required(member_of(block, "tool_use_id")), JSON_STRING), "content", content);
 }
 
 /* Results of tools become messages of their own, before the rest of theirs. */
@@ -106,6 +112,8 @@ static void read_messages(exchange *self, answer *out) {
     required(member_of(self->body, "max_tokens"));
     refuse_unsupported(self->body, one_reply_only);
     read_stops(member_of(self->body, "stop_sequences"), &out->request);
+    out->request.reasoning_budget = as_integer(member_of(member_of(self->body, "thinking"), "budget_tokens"),
+                                               out->request.reasoning_budget, 0, INT32_MAX);
     read_conversation(self, translate(self->body), &out->request);
 }
 

@@ -91,8 +91,20 @@ static void copy_prompt(exchange *self, const char *name, request *wanted) {
     wanted->prompts.items[wanted->prompts.count++] = (prompt){(tn_token *)copy.data, count};
 }
 
+static void add_default_shape(exchange *self, json_t *talk) {
+    const server *owner = self->server;
+    if (member_of(self->body, "grammar").json || says(talk, "response_format") ||
+        json_array_size(json_object_get(talk, "tools")))
+        return;
+    add_default(self, self->body.json, "grammar", owner->grammar);
+    if (owner->schema &&
+        json_object_set_new(talk, "response_format", make_format(json_deep_copy(owner->schema), false)))
+        refuse_for_memory(&self->problem);
+}
+
 void read_conversation(exchange *self, conversation talk, request *wanted) {
     tn_error error;
+    add_default_shape(self, talk.json);
     render_conversation(self, talk, wanted);
     if (!self->problem.status)
         copy_prompt(self, talk.messages_name ? talk.messages_name : "messages", wanted);

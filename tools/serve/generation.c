@@ -2,12 +2,15 @@
 
 #include <stdlib.h>
 
+#include "budget.h"
+
 /* Writes one reply. It is the worker's while the errand runs. */
 typedef struct writer {
     generation *work;
     const prompt *prompt;
     tn_sampler *sampler;
     tn_text_stream *stream;
+    budget budget;
     uint64_t id;
     bool fills; /* its limit is the length that a sequence may have */
     double began, first_token_at, last_token_at;
@@ -35,7 +38,8 @@ static event *make_event(writer *self, const tn_event *told) {
     size_t best = rated ? (uint32_t)wanted->logprobs : 0;
     best = best < owner->vocabulary_size ? best : owner->vocabulary_size;
     event *made = NULL;
-    if (tn_text_stream_push(self->stream, text, length, ends || told->ending, &text, &length, NULL) != TN_OK ||
+    if (spend_budget(&self->budget, text, length) != TN_OK ||
+        tn_text_stream_push(self->stream, text, length, ends || told->ending, &text, &length, NULL) != TN_OK ||
         !(made = malloc(sizeof *made + best * (sizeof(tn_token) + sizeof(float)) + length))) {
         refuse_for_memory(&work->errand.problem);
         return NULL;
@@ -177,6 +181,10 @@ bool start_generation(exchange *self, const request *wanted, generation *work) {
                   &error);
         succeeded(&self->problem, tn_text_stream_create(wanted->stops, wanted->stop_count, &next->stream, &error),
                   "stop", &error);
+        if (!self->problem.status && wanted->chat && !wanted->has_gbnf && wanted->reasoning_budget >= 0 &&
+            start_budget(&next->budget, wanted->chat, self->server->tokenizer, next->sampler,
+                         wanted->reasoning_budget) != TN_OK)
+            refuse_for_memory(&self->problem);
     }
     return !self->problem.status && start_errand(self, &work->errand);
 }
@@ -200,6 +208,7 @@ void free_events(event *list) {
 void end_generation(exchange *self, generation *work) {
     end_errand(self, &work->errand);
     for (uint32_t i = 0; i < work->count; i++) {
+        end_budget(&work->writers[i].budget);
         tn_sampler_destroy(work->writers[i].sampler);
         tn_text_stream_destroy(work->writers[i].stream);
     }

@@ -87,6 +87,7 @@ tn_status open_served_model(server *self, tn_error *error) {
     if (self->generates) {
         TN_TRY(open_chat(self, error));
         TN_TRY(check_sampling_flags(self, error));
+        TN_TRY(read_default_shape(self, error));
     }
     TN_TRY(load_served_context(self, given->embeddings || !self->generates, error));
     publish_state(self);
@@ -98,6 +99,8 @@ void close_served_model(server *self) {
     tn_context_destroy(self->generator);
     tn_context_destroy(self->embedder);
     tn_chat_template_destroy(self->chat);
+    json_decref(self->grammar);
+    json_decref(self->schema);
     json_decref(self->model_name);
     json_decref(self->placement);
     free(self->placed_flags);

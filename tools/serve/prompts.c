@@ -1,6 +1,7 @@
 /* Prompts that come without a conversation, and the grammars of their replies. */
 #include <stdlib.h>
 
+#include "../chat_flags.h"
 #include "request.h"
 
 static void add_text(const server *owner, field text, uint32_t flags, buffer *tokens) {
@@ -109,7 +110,30 @@ void report_unenforced(exchange *self, const tn_grammar *grammar) {
     say(TN_LOG_INFO, "%s", warning);
 }
 
+tn_status read_default_shape(server *owner, tn_error *error) {
+    grammar_flags given;
+    json_error_t fault;
+    tn_status status = read_grammar_flags(owner->job, &given, error);
+    if (status == TN_OK && given.is_schema && !(owner->schema = parse_json(given.text, given.length, &fault)))
+        status = TN_FAIL(error, WRONG_CALL, "--json-schema: %s; give a JSON object", fault.text);
+    if (status == TN_OK && given.text && !given.is_schema &&
+        !(owner->grammar = json_repaired(given.text, given.length)))
+        status = TN_FAIL_MEMORY(error);
+    tn_grammar_destroy(given.grammar);
+    free(given.text);
+    return status;
+}
+
+void add_default(exchange *self, json_t *object, const char *name, const json_t *value) {
+    if (value && json_object_set_new(object, name, json_deep_copy(value)) != 0)
+        refuse_for_memory(&self->problem);
+}
+
 void read_grammar(exchange *self, request *wanted) {
+    if (!either_of(self->body, "grammar", "json_schema").json && !member_of(self->body, "response_format").json) {
+        add_default(self, self->body.json, "grammar", self->server->grammar);
+        add_default(self, self->body.json, "json_schema", self->server->schema);
+    }
     field grammar = member_of(self->body, "grammar"), schema = member_of(self->body, "json_schema"),
           format = member_of(self->body, "response_format");
     json_t *shape = read_format(format);

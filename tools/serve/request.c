@@ -25,8 +25,6 @@ static const unsupported other_options[] = {
     {"use_beam_search", "false"},
     {"stop_token_ids", NULL},
     {"lora", NULL},
-    {"reasoning_budget_tokens", "-1"},
-    {"thinking_budget_tokens", "-1"},
     {"guided_json", NULL},
     {"guided_regex", NULL},
     {"guided_choice", NULL},
@@ -175,6 +173,10 @@ void read_settings(const server *owner, field body, request *wanted) {
     wanted->slot = (int32_t)as_integer(member_of(body, "id_slot"), -1, -1, owner->slot_count - 1);
     wanted->uses_cache = as_bool(member_of(body, "cache_prompt"), !owner->options->no_reuse);
     read_limit(owner, either_of(body, "max_tokens", "n_predict"), wanted);
+    /* The flag's 0 turns reasoning off in the template, where a request can turn it on again. */
+    wanted->reasoning_budget =
+        as_integer(either_of(body, "reasoning_budget_tokens", "thinking_budget_tokens"),
+                   owner->options->reasoning_budget ? owner->options->reasoning_budget : -1, -1, INT32_MAX);
     for (; wanted->stop_count < stops->count && wanted->stop_count < MOST_STOPS; wanted->stop_count++)
         wanted->stops[wanted->stop_count] = stops->items[wanted->stop_count];
     read_stops(member_of(body, "stop"), wanted);

@@ -25,9 +25,10 @@ typedef struct request {
     buffer bias_tokens, bias_values;
     const char *stops[MOST_STOPS]; /* in the body, or the options */
     uint32_t stop_count;
-    int64_t most_tokens; /* -1 for no limit */
-    int32_t logprobs;    /* how many of the likeliest tokens come with each, or -1 for no probabilities */
-    int32_t slot;        /* -1 for any */
+    int64_t most_tokens;      /* -1 for no limit */
+    int64_t reasoning_budget; /* likewise */
+    int32_t logprobs;         /* how many of the likeliest tokens come with each, or -1 for no probabilities */
+    int32_t slot;             /* -1 for any */
     bool streams, uses_cache, bans_ends;
     bool has_gbnf; /* the client's own, which says what all of the text is, so none is taken for reasoning */
 } request;
@@ -55,6 +56,10 @@ void free_prompts(prompt_list *list);
 void spell_tokens(const server *owner, const prompt *source, bool all, buffer *text);
 void check_length(server *owner, field source, size_t count);
 
+/* Checks the flags for a grammar or schema, and keeps it as the server's default. */
+tn_status read_default_shape(server *owner, tn_error *error);
+/* Sets a member to a copy of one of those, unless that is NULL. */
+void add_default(exchange *self, json_t *object, const char *name, const json_t *value);
 /* Makes the grammar of a request that has no conversation. */
 void read_grammar(exchange *self, request *wanted);
 /* The schema that a format asks for, or NULL for text. The caller releases it. */

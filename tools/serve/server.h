@@ -56,6 +56,7 @@ typedef struct server {
     uint32_t vocabulary_size, width, trained_length, longest_window;
     tn_pooling pooling;
     tn_sampler_options sampling; /* the defaults */
+    json_t *grammar, *schema;    /* likewise: a string, or a schema, or neither */
 
     /* The worker's own. A model that can do both has its other context loaded at the first use. */
     tn_context *generator, *embedder;

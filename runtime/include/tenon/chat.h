@@ -47,7 +47,7 @@ TN_EXPORT void tn_chat_prompt_destroy(tn_chat_prompt *prompt);
 TN_EXPORT const char *tn_chat_prompt_text(const tn_chat_prompt *prompt, size_t *length);
 
 /* They begin with one BOS if the model or the template asks for any. No text of a message or a tool has become a
- * control token. */
+ * control token, nor any of a user or a tool one of the template's tags. */
 TN_EXPORT const tn_token *tn_chat_prompt_tokens(const tn_chat_prompt *prompt, size_t *count);
 
 /* Makes the grammar that holds the reply, after any reasoning, to the request's tools, tool_choice and
@@ -83,6 +83,9 @@ TN_EXPORT void tn_chat_parser_destroy(tn_chat_parser *parser);
 /* Adds text, and delivers what is now certain. `last` releases all that was held. Fails only for want of memory. */
 TN_EXPORT tn_status tn_chat_parser_push(tn_chat_parser *parser, const char *text, size_t length, bool last,
                                         tn_error *error);
+
+/* While the text so far ends inside reasoning, the tag that would close it; else NULL. */
+TN_EXPORT const char *tn_chat_parser_closer(const tn_chat_parser *parser);
 
 #ifdef __cplusplus
 }

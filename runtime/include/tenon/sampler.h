@@ -45,6 +45,10 @@ TN_EXPORT uint32_t tn_sampler_best_needed(const tn_sampler *sampler);
 TN_EXPORT tn_status tn_sampler_pick_best(tn_sampler *sampler, const tn_token *tokens, const float *logits,
                                          uint32_t count, tn_token *token, tn_error *error);
 
+/* Makes the next pick this token, whatever the logits and biases. False, with no effect, if the grammar does not
+ * allow it there. */
+TN_EXPORT bool tn_sampler_force(tn_sampler *sampler, tn_token token);
+
 /* Counts a token, of the prompt or of the reply, as seen by the penalties. Ids outside the vocabulary are ignored.
  */
 TN_EXPORT void tn_sampler_accept(tn_sampler *sampler, tn_token token);

@@ -129,6 +129,22 @@ static void a_bad_value_is_refused_by_name(void **state) {
     }
 }
 
+static void a_forced_token_is_the_next_pick_alone_even_if_it_is_banned(void **state) {
+    (void)state;
+    float logits[VOCABULARY] = {[7] = 1};
+    tn_token token = TN_NO_TOKEN;
+    tn_sampler *sampler = create(
+        (tn_sampler_options){.bias_count = 1, .bias_tokens = (tn_token[]){3}, .bias_values = (float[]){-INFINITY}});
+    assert_true(tn_sampler_force(sampler, 3));
+    assert_false(tn_sampler_force(sampler, VOCABULARY));
+    assert_int_equal(pick(sampler, logits), 3);
+    assert_int_equal(pick(sampler, logits), 7);
+    assert_true(tn_sampler_force(sampler, 5));
+    assert_int_equal(tn_sampler_pick_best(sampler, (tn_token[]){7, 0}, (float[]){1, 0}, 2, &token, NULL), TN_OK);
+    assert_int_equal(token, 5);
+    tn_sampler_destroy(sampler);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_options_pick_the_likeliest_token_and_the_lowest_id_among_equals),
@@ -138,6 +154,7 @@ int main(void) {
         cmocka_unit_test(a_token_is_forgiven_when_it_leaves_the_window),
         cmocka_unit_test(fields_past_an_older_callers_size_are_off),
         cmocka_unit_test(a_bad_value_is_refused_by_name),
+        cmocka_unit_test(a_forced_token_is_the_next_pick_alone_even_if_it_is_banned),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

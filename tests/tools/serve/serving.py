@@ -70,7 +70,9 @@ def scripted_model(path, pieces):
     metadata = {
         "tokenizer.chat_template": TEMPLATE,
         "tokenizer.ggml.tokens": spellings + ["".join(spellings[byte] for byte in piece) for piece in pieces],
-        "tokenizer.ggml.token_type": [1] * (VOCABULARY_SIZE - 2) + [3, 3] + [1] * len(pieces),
+        "tokenizer.ggml.token_type": [1] * (VOCABULARY_SIZE - 2)
+        + [3, 3]
+        + [4 if piece == b"</think>" else 1 for piece in pieces],
     }
     return model.write_gguf(path, metadata=metadata)
 

@@ -58,7 +58,7 @@ def said(*parts):
         (CHAT, {"grammar": "root ::= missing"}, "grammar"),
         (CHAT, {"modalities": ["text", "audio"]}, "modalities"),
         (CHAT, {"mirostat": 2}, "mirostat"),
-        (CHAT, {"thinking_budget_tokens": 10}, "thinking_budget_tokens"),
+        (CHAT, {"thinking_budget_tokens": -2}, "thinking_budget_tokens"),
         (CHAT, {"guided_choice": ["a", "b"]}, "guided_choice"),
         (CHAT, {"chat_template": "a"}, "chat_template"),
         (CHAT, {"seed": 2**64}, "seed"),
@@ -80,6 +80,7 @@ def said(*parts):
         (MESSAGES, {"messages": [{"role": "robot", "content": "a"}]}, "messages[0].role"),
         (MESSAGES, {"messages": said({"type": "image"})}, "messages[0].content[0].type"),
         (MESSAGES, {"system": 5}, "system"),
+        (MESSAGES, {"thinking": {"type": "enabled", "budget_tokens": "few"}}, "thinking.budget_tokens"),
         (MESSAGES, {"tools": [{"type": "web_search_20250305", "name": "web_search"}]}, "tools[0].type"),
         (MESSAGES, {"tool_choice": {"type": "tool"}}, "tool_choice.name"),
         (

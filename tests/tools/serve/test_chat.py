@@ -145,6 +145,40 @@ def test_reasoning_can_stay_in_the_content(caller):
     assert said == {"role": "assistant", "content": "<think>They want weather.</think>Let me see."}
 
 
+def test_reasoning_ends_at_its_budget_and_the_reply_goes_on(caller):
+    for count, thought in (1, "They want"), (2, "They want weather."), (1024, "They want weather."):
+        blocks = message(caller, tools=ANTHROPIC_TOOLS, thinking={"type": "enabled", "budget_tokens": count})[
+            "content"
+        ]
+        assert (blocks[0]["thinking"], blocks[1]["text"]) == (thought, "Let me see.")
+        assert [block["input"] for block in blocks[2:]] == CITIES
+    assert chat(caller, reasoning_budget_tokens=0, max_tokens=3)[0] == {"role": "assistant", "content": "Let me"}
+
+
+def test_a_budget_closes_reasoning_that_the_prompt_opened_with_a_tag_of_many_tokens(model, tmp_path):
+    (tmp_path / "chat.jinja").write_text(TEMPLATE + "{{ '<think>' if add_generation_prompt }}")
+    flags = ["--chat-template-file", tmp_path / "chat.jinja", "--reasoning-budget", 3, "--temp", 0]
+    with serving(model, *flags) as server:
+        for budget, thought in (None, "aaa"), (0, None), (-1, "a" * 20):
+            said, _ = chat(server, max_tokens=20, logit_bias={"97": 100}, thinking_budget_tokens=budget)
+            assert said.get("reasoning_content") == thought
+            assert (said["content"] or "") == "a" * (20 - len(thought or "") - len("</think>"))
+        # The grammar lets no tag into a character, so the third token's is completed first.
+        said, _ = chat(server, logit_bias={"195": 100, "169": 50}, json_schema={"const": 1}, max_tokens=20)
+        assert (said["reasoning_content"], said["content"]) == ("éé", "1")
+
+
+def test_the_model_is_told_that_a_result_is_an_error(speaker):
+    told = {"role": "tool", "tool_call_id": "c", "content": "Error:\nno such city"}
+    count = speaker.post(CHAT, messages=[*HELLO, told])["usage"]["prompt_tokens"]
+    for content in "no such city", [{"type": "text", "text": "no such city"}]:
+        result = {"type": "tool_result", "tool_use_id": "c", "content": content, "is_error": True}
+        usage = speaker.post(MESSAGES, messages=[*HELLO, {"role": "user", "content": [result]}], max_tokens=1)[
+            "usage"
+        ]
+        assert (usage["input_tokens"], usage["cache_read_input_tokens"]) == (1, count - 1)
+
+
 def test_a_reply_cut_anywhere_has_only_whole_calls(caller):
     for count in range(len(THOUGHT) + 2, len(THOUGHT) + 2 + len(CALLS)):
         said, finish = chat(caller, tools=TOOLS, max_tokens=count)

@@ -55,6 +55,26 @@ def test_a_requests_effort_counts_for_more_than_the_flags(model, tmp_path, flags
             )
 
 
-@pytest.mark.parametrize(("flag", "value"), [("--reasoning", "much"), ("--reasoning-budget", 100)])
-def test_reasoning_that_cannot_be_had_is_refused(model, flag, value):
+@pytest.mark.parametrize(("flag", "value"), [("--grammar", 'root ::= "17"'), ("-j", '{"const": 17}')])
+def test_a_grammar_or_schema_holds_the_requests_that_bring_none(model, flag, value):
+    with serving(model, flag, value, "--reasoning", "off", "-n", 6, "-l", "120+100", "--temp", 0) as server:
+
+        def replies(**body):
+            chat = server.post("/v1/chat/completions", messages=HELLO, **body)["choices"][0]["message"]
+            return {chat["content"], server.post("/completion", prompt="a", **body)["content"]}
+
+        assert replies() == {"17"}
+        assert replies(json_schema={"const": 2}) == replies(grammar='root ::= "2"') == {"2"}
+        assert replies(grammar="") == replies(response_format={"type": "text"}) == {"xxxxxx"}
+        ask = {"messages": HELLO, "max_tokens": 6}
+        assert server.post("/v1/messages", **ask)["content"][0]["text"] == "17"
+        tools = [{"name": "f", "input_schema": {"type": "object"}}]
+        assert server.post("/v1/messages", **ask, tools=tools)["content"][0]["text"] == "xxxxxx"
+
+
+@pytest.mark.parametrize(
+    ("flag", "value"),
+    [("--reasoning", "much"), ("--reasoning-budget", -2), ("--grammar", "root ::= ("), ("--json-schema", "{")],
+)
+def test_a_default_that_cannot_be_had_is_refused(model, flag, value):
     assert flag in tenon("serve", "-m", model, "--port", 0, flag, value, status=2).stderr
