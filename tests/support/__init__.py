@@ -1,7 +1,6 @@
 """What the Python tests share: where the build is, and how to run its programs."""
 
 import contextlib
-import http.client
 import os
 import subprocess
 from pathlib import Path
@@ -57,7 +56,7 @@ def with_short_limit(check, limit=1):
     """Calls check(seconds), for a test that must wait out a time limit. A busy machine may make what is healthy
     miss a short one too, so a failure counts only if it comes again with 4 and 16 times as long."""
     for factor in 1, 4:
-        with contextlib.suppress(AssertionError, KeyError, OSError, http.client.HTTPException):
+        with contextlib.suppress(Exception):
             return check(factor * limit)
     return check(16 * limit)
 
