@@ -1,11 +1,9 @@
 /* Finding the GPUs, and the driver's table. */
 #include "metal.h"
 
-#include <errno.h>
-
 #define CAVEAT "experimental, not yet run on Apple hardware"
 /* The least of the GPUs can do about 10^12 multiply-adds a second at best. */
-#define USUAL_WORK (INT64_C(1) << 35)
+#define USUAL_WORK (UINT64_C(1) << 35)
 
 const tn_plugin *tn_plugin_entry(void) {
     return tn_gpu_plugin("metal", 230);
@@ -64,18 +62,9 @@ static void add_devices(tn_gpu_platform *self, const tn_host *host, tn_error *re
     SEND(gpus, release);
 }
 
-static tn_status read_most_work(int64_t *most, tn_error *error) {
-    char *given = secure_getenv("TENON_METAL_SUBMISSION"), *end = "";
-    errno = 0;
-    *most = given && *given ? strtoll(given, &end, 10) : USUAL_WORK;
-    if (*end || errno || *most < 1)
-        return TN_FAIL(error, TN_ERROR_INVALID, "TENON_METAL_SUBMISSION=%s is not a count of multiply-adds", given);
-    return TN_OK;
-}
-
 static tn_status start(const tn_host *host, tn_gpu_platform **platform, uint32_t *device_count, tn_error *error) {
-    int64_t most_work;
-    TN_TRY(read_most_work(&most_work, error));
+    uint64_t most_work;
+    TN_TRY(tn_gpu_read_most_work("TENON_METAL_SUBMISSION", &most_work, error));
     tn_gpu_platform *self = calloc(1, sizeof *self);
     if (!self)
         return TN_FAIL_MEMORY(error);
@@ -93,7 +82,7 @@ static tn_status start(const tn_host *host, tn_gpu_platform **platform, uint32_t
     if (*refused.message)
         host->log(host->user, TN_LOG_INFO, refused.message);
     for (uint32_t i = 0; i < self->device_count; i++)
-        self->devices[i].most_work = (uint64_t)most_work;
+        self->devices[i].most_work = most_work ? most_work : USUAL_WORK;
     *platform = self;
     *device_count = self->device_count;
     return TN_OK;

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <tenon/gpu/cuts.h>
 #include <tenon/gpu/lowering.h>
 #include <tenon/gpu/modules.h>
 

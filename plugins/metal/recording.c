@@ -6,24 +6,16 @@
 enum { LAUNCH_INDEX, RANGE_INDEX };
 
 enum { MOST_LAUNCHES = 64 }; /* of one part */
-/* A launch is not cut into ranges that would leave cores idle. */
 enum { LEAST_GROUPS_TO_A_UNIT = 8 };
 
-/* A range of a dispatch's groups. */
 typedef struct launch {
     id pipeline;
-    uint32_t group_count, thread_count;
-    bool ends_part;
+    uint32_t thread_count;
+    tn_gpu_cut cut;
+    tn_gpu_block block;
     /* Kernels reach memory by address, so Metal has to be told of it. These are new to the part. */
     uint32_t buffer_count;
     id buffers[TN_GPU_PLACES];
-    struct {
-        uint64_t places[TN_GPU_PLACES];
-        uint32_t arguments[TN_GPU_ARGUMENT_BYTES / 4];
-    } block;
-    struct {
-        uint32_t first_group, group_count;
-    } range;
 } launch;
 
 struct tn_gpu_recording {
@@ -31,10 +23,19 @@ struct tn_gpu_recording {
     launch launches[];
 };
 
-static uint32_t count_ranges(const metal_device *device, const tn_gpu_dispatch *dispatch) {
-    uint64_t count = least((dispatch->work + device->most_work - 1) / device->most_work,
-                           dispatch->group_count / (LEAST_GROUPS_TO_A_UNIT * device->traits.unit_count));
-    return count ? (uint32_t)count : dispatch->group_count > 0;
+typedef struct part {
+    const launch *first, *end;
+} part;
+
+static tn_gpu_cutter cutter_of(const metal_device *device) {
+    return (tn_gpu_cutter){.most_work = device->most_work,
+                           .most_cuts = MOST_LAUNCHES,
+                           .most_groups = UINT32_MAX,
+                           .least_groups = LEAST_GROUPS_TO_A_UNIT * device->traits.unit_count};
+}
+
+static uint64_t address_of(const tn_gpu_memory *memory) {
+    return memory->address;
 }
 
 static bool is_declared(const launch *first, const launch *last, id buffer) {
@@ -45,11 +46,9 @@ static bool is_declared(const launch *first, const launch *last, id buffer) {
     return false;
 }
 
-static void fill_block(launch *self, const launch *first_of_part, const tn_gpu_dispatch *dispatch) {
-    memcpy(self->block.arguments, dispatch->arguments, dispatch->argument_bytes);
+static void declare_buffers(launch *self, const launch *first_of_part, const tn_gpu_dispatch *dispatch) {
     for (uint32_t i = 0; i < TN_GPU_PLACES; i++) {
         const tn_gpu_memory *memory = dispatch->places[i].memory;
-        self->block.places[i] = memory ? memory->address + dispatch->places[i].offset : 0;
         if (memory && !is_declared(first_of_part, self, memory->buffer))
             self->buffers[self->buffer_count++] = memory->buffer;
     }
@@ -58,26 +57,17 @@ static void fill_block(launch *self, const launch *first_of_part, const tn_gpu_d
 static tn_status fill(tn_gpu_recording *self, metal_device *device, const tn_gpu_dispatch *dispatches,
                       uint32_t count, tn_error *error) {
     launch *next = self->launches, *first_of_part = next;
-    uint64_t work = 0;
+    tn_gpu_cutter cutter = cutter_of(device);
     for (const tn_gpu_dispatch *dispatch = dispatches; dispatch < dispatches + count; dispatch++) {
         id pipeline;
         TN_TRY(pipeline_of(device, dispatch, &pipeline, error));
-        for (uint64_t i = 0, range_count = count_ranges(device, dispatch); i < range_count; i++, next++) {
-            uint64_t own_work = dispatch->work / range_count;
-            if (next > first_of_part &&
-                (work + own_work > device->most_work || next - first_of_part == MOST_LAUNCHES)) {
-                next[-1].ends_part = true;
-                first_of_part = next;
-                work = 0;
-            }
-            work += own_work;
-            uint32_t first = (uint32_t)(dispatch->group_count * i / range_count);
+        for (tn_gpu_cut cut = {0}; tn_gpu_next_cut(&cutter, dispatch, &cut); next++) {
             *next = (launch){.pipeline = pipeline,
-                             .group_count = (uint32_t)(dispatch->group_count * (i + 1) / range_count) - first,
                              .thread_count = dispatch->thread_count,
-                             .ends_part = next + 1 == self->launches + self->count,
-                             .range = {first, dispatch->group_count}};
-            fill_block(next, first_of_part, dispatch);
+                             .cut = cut,
+                             .block = tn_gpu_block_of(dispatch, address_of)};
+            first_of_part = cut.follows_break ? next : first_of_part;
+            declare_buffers(next, first_of_part, dispatch);
         }
     }
     return TN_OK;
@@ -86,8 +76,10 @@ static tn_status fill(tn_gpu_recording *self, metal_device *device, const tn_gpu
 tn_status recording_make(tn_gpu_queue *queue, const tn_gpu_dispatch *dispatches, uint32_t count,
                          tn_gpu_recording **made, tn_error *error) {
     size_t launch_count = 0;
+    tn_gpu_cutter cutter = cutter_of(queue->device);
     for (uint32_t i = 0; i < count; i++)
-        launch_count += count_ranges(queue->device, &dispatches[i]);
+        for (tn_gpu_cut cut = {0}; tn_gpu_next_cut(&cutter, &dispatches[i], &cut);)
+            launch_count++;
     tn_gpu_recording *self = calloc(1, sizeof *self + launch_count * sizeof(launch));
     if (!self)
         return TN_FAIL_MEMORY(error);
@@ -106,23 +98,27 @@ void recording_erase(tn_gpu_queue *queue, tn_gpu_recording *recording) {
 }
 
 /* The encoder is serial: a launch sees all that those before it wrote. */
-static void encode_part(id encoder, const void *first) {
-    const launch *next = first;
-    do {
+static void encode_part(id encoder, const void *what) {
+    const part *self = what;
+    for (const launch *next = self->first; next < self->end; next++) {
         if (next->buffer_count)
             SEND(encoder, use_resources, next->buffers, next->buffer_count,
                  MTLResourceUsageRead | MTLResourceUsageWrite);
-        if (next == first || next->pipeline != next[-1].pipeline)
+        if (next == self->first || next->pipeline != next[-1].pipeline)
             SEND(encoder, set_pipeline, next->pipeline);
         SEND(encoder, set_bytes, &next->block, sizeof next->block, LAUNCH_INDEX);
-        SEND(encoder, set_bytes, &next->range, sizeof next->range, RANGE_INDEX);
-        SEND(encoder, dispatch, (MTLSize){next->group_count, 1, 1}, (MTLSize){next->thread_count, 1, 1});
-    } while (!next++->ends_part);
+        SEND(encoder, set_bytes, &next->cut.range, sizeof next->cut.range, RANGE_INDEX);
+        SEND(encoder, dispatch, (MTLSize){next->cut.group_count, 1, 1}, (MTLSize){next->thread_count, 1, 1});
+    }
 }
 
 tn_status recording_replay(tn_gpu_queue *queue, tn_gpu_recording *recording, tn_error *error) {
-    for (size_t i = 0; i < recording->count; i++)
-        if (i == 0 || recording->launches[i - 1].ends_part)
-            TN_TRY(submit(queue, true, encode_part, &recording->launches[i], error));
+    const launch *end = recording->launches + recording->count;
+    for (part next = {.end = recording->launches}; next.end < end;) {
+        next.first = next.end++;
+        while (next.end < end && !next.end->cut.follows_break)
+            next.end++;
+        TN_TRY(submit(queue, true, encode_part, &next, error));
+    }
     return TN_OK;
 }

@@ -1,13 +1,10 @@
 /* Every device of every installed driver, in one list. */
 #include "objects.h"
 
-#include <errno.h>
-
 /* Desktops reset a device whose submission runs for about two seconds. These take a slow one of its kind under half
  * a second: a card that makes 300 billion multiply-adds a second, or an integrated device that makes 20. */
 #define DISCRETE_WORK (UINT64_C(1) << 37)
 #define INTEGRATED_WORK (UINT64_C(1) << 33)
-#define LEAST_WORK 1000
 
 typedef struct settings {
     uint32_t features;
@@ -16,17 +13,6 @@ typedef struct settings {
 
 const tn_plugin *tn_plugin_entry(void) {
     return tn_gpu_plugin("vulkan", 150);
-}
-
-static tn_status read_settings(settings *chosen, tn_error *error) {
-    char *given = secure_getenv("TENON_VULKAN_SUBMISSION"), *end = "";
-    bool is_given = given && *given;
-    errno = 0;
-    chosen->submission_work = is_given ? strtoull(given, &end, 10) : 0;
-    if (is_given && (*end || errno || chosen->submission_work < LEAST_WORK || *given == '-'))
-        return TN_FAIL(error, TN_ERROR_INVALID,
-                       "TENON_VULKAN_SUBMISSION=%s is not a number of multiply-adds from %d up", given, LEAST_WORK);
-    return read_features(&chosen->features, error);
 }
 
 static bool list_extensions(vulkan_device *device) {
@@ -167,7 +153,8 @@ static tn_status add_devices(tn_gpu_platform *self, const tn_host *host, const s
 
 tn_status platform_start(const tn_host *host, tn_gpu_platform **platform, uint32_t *device_count, tn_error *error) {
     settings chosen;
-    TN_TRY(read_settings(&chosen, error));
+    TN_TRY(tn_gpu_read_most_work("TENON_VULKAN_SUBMISSION", &chosen.submission_work, error));
+    TN_TRY(read_features(&chosen.features, error));
     tn_gpu_platform *self = calloc(1, sizeof *self);
     if (!self)
         return TN_FAIL_MEMORY(error);

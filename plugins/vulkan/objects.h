@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <tenon/gpu/cuts.h>
 #include <tenon/gpu/hazards.h>
 #include <tenon/gpu/lowering.h>
 
@@ -98,16 +99,6 @@ struct tn_gpu_queue {
     tn_gpu_memory ring; /* in host memory */
     bool fence_is_taken[MOST_FENCES];
 };
-
-/* As kernels find it. */
-typedef struct launch_block {
-    VkDeviceAddress places[TN_GPU_PLACES];
-    uint32_t arguments[TN_GPU_ARGUMENT_BYTES / 4];
-} launch_block;
-
-typedef struct group_range {
-    uint32_t first_group, group_count;
-} group_range;
 
 static inline uint64_t least(uint64_t a, uint64_t b) {
     return a < b ? a : b;

@@ -73,7 +73,7 @@ tn_status open_pipelines(vulkan_device *device, tn_error *error) {
     TN_TRY(check(device->vk->CreateDescriptorSetLayout(device->handle, &set, NULL, &set_layout),
                  "cannot make a layout", error));
     device->set_layout = set_layout;
-    VkPushConstantRange pushed = {VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof(group_range)};
+    VkPushConstantRange pushed = {VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof(tn_gpu_range)};
     VkPipelineLayoutCreateInfo whole = {.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
                                         .setLayoutCount = 1,
                                         .pSetLayouts = &set_layout,

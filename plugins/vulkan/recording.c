@@ -4,7 +4,7 @@
 
 /* A multiple of any device's alignment for uniform buffers. */
 #define BLOCK_STRIDE 512
-_Static_assert(sizeof(launch_block) <= BLOCK_STRIDE, "a block fits its stride");
+_Static_assert(sizeof(tn_gpu_block) <= BLOCK_STRIDE, "a block fits its stride");
 
 struct tn_gpu_recording {
     tn_gpu_memory *blocks;
@@ -19,9 +19,13 @@ typedef struct recorder {
     tn_gpu_queue *queue;
     tn_gpu_recording *made;
     VkCommandBuffer commands; /* the last part */
-    uint64_t work;            /* in that */
+    tn_gpu_cutter cutter;
     VkPipeline bound;
 } recorder;
+
+static uint64_t address_of(const tn_gpu_memory *memory) {
+    return memory->block->address + memory->offset;
+}
 
 static tn_status send_blocks(tn_gpu_queue *queue, tn_gpu_recording *self, const tn_gpu_dispatch *dispatches,
                              uint32_t count, tn_error *error) {
@@ -32,13 +36,7 @@ static tn_status send_blocks(tn_gpu_queue *queue, tn_gpu_recording *self, const 
     TN_TRY(open_batch(queue, &touch, 1, &commands, error));
     self->last_batch = queue->submitted + 1;
     for (uint32_t step = 0; step < count; step++) {
-        launch_block block;
-        for (uint32_t i = 0; i < TN_GPU_PLACES; i++) {
-            const tn_gpu_place *place = &dispatches[step].places[i];
-            block.places[i] =
-                place->memory ? place->memory->block->address + place->memory->offset + place->offset : 0;
-        }
-        memcpy(block.arguments, dispatches[step].arguments, sizeof block.arguments);
+        tn_gpu_block block = tn_gpu_block_of(&dispatches[step], address_of);
         queue->vk->CmdUpdateBuffer(commands, self->blocks->block->buffer,
                                    self->blocks->offset + (uint64_t)step * BLOCK_STRIDE, sizeof block, &block);
     }
@@ -59,7 +57,7 @@ static tn_status describe_blocks(const vulkan_device *device, tn_gpu_recording *
                                           &device->set_layout};
     TN_TRY(check(device->vk->AllocateDescriptorSets(device->handle, &wanted, &self->set), "cannot make descriptors",
                  error));
-    VkDescriptorBufferInfo first = {self->blocks->block->buffer, self->blocks->offset, sizeof(launch_block)};
+    VkDescriptorBufferInfo first = {self->blocks->block->buffer, self->blocks->offset, sizeof(tn_gpu_block)};
     VkWriteDescriptorSet write = {.sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
                                   .dstSet = self->set,
                                   .descriptorCount = 1,
@@ -87,7 +85,6 @@ static tn_status begin_part(recorder *self, tn_error *error) {
     TN_TRY(check(queue->vk->AllocateCommandBuffers(queue->device->handle, &wanted, &self->commands),
                  "cannot record commands", error));
     parts[made->part_count++] = self->commands;
-    self->work = 0;
     self->bound = VK_NULL_HANDLE;
     /* A step may be queued again before it has ended. */
     VkCommandBufferBeginInfo often = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
@@ -95,27 +92,22 @@ static tn_status begin_part(recorder *self, tn_error *error) {
     return check(queue->vk->BeginCommandBuffer(self->commands, &often), "cannot record commands", error);
 }
 
-/* In ranges of its groups, if it is too long for a submission or too wide for the device. */
 static tn_status add_dispatch(recorder *self, const tn_gpu_dispatch *dispatch, uint32_t step, tn_error *error) {
     const vulkan_calls *vk = self->queue->vk;
     vulkan_device *device = self->queue->device;
     VkPipeline pipeline;
     TN_TRY(pipeline_of(device, dispatch, &pipeline, error));
     uint32_t offset = step * BLOCK_STRIDE;
-    group_range range = {0, dispatch->group_count};
-    for (uint32_t count; range.first_group < range.group_count; range.first_group += count) {
-        uint64_t each = dispatch->work / range.group_count + 1, fitting = device->submission_work / each;
-        count = (uint32_t)least(least(range.group_count - range.first_group, fitting ? fitting : 1),
-                                device->properties.limits.maxComputeWorkGroupCount[0]);
-        if (self->work && self->work + count * each > device->submission_work)
+    for (tn_gpu_cut cut = {0}; tn_gpu_next_cut(&self->cutter, dispatch, &cut);) {
+        if (cut.follows_break)
             TN_TRY(begin_part(self, error));
-        self->work += count * each;
         if (self->bound != pipeline)
             vk->CmdBindPipeline(self->commands, VK_PIPELINE_BIND_POINT_COMPUTE, self->bound = pipeline);
         vk->CmdBindDescriptorSets(self->commands, VK_PIPELINE_BIND_POINT_COMPUTE, device->layout, 0, 1,
                                   &self->made->set, 1, &offset);
-        vk->CmdPushConstants(self->commands, device->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof range, &range);
-        vk->CmdDispatch(self->commands, count, 1, 1);
+        vk->CmdPushConstants(self->commands, device->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof cut.range,
+                             &cut.range);
+        vk->CmdDispatch(self->commands, cut.group_count, 1, 1);
     }
     return TN_OK;
 }
@@ -123,10 +115,16 @@ static tn_status add_dispatch(recorder *self, const tn_gpu_dispatch *dispatch, u
 /* Barriers reach across submissions, so a cut needs none. */
 static tn_status record(tn_gpu_queue *queue, tn_gpu_recording *made, const tn_gpu_dispatch *dispatches,
                         uint32_t count, tn_error *error) {
-    recorder self = {.queue = queue, .made = made};
+    const vulkan_device *device = queue->device;
+    recorder self = {.queue = queue,
+                     .made = made,
+                     .cutter = {.most_work = device->submission_work,
+                                .most_cuts = UINT32_MAX,
+                                .most_groups = device->properties.limits.maxComputeWorkGroupCount[0],
+                                .least_groups = device->traits.unit_count}};
     tn_gpu_hazards hazards = {0};
     TN_TRY(send_blocks(queue, made, dispatches, count, error));
-    TN_TRY(describe_blocks(queue->device, made, error));
+    TN_TRY(describe_blocks(device, made, error));
     TN_TRY(begin_part(&self, error));
     add_barrier(queue->vk, self.commands, true);
     for (uint32_t step = 0; step < count; step++) {

@@ -1,4 +1,5 @@
 tenon_test(test-hazards test_hazards.c Tenon::gpu)
+tenon_test(test-cuts test_cuts.c Tenon::gpu)
 find_library(TENON_VULKAN_LOADER vulkan)
 if(TARGET tenon-vulkan AND TENON_VULKAN_LOADER)
     tenon_double(vulkan libvulkan.so.1 relay.c ../gpu/double.c)

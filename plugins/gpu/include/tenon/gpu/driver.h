@@ -53,8 +53,7 @@ typedef struct tn_gpu_place {
  *
  *   CUDA, HIP   a struct of TN_GPU_PLACES addresses; the arguments
  *   OpenCL      TN_GPU_PLACES buffers; a struct of as many 64-bit offsets; the arguments
- *   shaders     a uniform block of TN_GPU_PLACES addresses and the arguments; as push constants, the first group
- *               of this part of the launch and `group_count`; `constants` as specialisation constants
+ *   shaders     a uniform block and push constants, as cuts.h has them; `constants` as specialisation constants
  *
  * On CUDA every kernel waits for the one before it by itself, so from compute capability 9.0 it may be launched
  * with programmatic stream serialization. */
