@@ -17,16 +17,21 @@ enum {
     NO_TYPE = VK_MAX_MEMORY_TYPES
 };
 
-/* The first with these properties, in that heap unless it is negative. Vulkan lists the plainest and quickest
- * first. */
-static uint32_t find_type(const vulkan_device *device, int heap, VkMemoryPropertyFlags needed) {
+/* The first with these properties among the `allowed` bits, in that heap unless it is negative. Vulkan lists the
+ * plainest and quickest first. */
+static uint32_t find_allowed_type(const vulkan_device *device, uint32_t allowed, int heap,
+                                  VkMemoryPropertyFlags needed) {
     for (uint32_t type = 0; type < device->memory.memoryTypeCount; type++) {
         VkMemoryPropertyFlags flags = device->memory.memoryTypes[type].propertyFlags;
-        if ((flags & needed) == needed && !(flags & ~(LOCAL | MAPPED | CACHED)) &&
+        if (allowed >> type & 1 && (flags & needed) == needed && !(flags & ~(LOCAL | MAPPED | CACHED)) &&
             (heap < 0 || device->memory.memoryTypes[type].heapIndex == (uint32_t)heap))
             return type;
     }
     return NO_TYPE;
+}
+
+static uint32_t find_type(const vulkan_device *device, int heap, VkMemoryPropertyFlags needed) {
+    return find_allowed_type(device, UINT32_MAX, heap, needed);
 }
 
 static uint32_t heap_of(const vulkan_device *device, uint32_t type) {
@@ -104,8 +109,11 @@ static tn_status furnish_block(vulkan_device *device, uint32_t type, bool maps, 
     block->buffer = buffer;
     VkMemoryRequirements needs;
     vk->GetBufferMemoryRequirements(device->handle, buffer, &needs);
-    if (!(needs.memoryTypeBits >> type & 1))
-        return TN_FAIL(error, TN_ERROR_DEVICE_MEMORY, "memory type %u cannot hold buffers", type);
+    /* Only a buffer tells which types can hold it. Intel's compressed type looks like its plain one, and cannot. */
+    type = find_allowed_type(device, needs.memoryTypeBits, (int)block->heap,
+                             device->memory.memoryTypes[type].propertyFlags);
+    if (type == NO_TYPE)
+        return TN_FAIL(error, TN_ERROR_DEVICE_MEMORY, "memory heap %u cannot hold buffers", block->heap);
     VkMemoryAllocateFlagsInfo addressed = {.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
                                            .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
     VkMemoryAllocateInfo request = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &addressed, needs.size, type};

@@ -4,6 +4,7 @@
  *   card, integrated   it is no software device
  *   budget             it reports 96 MiB as its budget, of which 32 are in use
  *   two-heaps          its own heap has 40 MiB, and the rest is another
+ *   images-first       its first memory type is like the second, but holds no buffers
  *   narrow             a grid has at most 3 groups
  *   untimed            its queues have no timestamps
  *   old, no-addresses  it has only Vulkan 1.1, or lacks buffer device addresses
@@ -110,6 +111,8 @@ static void GetPhysicalDeviceMemoryProperties2(VkPhysicalDevice device, VkPhysic
         return;
     }
     REAL(GetPhysicalDeviceMemoryProperties2)(device, all);
+    if (is("images-first"))
+        memory->memoryTypes[memory->memoryTypeCount++] = memory->memoryTypes[0];
     if (is("two-heaps")) {
         memory->memoryHeapCount = memory->memoryTypeCount = 2;
         memory->memoryHeaps[0].size = 40 * MIB;
@@ -121,7 +124,7 @@ static void GetPhysicalDeviceMemoryProperties2(VkPhysicalDevice device, VkPhysic
 
 static void GetBufferMemoryRequirements(VkDevice device, VkBuffer buffer, VkMemoryRequirements *needs) {
     REAL(GetBufferMemoryRequirements)(device, buffer, needs);
-    needs->memoryTypeBits |= 2;
+    needs->memoryTypeBits = is("images-first") ? 2 : needs->memoryTypeBits | 2;
 }
 
 static void CmdCopyBuffer(VkCommandBuffer commands, VkBuffer from, VkBuffer to, uint32_t count,

@@ -159,6 +159,11 @@ def test_an_integrated_device_goes_on_from_its_own_heap_to_the_hosts(relay, larg
     assert sum(size for kind, size in taken if kind == 1) > 32 << 20
 
 
+def test_a_memory_type_that_holds_no_buffers_is_passed_over(relay, model):
+    taken = allocations(relay.tenon("card+images-first+dry", *reply(model), "--require-gpu"))
+    assert {kind for kind, _ in taken} == {1}
+
+
 @pytest.mark.parametrize("words", ["card+dry", "card+untimed+dry"])
 def test_work_is_timed(relay, model, words):
     relay.tenon(words, *reply(model), "--trace", relay.folder / "trace")
