@@ -24,6 +24,8 @@ static tn_status create_device(vulkan_device *device, tn_error *error) {
                                                .timelineSemaphore = true,
                                                .bufferDeviceAddress = true,
                                                .vulkanMemoryModel = (features & TN_GPU_MATRICES) != 0};
+    /* With that model, the other kernels' atomics need it. */
+    second.vulkanMemoryModelDeviceScope = second.vulkanMemoryModel;
     VkPhysicalDeviceShaderIntegerDotProductFeaturesKHR dots = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES_KHR,
         .shaderIntegerDotProduct = true};

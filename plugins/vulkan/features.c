@@ -112,8 +112,9 @@ static void choose_matrices(const tn_gpu_platform *platform, vulkan_device *devi
     for (uint32_t i = 0; i < count; i++)
         shapes[i] =
             (VkCooperativeMatrixPropertiesKHR){.sType = VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR};
-    if (!matrices.cooperativeMatrix || !can->second.vulkanMemoryModel || !can->control.computeFullSubgroups ||
-        !list || list(device->physical, &count, shapes) < 0)
+    if (!matrices.cooperativeMatrix || !can->second.vulkanMemoryModel ||
+        !can->second.vulkanMemoryModelDeviceScope || !can->control.computeFullSubgroups || !list ||
+        list(device->physical, &count, shapes) < 0)
         return;
     tn_gpu_shading *shading = &device->traits.shading;
     for (const VkCooperativeMatrixPropertiesKHR *shape = shapes; shape < shapes + count; shape++) {
