@@ -17,6 +17,9 @@ endif()
 # These may take infinities for impossible, whatever the compiler's options.
 string(REGEX REPLACE "fast::(min|max|clamp)\\(" "precise::\\1(" text "${text}")
 
+# It guards exact arithmetic against fast math, which is off, and keeps that from being inlined in the inner loops.
+string(REPLACE "[[clang::optnone]] " "inline " text "${text}")
+
 if(NOT text MATCHES "gl_WorkGroupSize[^=\n]* = uint3.([0-9]+)u, 1u, 1u.")
     message(FATAL_ERROR "${INPUT} has no fixed count of threads")
 endif()

@@ -63,7 +63,7 @@ def test_a_kernel_takes_what_the_driver_binds(source):
     assert set(constants) == {
         ("uint", each["name"], str(each["id"])) for each in found.get("specialization_constants", [])
     }
-    assert "fast::" not in text
+    assert "fast::" not in text and "optnone" not in text
 
 
 @pytest.mark.slow
