@@ -19,30 +19,35 @@ FUNCTION float norm_factor(LOCAL float *room, address x, uint depth) {
     return 1 / sqrt(group_sum(room, squares) / float(depth) + arguments.epsilon);
 }
 
+FUNCTION void round_run(address x, address to, uint depth, uint run, float factor) {
+    float largest = 0, sum = 0;
+    vec4 values[4];
+    UNROLL for (uint i = 0; i < 4; i++) {
+        values[i] = load_gained(x, run * RUN + 4 * i);
+        largest = max(largest, largest_of(values[i]));
+    }
+    uvec4 words;
+    UNROLL for (uint i = 0; i < 4; i++) {
+        vec4 whole = roundEven(values[i] * (largest > 1e-35 ? 127 / largest : 0));
+        uvec4 bytes = uvec4(ivec4(whole) & 255);
+        words[i] = bytes.x | bytes.y << 8 | bytes.z << 16 | bytes.w << 24;
+        sum += whole.x + whole.y + whole.z + whole.w;
+    }
+    ELEMENT(uvec4, to, run) = words;
+    ELEMENT(vec2, to + depth, run) = vec2(1, sum) * (largest * factor / 127);
+}
+
+/* Threads that left a round with `continue` would not be sure to meet the others again for the next one's sum. */
 KERNEL(prepare_bytes, THREADS, prepare_arguments) {
     SHARED float room[PARTS + 1];
     uint depth = arguments.depth, items_each = divide_up(depth, RUN * THREADS);
     EACH_ITEM(item, COUNT(arguments.tokens) * arguments.rows_each * items_each) {
         ulong start = ulong(item / items_each) * depth * 4;
-        address x = ADDRESS(PREPARE_X) + start, to = ADDRESS(PREPARE_RESULT) + start;
-        float factor = norm_factor(room, x, depth), largest = 0, sum = 0;
+        address x = ADDRESS(PREPARE_X) + start;
+        float factor = norm_factor(room, x, depth);
         uint run = item % items_each * THREADS + THREAD;
-        if (run >= depth / RUN)
-            continue;
-        vec4 values[4];
-        UNROLL for (uint i = 0; i < 4; i++) {
-            values[i] = load_gained(x, run * RUN + 4 * i);
-            largest = max(largest, largest_of(values[i]));
-        }
-        uvec4 words;
-        UNROLL for (uint i = 0; i < 4; i++) {
-            vec4 whole = roundEven(values[i] * (largest > 1e-35 ? 127 / largest : 0));
-            uvec4 bytes = uvec4(ivec4(whole) & 255);
-            words[i] = bytes.x | bytes.y << 8 | bytes.z << 16 | bytes.w << 24;
-            sum += whole.x + whole.y + whole.z + whole.w;
-        }
-        ELEMENT(uvec4, to, run) = words;
-        ELEMENT(vec2, to + depth, run) = vec2(1, sum) * (largest * factor / 127);
+        if (run < depth / RUN)
+            round_run(x, ADDRESS(PREPARE_RESULT) + start, depth, run, factor);
     }
 }
 
