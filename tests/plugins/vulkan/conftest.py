@@ -8,9 +8,17 @@ from support.toolchain import setting
 
 # Another lavapipe and its layers, such as conda-forge's. It is gone from the environment when tests run.
 PREFIX = Path(os.environ.get("TENON_TEST_VULKAN", "/usr"))
+LAYER = PREFIX / "share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json"
+# Newer layers have a setting for each check, and warn of the lists that older ones need.
+HAS_SWITCHES = LAYER.exists() and "validate_sync" in LAYER.read_text()
+SYNCHRONISATION = (
+    "validate_sync = true"
+    if HAS_SWITCHES
+    else "enables = VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT"
+)
 # A message of the layers stops the program, so no test can overlook one.
-LAYER_SETTINGS = """\
-khronos_validation.enables = VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT
+LAYER_SETTINGS = f"""\
+khronos_validation.{SYNCHRONISATION}
 khronos_validation.debug_action = VK_DBG_LAYER_ACTION_LOG_MSG,VK_DBG_LAYER_ACTION_BREAK
 khronos_validation.report_flags = error,warn
 khronos_validation.log_filename = /dev/stderr
@@ -21,17 +29,16 @@ khronos_validation.log_filename = /dev/stderr
 def vulkan(monkeypatch, tmp_path_factory):
     """Makes lavapipe the only Vulkan, under validation. Gives a function that sets the width of its subgroups."""
     drivers = sorted(PREFIX.glob("share/vulkan/icd.d/lvp_icd*.json"))
-    layers = PREFIX / "share/vulkan/explicit_layer.d"
     if not (PLUGINS / "libtenon-vulkan.so").exists():
         pytest.skip("the Vulkan plugin is not built")
-    if not drivers or not (layers / "VkLayer_khronos_validation.json").exists():
+    if not drivers or not LAYER.exists():
         pytest.skip("lavapipe or the validation layers are not installed")
     folder = tmp_path_factory.mktemp("vulkan")
     (folder / "vk_layer_settings.txt").write_text(LAYER_SETTINGS)
     variables = {
         "TENON_IGNORE_PLUGINS": "cuda,rocm,opencl,metal",
         "VK_ICD_FILENAMES": drivers[0],
-        "VK_LAYER_PATH": layers,
+        "VK_LAYER_PATH": LAYER.parent,
         "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
         "VK_LAYER_SETTINGS_PATH": folder,
         "NODEVICE_SELECT": 1,  # Mesa's layer, which looks for a display
@@ -62,4 +69,7 @@ def lavapipe(vulkan):
 @pytest.fixture
 def trusted_shaders(monkeypatch):
     """Spares the layers from validating the SPIR-V again, which takes them longer than a tiny model does to run."""
-    monkeypatch.setenv("VK_LAYER_DISABLES", "VK_VALIDATION_FEATURE_DISABLE_SHADERS_EXT")
+    if HAS_SWITCHES:
+        monkeypatch.setenv("VK_LAYER_CHECK_SHADERS", "0")
+    else:
+        monkeypatch.setenv("VK_LAYER_DISABLES", "VK_VALIDATION_FEATURE_DISABLE_SHADERS_EXT")

@@ -84,13 +84,13 @@ def test_other_widths_pass_with_integer_dots(lavapipe, monkeypatch, width):
 def test_cooperative_matrices_pass(lavapipe):
     if "x8 matrices" not in description():
         pytest.skip("the plugin or this lavapipe has no cooperative matrices")
-    products = [
-        *cases("MATMUL/{}/short-last-slice", "Q4_0", "Q6_K", "F16", "IQ3_XXS"),
-        "MATMUL/Q4_K/tiles-up-to-512",
+    wanted = [
+        *cases("MATMUL/{}/short-last-slice", "Q4_0", "Q6_K", "IQ3_XXS"),
+        *["MATMUL/F16/bias", "ROUTED_MATMUL/Q4_K/few-experts-up-to-512", "chain/Q4_K/gated-up-to-512"],
+        *cases("ATTENTION/F16/{}", "stale", "sinks-up-to-512", "heads-of-128-up-to-512"),
+        "ATTENTION/Q8_0/ragged",
     ]
-    fused = ["MATMUL/Q4_K/few-experts-up-to-512", "chain/Q4_K/gated-up-to-512"]
-    attention = [*cases("ATTENTION/F16/{}", "window", "stale", "sinks-up-to-512"), "ATTENTION/Q8_0/ragged"]
-    check("--filter", ",".join([*products, *fused, *attention, "ATTENTION/F16/heads-of-128-up-to-512", "!big-"]))
+    assert sorted(check("--filter", ",".join([*wanted, "!one-token", "!ROUTED_MATMUL/F16"]))) == sorted(wanted)
 
 
 @pytest.mark.parametrize("family", [each for each in FAMILIES if each != "bert"])
@@ -137,6 +137,6 @@ def test_the_real_model_writes_sense(lavapipe, devices):
     if others and not (PLUGINS / "libtenon-opencl.so").exists():
         pytest.skip("the OpenCL plugin is not built")
     prompt = "<|im_start|>user\nWhat is the capital of France?<|im_end|>\n<|im_start|>assistant\n"
-    reply = ["run", "-hf", "HuggingFaceTB/SmolLM2-135M-Instruct", "--raw", "-p", prompt, "--temp", 0, "-n", 8]
+    reply = ["run", "-hf", "HuggingFaceTB/SmolLM2-135M-Instruct", "--raw", "-p", prompt, "--temp", 0, "-n", 6]
     with folder_with_only("vulkan", *others) as folder:
-        assert "is Paris" in tenon(*reply, "-c", 256, "--plugin-dir", folder, "-dev", *devices).stdout
+        assert "is Paris" in tenon(*reply, "--plugin-dir", folder, "-dev", *devices).stdout
