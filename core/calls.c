@@ -24,6 +24,15 @@ static const tn_plugin *table(const tn__link *link) {
     outcome(link->device->info.name, #function, table(link)->function(link->session, __VA_ARGS__, blank(&said)),   \
             &said, error)
 
+const void *tn__call_extension(const tn__candidate *plugin, const char *name) {
+    return plugin->table.extension ? plugin->table.extension(name, 1) : NULL;
+}
+
+void tn__vet_extensions(tn__candidate *plugin) {
+    if (tn__call_extension(plugin, "tenon.no-such-extension"))
+        plugin->table.extension = NULL;
+}
+
 tn_status tn__call_start(tn__candidate *plugin, const tn_host *host, tn_error *reason) {
     tn_error said;
     return outcome("", "start", plugin->table.start(host, &plugin->driver, &plugin->device_count, blank(&said)),
@@ -36,7 +45,8 @@ void tn__call_stop(const tn__candidate *plugin) {
 
 tn_status tn__call_serve(const tn__candidate *plugin, tn_error *error) {
     tn_error said;
-    return outcome("", "serve", tn__worker_of(plugin)->serve(plugin->driver, blank(&said)), &said, error);
+    const tn_worker_extension *worker = tn__call_extension(plugin, TN_EXTENSION_WORKER);
+    return outcome("", "serve", worker->serve(plugin->driver, blank(&said)), &said, error);
 }
 
 tn_status tn__call_describe(const tn__candidate *plugin, uint32_t index, tn_device_info *info, tn_error *error) {
@@ -177,8 +187,7 @@ bool tn__call_time(const tn__link *link, tn_ticket ticket, uint64_t *begin, uint
 tn_status tn__call_measure(const tn__link *link, tn_limits *limits, tn_error *error) {
     tn_error said;
     const char *name = link->device->info.name;
-    const tn_limits_extension *extension =
-        table(link)->extension ? table(link)->extension(TN_EXTENSION_LIMITS, 1) : NULL;
+    const tn_limits_extension *extension = tn__call_extension(link->device->plugin, TN_EXTENSION_LIMITS);
     if (!extension)
         return TN_FAIL(error, TN_ERROR_UNSUPPORTED, "%s: its plugin does not measure limits", name);
     return outcome(name, "measure", extension->measure(link->session, limits, blank(&said)), &said, error);

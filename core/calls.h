@@ -13,6 +13,12 @@ typedef struct tn__link {
     tn_ticket last;
 } tn__link;
 
+/* A plugin that answers to any name is mistaken, so none of its answers can be trusted. This takes `extension` out
+ * of its table, for the host and for the plugins that are lent the table. Call it once the plugin is loaded. */
+void tn__vet_extensions(tn__candidate *plugin);
+/* Revision 1, or NULL. The plugin need not have started. */
+const void *tn__call_extension(const tn__candidate *plugin, const char *name);
+
 tn_status tn__call_start(tn__candidate *plugin, const tn_host *host, tn_error *reason);
 void tn__call_stop(const tn__candidate *plugin);
 tn_status tn__call_serve(const tn__candidate *plugin, tn_error *error);

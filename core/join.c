@@ -60,29 +60,24 @@ static void lost(void *user, const char *cause) {
         registry->job_lost(registry->host.user, cause);
 }
 
-/* Going on alone would do the whole work once in each process, so that has to be asked for. */
-static tn_status refuse_to_go_alone(const tn_registry *registry, tn_error *error) {
-    const char *cause = "it is not installed";
-    const tn__candidate *plugin;
+/* Files that were named come first. Going on without one would do the whole work once in each process. */
+static tn__candidate *find_joiner(const tn_registry *registry, tn_error *error) {
+    tn_error unopened = {""}, item;
+    tn__candidate *plugin;
     for (uint32_t i = 0; (plugin = tn__candidate_at(registry, i)); i++) {
-        if (!tn__word_covers((tn__word){"mpi", 3}, plugin->stem))
-            continue;
-        if (plugin->verdict == TN__DISABLED)
-            return TN_OK;
-        cause = plugin->reason.message;
+        bool is_idle = plugin->verdict == TN__IDLE;
+        /* One that was only probed has yet to be loaded. */
+        if (is_idle && (plugin->library || tn__candidate_load(plugin)))
+            return plugin;
+        /* One that never showed its table may be the one that is wanted. */
+        if (is_idle || (!*plugin->name && !tn__is_driverless(plugin))) {
+            tn_error_set(&item, "%s (%s)", plugin->stem, plugin->reason.message);
+            tn_error_append(&unopened, ", ", item.message);
+        }
     }
-    return TN_FAIL(error, TN_ERROR_UNSUPPORTED,
-                   "a launcher started %u processes, but the mpi plugin cannot join them: %s; "
-                   "with --disable-plugin mpi each runs alone",
-                   registry->job.count, cause);
-}
-
-static bool is_asked_to_go_alone(const tn_registry_options *options) {
-    for (uint32_t i = 0; i < options->disabled_count; i++)
-        for (tn__word word = {options->disabled[i], 0}; tn__next_word(&word);)
-            if (tn__word_is(word, "mpi"))
-                return true;
-    return false;
+    tn_error_set(error, "a launcher started %u processes, but no plugin that can join them is %s%s",
+                 registry->job.count, *unopened.message ? "loaded; not loaded: " : "installed", unopened.message);
+    return NULL;
 }
 
 tn_status tn__join(tn_registry *registry, const tn_registry_options *options, tn_error *error) {
@@ -96,13 +91,9 @@ tn_status tn__join(tn_registry *registry, const tn_registry_options *options, tn
                                       .remember = remember,
                                       .lost = lost};
     registry->job.count = tn_launched(&registry->job.rank);
-    /* Files that were named come first. One that was only probed has yet to be loaded. */
-    tn__candidate *plugin;
-    for (uint32_t i = 0; (plugin = tn__candidate_at(registry, i)); i++)
-        if (plugin->verdict == TN__IDLE && (plugin->library || tn__candidate_load(plugin)))
-            break;
+    tn__candidate *plugin = find_joiner(registry, error);
     if (!plugin)
-        return is_asked_to_go_alone(options) ? TN_OK : refuse_to_go_alone(registry, error);
+        return TN_ERROR_JOB_LOST;
     if (!tn__candidate_start(plugin, registry, &registry->job_host))
         return TN_FAIL(error, TN_ERROR_JOB_LOST, "%s", plugin->reason.message);
     registry->joiner = plugin;

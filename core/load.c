@@ -140,6 +140,7 @@ static tn_status load(tn__candidate *candidate, tn_error *reason) {
     candidate->table.size = sizeof candidate->table;
     tn_copy_sized(&candidate->table, table);
     TN_TRY(check_table(&candidate->table, table->size, reason));
+    tn__vet_extensions(candidate);
     snprintf(candidate->name, sizeof candidate->name, "%s%s%s", table->family, table->variant ? "-" : "",
              table->variant ? table->variant : "");
     return TN_OK;
@@ -149,13 +150,13 @@ bool tn__candidate_load(tn__candidate *candidate) {
     tn_status status = load(candidate, &candidate->reason);
     if (status != TN_OK)
         candidate->verdict = status == TN_ERROR_NOT_FOUND ? TN__UNAVAILABLE : TN__REJECTED;
-    else if (tn__worker_of(candidate))
+    else if (tn__call_extension(candidate, TN_EXTENSION_WORKER))
         candidate->verdict = TN_FAIL(&candidate->reason, TN__IDLE, "it waits for a launcher such as mpirun");
     return status == TN_OK;
 }
 
 static tn_status add_devices(tn__candidate *plugin, tn_registry *registry) {
-    if (plugin->device_count == 0 && !tn__worker_of(plugin))
+    if (plugin->device_count == 0 && !tn__call_extension(plugin, TN_EXTENSION_WORKER))
         return TN_FAIL(&plugin->reason, TN_ERROR_NOT_FOUND, "it found no device");
     for (uint32_t i = 0; i < plugin->device_count; i++) {
         tn_device device = {.registry = registry, .plugin = plugin, .index = i};

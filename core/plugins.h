@@ -118,14 +118,7 @@ bool tn__candidate_load(tn__candidate *candidate);
 bool tn__candidate_start(tn__candidate *candidate, tn_registry *registry, const tn_host *host);
 void tn__candidate_unload(tn__candidate *candidate);
 
-/* A plugin that answers to any name is mistaken, and no worker. */
-static inline const tn_worker_extension *tn__worker_of(const tn__candidate *candidate) {
-    if (!candidate->table.extension || candidate->table.extension("", 1))
-        return NULL;
-    return candidate->table.extension(TN_EXTENSION_WORKER, 1);
-}
-
-/* Starts an idle plugin, once all others have started. It is an error if none does, unless they are disabled. */
+/* Starts an idle plugin, once all others have started. It is an error if none does. */
 tn_status tn__join(tn_registry *registry, const tn_registry_options *options, tn_error *error);
 
 /* Sorts the devices, finds the duplicates and makes the names unique. */

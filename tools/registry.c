@@ -1,6 +1,7 @@
 /* From the flags to a registry. */
 #include <fcntl.h>
 #include <signal.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "idle_gpus.h"
@@ -59,22 +60,33 @@ tn_status survey_registry(job *self, tn_error *error) {
     return self->registry ? TN_OK : create_registry(self, NULL, SURVEY, error);
 }
 
+static bool disables_mpi(const options *given) {
+    for (uint32_t i = 0; i < given->disabled_plugins.count; i++)
+        for (const char *name = given->disabled_plugins.items[i]; *name; name += strspn(name, ", ")) {
+            size_t length = strcspn(name, ", ");
+            if (length == strlen("mpi") && strncasecmp(name, "mpi", length) == 0)
+                return true;
+            name += length;
+        }
+    return false;
+}
+
 tn_status join_launched(job *self, bool surveys, bool *served, tn_error *error) {
     uint32_t rank;
     *served = false;
     if (tn_launched(&rank) == 1)
         return TN_OK;
     set_log_rank(rank);
-    TN_TRY(create_registry(self, NULL, TN_REGISTRY_JOIN | (surveys ? SURVEY : 0), error));
-    if (rank == 0)
+    if (disables_mpi(&self->options))
         return TN_OK;
-    /* A launcher passes these to every rank. Rank 0 needs its workers until it has wound up, and then ends them. */
-    void (*on_interrupt)(int) = signal(SIGINT, SIG_IGN), (*on_terminate)(int) = signal(SIGTERM, SIG_IGN);
-    tn_status status = tn_registry_serve(self->registry, error);
-    *served = status != TN_ERROR_NOT_FOUND;
-    if (*served)
+    tn_status status = create_registry(self, NULL, TN_REGISTRY_JOIN | (surveys ? SURVEY : 0), error);
+    if (status == TN_ERROR_JOB_LOST)
+        tn_error_append(error, "; ", "with --disable-plugin mpi each process runs alone");
+    if (status != TN_OK || rank == 0)
         return status;
-    signal(SIGINT, on_interrupt);
-    signal(SIGTERM, on_terminate);
-    return TN_OK;
+    /* A launcher passes these to every rank. Rank 0 needs its workers until it has wound up, and then ends them. */
+    signal(SIGINT, SIG_IGN);
+    signal(SIGTERM, SIG_IGN);
+    *served = true;
+    return tn_registry_serve(self->registry, error);
 }

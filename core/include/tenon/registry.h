@@ -17,7 +17,7 @@ enum {
     TN_REGISTRY_REFRESH = 1, /* probe every plugin anew, whatever is remembered of it */
     TN_REGISTRY_QUIET = 2,   /* do not log the verdicts, which the caller will show itself */
     /* If a launcher started several processes, join them. Rank 0 then has the devices of all, and every other rank
-     * must call tn_registry_serve(). A process can join once. */
+     * must call tn_registry_serve(). A process can join once. TN_ERROR_JOB_LOST if this one cannot. */
     TN_REGISTRY_JOIN = 4,
 };
 

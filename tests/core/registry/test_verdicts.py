@@ -84,6 +84,27 @@ def test_a_plugin_with_a_larger_table_runs_the_model(folder, tiny_run):
     assert result.stdout == tenon(*tiny_run, "-dev", "Reference").stdout
 
 
+def test_a_plugin_that_answers_to_any_extension_is_used_without_them(folder):
+    puppet(folder, "eager", "extension any", device("Eager0"))
+    result = tenon("bench", "--shape", "tiny", "-p", 1, "-n", 0, "-r", 1, "-t", 1, "-o", "json")
+    assert json.loads(result.stdout)[0]["device"] == "Eager0"
+    assert "Eager0: its plugin does not measure limits" in result.stderr
+
+
+def test_processes_that_no_plugin_joins_do_not_each_do_the_work_unless_told_to(folder, tiny_run):
+    launched = {"SLURM_STEP_NUM_TASKS": 2, "SLURM_PROCID": 1}
+    arguments = [*tiny_run, "--plugin-dir", folder, "--plugin", PLUGINS / "libtenon-cpu-baseline.so"]
+    puppet(folder, "cardless")
+    assert refusal(*arguments, env=launched).endswith(
+        "rank 1: a launcher started 2 processes, but no plugin that can join them is installed; "
+        "with --disable-plugin mpi each process runs alone"
+    )
+    puppet(folder, "needy", build="puppet-with-driver")
+    said = refusal(*arguments, "--disable-plugin", "mpi2", env=launched)
+    assert "not loaded: needy (missing library libforeign.so);" in said
+    assert tenon(*arguments, "--disable-plugin", "needy, MPI", env=launched).stdout == tenon(*arguments).stdout
+
+
 def test_absent_hardware_is_one_line_and_no_warning(folder, tiny_run):
     puppet(folder, "one")
     puppet(folder, "two", "start absent")

@@ -3,6 +3,7 @@
  *
  *   family NAME, variant NAME, rank N, abi N, size BYTES_MORE_THAN_USUAL
  *   device NAME CLASS PCI_ADDRESS UUID_BYTE        with - for no address and 0 for no UUID
+ *   extension any                                  gives a table, of no use, for every name
  *   load ACT, start ACT, describe ACT              crash, abort, exit, print, hang, breed, snoop, fail or absent
  *
  * Each process that loads it adds its name and id to PLUGIN.log. */
@@ -92,6 +93,11 @@ static tn_status describe(tn_driver *driver, uint32_t device, tn_device_info *in
     return act(on_describe, error);
 }
 
+static const void *any_extension(const char *name, uint32_t revision) {
+    (void)name, (void)revision;
+    return grown.future;
+}
+
 static void add_device(const char *line) {
     tn_device_info info = {.size = sizeof info,
                            .description = "Puppet",
@@ -124,6 +130,8 @@ static void obey(const char *line) {
         grown.table.abi_version = strtoul(word, NULL, 10);
     if (sscanf(line, "size %31s", word) == 1)
         grown.table.size += strtol(word, NULL, 10);
+    if (is(line, "extension any\n"))
+        grown.table.extension = any_extension;
     add_device(line);
 }
 
