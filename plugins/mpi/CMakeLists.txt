@@ -20,6 +20,6 @@ endif()
 pkg_check_modules(MPI_CRYPTO REQUIRED IMPORTED_TARGET libcrypto)
 
 tenon_add_plugin(mpi copies.c executor.c graphs.c greeting.c link.c mail.c planning.c plugin.c session.c sources.c
-    wire.c work.c worker.c)
+    wire.c work.c worker.c world.c)
 target_link_libraries(tenon-mpi PRIVATE MPI::MPI_C PkgConfig::MPI_CRYPTO Threads::Threads)
 message(NOTICE "Plugin mpi: with ${MPI_C_COMPILER}")

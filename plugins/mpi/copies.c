@@ -11,6 +11,7 @@
 #include "driver.h"
 
 enum { DIGEST_DIGITS = 64, DIGEST_READ_BYTES = 1 << 20, NOTEWORTHY_BYTES = 1 << 30 };
+enum { PROGRESS_NS = 250000000 };
 
 static tn__file_facts facts_of(const struct stat *file) {
     return (tn__file_facts){
@@ -63,14 +64,23 @@ tn_status tn__read_copy(const tn__copy *copy, uint64_t offset, uint64_t count, v
     return TN_OK;
 }
 
-static tn_status compute_digest(const tn__copy *copy, tn_error *digits, tn_error *error) {
+/* A file of any size may be read, but a disk that hangs must not pass for that: the mailbox `asker` of rank 0,
+ * unless that is 0, is told of progress. */
+static tn_status compute_digest(const tn_driver *driver, const tn__copy *copy, uint32_t asker, tn_error *digits,
+                                tn_error *error) {
     uint8_t *bytes = malloc(DIGEST_READ_BYTES);
     EVP_MD_CTX *hash = EVP_MD_CTX_new();
     tn_status status = bytes && hash && EVP_DigestInit_ex(hash, EVP_sha256(), NULL) ? TN_OK : TN_FAIL_MEMORY(error);
+    uint64_t told_ns = tn__now_ns();
     for (uint64_t done = 0, count; done < copy->facts.bytes && status == TN_OK; done += count) {
         count = tn__least(copy->facts.bytes - done, DIGEST_READ_BYTES);
-        if ((status = tn__read_copy(copy, done, count, bytes, error)) == TN_OK)
-            EVP_DigestUpdate(hash, bytes, count);
+        if ((status = tn__read_copy(copy, done, count, bytes, error)) != TN_OK)
+            break;
+        EVP_DigestUpdate(hash, bytes, count);
+        if (asker && tn__now_ns() - told_ns >= PROGRESS_NS) {
+            told_ns = tn__now_ns();
+            status = tn__tell(driver->front_door, asker, tn__words(driver->link, TN__PROGRESS, 0, 0, 0), error);
+        }
     }
     if (status == TN_OK && !EVP_DigestFinal_ex(hash, bytes, NULL))
         status = TN_FAIL_MEMORY(error);
@@ -81,7 +91,8 @@ static tn_status compute_digest(const tn__copy *copy, tn_error *digits, tn_error
     return status;
 }
 
-static tn_status find_digest(const tn_driver *driver, const tn__copy *copy, tn_error *digits, tn_error *error) {
+static tn_status find_digest(const tn_driver *driver, const tn__copy *copy, uint32_t asker, tn_error *digits,
+                             tn_error *error) {
     const tn__file_facts *facts = &copy->facts;
     tn_error key, line;
     tn_error_set(&key, "sha256 %" PRIu64 " %" PRIu64 " %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %s",
@@ -92,7 +103,7 @@ static tn_status find_digest(const tn_driver *driver, const tn__copy *copy, tn_e
     tn_error_set(&line, "reading all of %s, once, to compare it with the other ranks' copies", copy->path);
     driver->host->log(driver->host->user, facts->bytes < NOTEWORTHY_BYTES ? TN_LOG_DEBUG : TN_LOG_INFO,
                       line.message);
-    TN_TRY(compute_digest(copy, digits, error));
+    TN_TRY(compute_digest(driver, copy, asker, digits, error));
     driver->job->remember(driver->host->user, key.message, digits->message);
     return TN_OK;
 }
@@ -138,7 +149,7 @@ tn_status tn__answer_look(tn_driver *driver, const tn__message *request, tn__mes
 
 tn_status tn__answer_digest(tn_driver *driver, const tn__message *request, tn__message **answer, tn_error *error) {
     tn_error digits;
-    TN_TRY(find_digest(driver, tn__handle(request->header.words[0]), &digits, error));
+    TN_TRY(find_digest(driver, tn__handle(request->header.words[0]), request->header.from, &digits, error));
     return tn__give(answer, tn__message_create(driver->link, TN__ANSWER, digits.message, DIGEST_DIGITS), error);
 }
 
@@ -151,12 +162,12 @@ static tn_status compare_digests(tn_driver *driver, const tn__copy *own, uint64_
     tn__message *answer = NULL;
     tn_error digits;
     tn__mailbox_open(&box, driver->link, own->rank);
-    box.patient = true;
     tn_status status = tn__request(&box, TN__FRONT_DOOR, tn__words(driver->link, TN__DIGEST, handle, 0, 0), error);
     if (status == TN_OK)
-        status = find_digest(driver, own, &digits, error);
-    if (status == TN_OK)
-        status = tn__receive(&box, TN_FOREVER, &answer, error);
+        status = find_digest(driver, own, 0, &digits, error);
+    while (status == TN_OK && (status = tn__receive(&box, TN_FOREVER, &answer, error)) == TN_OK &&
+           answer->header.kind == TN__PROGRESS)
+        tn__message_destroy(driver->link, answer);
     if (status == TN_OK && tn__verdict(answer, DIGEST_DIGITS, NULL) != TN_OK)
         *likeness = TN__ABSENT;
     else if (status == TN_OK && memcmp(answer->body, digits.message, DIGEST_DIGITS) == 0)

@@ -9,7 +9,7 @@ enum { USUAL_SILENCE_SECONDS = 30, USUAL_PATIENCE_SECONDS = 600 };
 /* Ranks start at different times, and each first probes its drivers. */
 enum { JOINING_SILENCES = 4 };
 /* For MPI to wind up, when all else is done. Workers wait twice as long, so that rank 0's status is the job's. */
-enum { PARTING_SECONDS = 5 };
+enum { PARTINGS_IN_A_SILENCE = 6 };
 
 tn_status tn__start_thread(pthread_t *thread, void *(*body)(void *), void *argument, tn_error *error) {
     sigset_t all, before;
@@ -73,23 +73,20 @@ static void destroy(tn__link *link) {
     free(link);
 }
 
-/* True if the thread has left `phase` in time. */
+/* True if the thread has left `phase` in time. If not, it is stuck in MPI and cannot be had back: it is abandoned,
+ * keeps the link, and touches nothing else. */
 static bool await_phase_after(tn__link *link, unsigned phase, uint64_t timeout_ns) {
     uint64_t deadline = timeout_ns == TN_FOREVER ? timeout_ns : tn__now_ns() + timeout_ns;
     pthread_mutex_lock(&link->lock);
     while (link->phase <= phase && tn__sleep_until(link, &link->changed, deadline))
         continue;
     bool passed = link->phase > phase;
+    if (!passed) {
+        link->failure = TN_ERROR_JOB_LOST;
+        pthread_detach(link->thread);
+    }
     pthread_mutex_unlock(&link->lock);
     return passed;
-}
-
-/* A thread that is stuck in MPI cannot be had back. It keeps the link, and touches nothing else. */
-static void abandon(tn__link *link) {
-    pthread_mutex_lock(&link->lock);
-    link->failure = TN_ERROR_JOB_LOST;
-    pthread_mutex_unlock(&link->lock);
-    pthread_detach(link->thread);
 }
 
 tn_status tn__link_open(const tn_host *host, const tn_job_services *job, tn__link **link, tn__mailbox **front_door,
@@ -104,6 +101,8 @@ tn_status tn__link_open(const tn_host *host, const tn_job_services *job, tn__lin
                        .job = job,
                        .silence_ns = silence_ns,
                        .patience_ns = patience_ns,
+                       .rank = job->rank,
+                       .count = job->count,
                        .first_peer = job->rank == 0,
                        .end_peer = job->rank == 0 ? job->count : 1,
                        .lock = PTHREAD_MUTEX_INITIALIZER};
@@ -117,13 +116,11 @@ tn_status tn__link_open(const tn_host *host, const tn_job_services *job, tn__lin
         destroy(made);
         return status;
     }
-    if (!await_phase_after(made, TN__JOINING, JOINING_SILENCES * silence_ns)) {
-        abandon(made);
+    if (!await_phase_after(made, TN__JOINING, JOINING_SILENCES * silence_ns))
         return TN_FAIL(error, TN_ERROR_JOB_LOST,
                        "the %u ranks have not all joined within %g s; each must run tenon with the mpi plugin, "
                        "and TENON_MPI_TIMEOUT sets a quarter of this limit",
                        job->count, (double)(JOINING_SILENCES * silence_ns) / 1e9);
-    }
     pthread_mutex_lock(&made->lock);
     if (made->failure == TN_ERROR_JOB_LOST)
         status = TN_FAIL(error, made->failure, "%s", made->cause.message);
@@ -147,10 +144,8 @@ void tn__link_close(tn__link *link) {
     pthread_mutex_unlock(&link->lock);
     pthread_cond_signal(&link->roused);
     await_phase_after(link, TN__JOINED, TN_FOREVER);
-    if (!await_phase_after(link, TN__FINALIZING, (link->job->rank ? 2 : 1) * TN__SECOND * PARTING_SECONDS)) {
-        abandon(link);
+    if (!await_phase_after(link, TN__FINALIZING, (link->rank ? 2 : 1) * link->silence_ns / PARTINGS_IN_A_SILENCE))
         return;
-    }
     pthread_join(link->thread, NULL);
     destroy(link);
 }

@@ -30,7 +30,6 @@ typedef struct tn__mailbox {
     struct tn__mailbox *next;
     uint32_t id, rank;
     uint32_t awaited; /* answers */
-    bool patient;     /* the answer may take any time */
     uint64_t heard_ns;
     tn__queue queue;
     pthread_cond_t filled;

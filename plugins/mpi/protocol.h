@@ -32,7 +32,7 @@
 #include <tenon/worker.h>
 
 /* Raise it with any change here. The header and the first four kinds never change, so a mismatch can be told. */
-#define TN__PROTOCOL 1
+#define TN__PROTOCOL 2
 
 enum {
     TN__ANSWER,
@@ -59,6 +59,7 @@ enum {
     TN__UPLOAD,
     TN__DOWNLOAD,
     TN__READ,
+    TN__PROGRESS, /* comes before the answer to DIGEST, for as long as the reading goes on */
 };
 
 /* The mailbox that a worker has from the start. */

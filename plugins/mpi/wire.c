@@ -180,7 +180,7 @@ static void send_all(wire *self) {
     link->outbox.first = NULL;
     bool closing = link->closing;
     const tn__mailbox *box = link->boxes;
-    while (box && (!box->awaited || box->patient || self->awake_ns - box->heard_ns < link->patience_ns))
+    while (box && (!box->awaited || self->awake_ns - box->heard_ns < link->patience_ns))
         box = box->next;
     const tn__peer *slow = box ? &link->peers[box->rank] : NULL;
     pthread_mutex_unlock(&link->lock);
@@ -207,7 +207,7 @@ static void send_all(wire *self) {
 /* News is urgent for a rank that waits for an answer, and for a worker that has nothing to do. */
 static void rest(wire *self, uint64_t now, bool moving) {
     tn__link *link = self->link;
-    bool is_worker = link->first_peer == 0;
+    bool is_worker = link->rank != 0;
     uint64_t quiet = tn__least((now - self->news_ns) / SLEEP_SHARE + SHORTEST_SLEEP_NS, LONGEST_SLEEP_NS);
     pthread_mutex_lock(&link->lock);
     bool urgent = moving || link->awaited || link->closing || (is_worker && !link->owed);
@@ -255,31 +255,6 @@ static void tell_traffic(const tn__link *link) {
     }
 }
 
-static void join(wire *self, int expected_rank, int expected_count) {
-    int begun = 0, provided = 0, rank = 0, count = 0, length;
-    char library[MPI_MAX_LIBRARY_VERSION_STRING] = "";
-    MPI_Initialized(&begun);
-    if (begun) {
-        lose(self, "MPI has been started in this process before, and a process can join only once");
-        return;
-    }
-    if (MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided) != MPI_SUCCESS ||
-        provided < MPI_THREAD_FUNNELED) {
-        lose(self, "MPI did not start for a program with threads");
-        return;
-    }
-    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &count);
-    MPI_Get_library_version(library, &length);
-    if (rank != expected_rank || count != expected_count)
-        lose(
-            self,
-            "the launcher made this rank %d of %d, but for %.*s it is rank %d of %d; use that library's mpirun, or "
-            "srun with --mpi=pmi2 or --mpi=pmix",
-            expected_rank, expected_count, (int)strcspn(library, ":,\n"), library, rank, count);
-}
-
 /* False if the link has been given up meanwhile. */
 static bool enter_phase(tn__link *link, unsigned phase) {
     pthread_mutex_lock(&link->lock);
@@ -290,27 +265,20 @@ static bool enter_phase(tn__link *link, unsigned phase) {
     return wanted;
 }
 
-/* MPICH over UCX's TCP hangs here if a rank that is still looking for messages answers the leave-taking of another:
- * that one then waits outside MPI, and never answers in turn. So all stop looking a while before any begins. */
-static void finalize(void) {
-#ifdef MPICH
-    nanosleep(&(struct timespec){0, TN__SECOND / 8}, NULL);
-#endif
-    MPI_Finalize();
-}
-
 /* A lost job is not finalised, which would wait for the dead; and MPI keeps the messages that it had. */
 void *tn__wire_thread(void *link) {
     wire self = {.link = link};
     /* The usual slack is longer than the shortest sleep. */
     prctl(PR_SET_TIMERSLACK, SHORTEST_SLEEP_NS / 4);
-    join(&self, (int)self.link->job->rank, (int)self.link->job->count);
+    tn_error cause;
+    if (tn__enter_world(self.link->rank, self.link->count, &cause) != TN_OK)
+        lose(&self, "%s", cause.message);
     self.lost |= !enter_phase(link, TN__JOINED);
     carry(&self);
     if (!self.lost) {
         tell_traffic(link);
         enter_phase(link, TN__FINALIZING);
-        finalize();
+        tn__leave_world(self.link->rank, self.link->count);
     }
     enter_phase(link, TN__GONE);
     return NULL;

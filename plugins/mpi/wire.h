@@ -23,6 +23,7 @@ struct tn__link {
     const tn_job_services *job;
     uint64_t silence_ns, patience_ns; /* the limits on a rank's silence, and on one request */
     pthread_t thread;
+    uint32_t rank, count;          /* as in `job`, which an abandoned thread may outlive */
     uint32_t first_peer, end_peer; /* the ranks that this one talks to */
 
     pthread_mutex_t lock;
@@ -43,6 +44,10 @@ struct tn__link {
 };
 
 void *tn__wire_thread(void *link);
+/* In world.c. Either may wait for the other ranks without end. */
+tn_status tn__enter_world(uint32_t expected_rank, uint32_t expected_count, tn_error *error);
+void tn__leave_world(uint32_t rank, uint32_t count);
+
 void tn__create_condition(pthread_cond_t *condition);
 /* Frees it and all after it. */
 void tn__free_messages(tn__message *message);

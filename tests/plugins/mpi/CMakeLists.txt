@@ -4,11 +4,15 @@ endif()
 find_package(MPI QUIET COMPONENTS C)
 pkg_check_modules(MPI_CRYPTO REQUIRED IMPORTED_TARGET libcrypto)
 
-# The plugin as another release would be. Only the greeting is compiled again.
-add_library(mpi-of-another-version MODULE
-    $<FILTER:$<TARGET_OBJECTS:tenon-mpi>,EXCLUDE,greeting> other_version.c)
-target_include_directories(mpi-of-another-version PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(mpi-of-another-version PRIVATE Tenon::sdk MPI::MPI_C PkgConfig::MPI_CRYPTO Threads::Threads)
-add_dependencies(mpi-of-another-version tenon-mpi)
-set_target_properties(mpi-of-another-version PROPERTIES
-    OUTPUT_NAME tenon-mpi-other LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/plugins)
+# The plugin as libtenon-mpi-VARIANT.so, with `source` in place of one of its files. The rest is not compiled again.
+function(add_changed_mpi variant replaced source)
+    set(name tenon-mpi-${variant})
+    add_library(${name} MODULE $<FILTER:$<TARGET_OBJECTS:tenon-mpi>,EXCLUDE,/${replaced}.o$> ${source})
+    target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
+    target_link_libraries(${name} PRIVATE Tenon::sdk MPI::MPI_C PkgConfig::MPI_CRYPTO Threads::Threads)
+    add_dependencies(${name} tenon-mpi)
+    set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/plugins)
+endfunction()
+
+add_changed_mpi(other greeting.c other_version.c)
+add_changed_mpi(slow copies.c slow_disk.c)
