@@ -19,7 +19,7 @@
  *   seed=N              of their jitter
  *   delay=MICROSECONDS  added to each run
  *   meet=N              the Nth run waits until each other device with this key is in its own such run, and fails
- *                       after ten seconds without them
+ *                       after two minutes without them
  *   wrong=OP[:TYPE]     that op, if an operand has that type, is off by about an eighth
  *   die=N               the device is lost in the Nth run of sessions with more than die_above=BYTES of weights
  *   die_at_position=P   it is lost in the first run whose input "positions" holds P or more

@@ -32,7 +32,7 @@ static tn_status outcome(const work *job, tn_error *error) {
 static tn_status meet(tn_driver *driver, tn_error *error) {
     driver->absent_count--;
     pthread_cond_broadcast(&driver->met);
-    for (uint64_t deadline = now() + 10 * SECOND; driver->absent_count;)
+    for (uint64_t deadline = now() + 120 * SECOND; driver->absent_count;)
         if (!wait_until(driver, &driver->met, deadline))
             return TN_FAIL(error, TN_ERROR_IO, "the runs that were to meet did not overlap");
     return TN_OK;

@@ -5,9 +5,10 @@ import json
 import numpy as np
 import pytest
 from plugins.gpu.conftest import pocl  # noqa: F401
-from plugins.mpi.ranks import REPLY, job, launch, reply, served
+from plugins.mpi.ranks import REPLY, is_mpich, job, launch, reply, served
 from runtime.engine.remote import Context, text
 from runtime.models.harness import TOLERANCES, distance
+from tools.serve.serving import read
 
 from support import TENON, run, tenon
 from support.mock_devices import MockDevices
@@ -105,6 +106,20 @@ def test_only_rank_0_serves_and_the_job_ends_well_when_it_is_stopped(tmp_path, m
     assert content.rstrip("\n") == right_text.encode(errors="surrogateescape").decode(errors="replace")
     assert server.log.count("listening on") == 1
     assert "rank2:CPU (mpi): layers: 0-1" in server.log
+
+
+@pytest.mark.slow
+def test_a_server_finishes_its_reply_when_the_launcher_is_stopped(tmp_path, model):
+    if not is_mpich():
+        pytest.skip("Open MPI's launcher kills its ranks after a second")
+    with served(tmp_path, 3, "-m", model, "-c", 256, "--drain-timeout", 300) as server:
+        connection = server.send(
+            "/completion", {"prompt": "a", "n_predict": 100, "ignore_eos": True, "stream": True}
+        )
+        response = connection.getresponse()
+        server.process.terminate()
+        assert read(connection, response).events[-1]["tokens_predicted"] == 100
+        assert server.process.wait(120) == 0, server.log
 
 
 @pytest.mark.slow

@@ -3,9 +3,9 @@
 import shutil
 
 import pytest
-from plugins.mpi.ranks import REPLY, job, launch, reply, traffic
+from plugins.mpi.ranks import REPLY, errors, job, launch, reply, traffic
 
-from support import TENON, run, tenon
+from support import BUILD, TENON, run, tenon
 from support.tiny_models import llama, wide
 
 # A worker's half of the matrices is over this, and all that planning sends is under it.
@@ -62,6 +62,31 @@ def test_a_worker_finds_each_file_of_a_model_beside_its_own_path(tmp_path, form)
     result = with_own_paths(*paths)
     assert reply(result) == reply(tenon("run", "-m", paths[0], *REPLY))
     assert result.stderr.count(f"from its own {tmp_path}/b/") > 1 and "sent to it" not in result.stderr
+
+
+def with_slow_copy(path, folder, seconds, **options):
+    slow = ["--plugin", BUILD / "tests/plugins/libtenon-mpi-slow.so", "-m", shutil.copy(path, folder / "copy.gguf")]
+    usual = [TENON, "run", *REPLY, "-v"]
+    return run(*launch([*usual, "-m", path], [*usual, *slow]), env={"READ_SECONDS": seconds}, **options)
+
+
+@pytest.mark.slow
+def test_a_disk_that_hangs_while_files_are_compared_ends_the_job(tmp_path, large, monkeypatch):
+    monkeypatch.setenv("TENON_MPI_WORK_TIMEOUT", "2")
+    result = with_slow_copy(large[0], tmp_path, 86400, status=tuple(range(1, 256)))
+    assert "rank 1 " in errors(result.stderr)[0] and "has not finished one call in 2 s" in errors(result.stderr)[0]
+
+
+@pytest.mark.slow
+def test_comparing_files_may_take_longer_than_the_limit_on_a_call(large, with_short_limit):
+    path, expected = large
+    assert path.stat().st_size > 4 << 20
+
+    def scenario(folder, seconds):
+        result = with_slow_copy(path, folder, seconds // 3)
+        assert reply(result) == expected and f"from its own {folder}/copy.gguf" in result.stderr
+
+    with_short_limit("TENON_MPI_WORK_TIMEOUT", scenario)
 
 
 def test_a_step_sends_one_row_each_way_and_a_little_control(large):
