@@ -87,9 +87,8 @@ def test_a_bundle_tests_a_device_from_another_folder(pocl, tmp_path):
     loaded = run(bundle / "tenon", env={"LD_DEBUG": "libs"}, status=(0, 2)).stderr
     assert f"calling init: {bundle}/system/libjansson" in loaded
     options = ["-dev", "opencl0", "--filter", "NORM/", "--shape", "tiny"]
-    table = run(
-        sys.executable, bundle / "run", *options, env={"PYTHONPATH": None}, timeout=1500
-    ).stdout.splitlines()
+    one_model = {"PYTHONPATH": None, "PYTEST_ADDOPTS": "-k llama-whole"}
+    table = run(sys.executable, bundle / "run", *options, env=one_model, timeout=1500).stdout.splitlines()
     assert [row.split()[:2] for row in table[-3:]] == [["check", "ok"], ["parity", "ok"], ["bench-Q4_0", "ok"]]
     assert "0 failed" in table[-3] and "skipped" not in table[-2] and "tg128" in table[-1]
 

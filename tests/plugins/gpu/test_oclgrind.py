@@ -30,7 +30,7 @@ MORE = [
     "NORM/F32/odd,NORM/F32/bias,ROPE/F32/adjacent-odd,COMBINE/F32/odd,MUL/F32/by-one-row",
     "GATHER_ROWS,!abi/,!round,!big-",
     "/one-block,!MATMUL",
-    "MATMUL/Q4_K/tiles-up-to-,MATMUL/MXFP4/bias,MATMUL/BF16/short-last-slice,!up-to-512",
+    "MATMUL/Q4_K/tiles-up-to-,MATMUL/MXFP4/bias,MATMUL/BF16/odd,!ROUTED,!up-to-512",
     "ROUTED_MATMUL/Q5_0/few-experts-up-to-,!up-to-512",
     "ATTENTION/F16/odd-heads,ATTENTION/Q8_0/stale-one-token,ATTENTION/Q4_0/odd-pages",
     "ROUTE/F32/,!best-logit,!round",

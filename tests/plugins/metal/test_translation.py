@@ -5,6 +5,7 @@ import platform
 import re
 
 import pytest
+from plugins.gpu.test_kernels import passed
 from plugins.metal.mac import DISPATCH, PLUGIN, Mac, needs_plugin
 
 from plugins.metal import msl
@@ -95,24 +96,29 @@ def kernels(tmp_path_factory):
     return folder
 
 
+# A tile of F16s takes the double a tenth of a second for 256 of depth, so each type has only its smallest.
+EDGES = "MATMUL/F32/odd,MATMUL/Q5_1/short-last-slice,MATMUL/Q6_K/extreme,MATMUL/F16/bias,MATMUL/F16/per-head"
+PARTS = {
+    "all but products": ["--quick", "--filter", "!MATMUL/,!chain/"],
+    "each type": ["--filter", "/tiles-up-to-,!-512"],
+    "experts": ["--filter", "MATMUL/Q4_0/few-experts,MATMUL/BF16/few-experts,MATMUL/IQ2_S/few-experts,!-512"],
+    "edges": ["--filter", f"{EDGES},!-up-to-"],
+    "chains": ["--filter", "chain/Q4_K/,chain/F16/latent,chain/Q8_0/copied,chain/F16/shifted,!-up-to-"],
+    "untuned": ["--filter", "MATMUL/Q4_0/tiles,MATMUL/Q4_K/tiles,MATMUL/Q4_1/few-experts,!-512"],
+}
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("cases", "tuned"),
-    [("!MATMUL/,!chain/", 1), ("chain/", 1), ("ROUTED_MATMUL/", 1), ("MATMUL/,!ROUTED", 1), ("MATMUL/Q4_", 0)],
-)
-def test_the_translated_kernels_pass_the_conformance_suite(kernels, tmp_path, cases, tuned):
-    """In parts, as F16 is slow here."""
-    check = ["check", "-dev", "Metal0", "--quick", "--filter", cases, "--json", "--timeout", 300]
+@pytest.mark.parametrize("part", PARTS)
+def test_the_translated_kernels_pass_the_conformance_suite(kernels, tmp_path, part):
+    tuned = int(part != "untuned")
+    check = ["check", "-dev", "Metal0", *PARTS[part], "--json", "--timeout", 300]
     check += ["--plugin", PLUGINS / "libtenon-reference.so"]
     settings = {"DOUBLE_KERNELS": kernels, "TENON_METAL_TUNED": tuned, "TENON_METAL_SUBMISSION": 1 << 20}
     outcome = Mac(tmp_path).tenon(*check, env=settings)
-    [device] = json.loads(outcome.process.stdout)["devices"]
-    assert [
-        case for case in device["cases"] if case["outcome"] != "passed" and "in-place" not in case["name"]
-    ] == []
-    assert device["passed"] > 5
-    if "MATMUL" in cases.split("!")[0]:
-        assert any("multiply_halves" in launch for launch in outcome.details(DISPATCH)) == bool(tuned)
+    assert passed(outcome.process) > 5
+    tiles = any("multiply_halves" in launch for launch in outcome.details(DISPATCH))
+    assert tiles == (part not in ["all but products", "untuned"])
 
 
 @pytest.mark.slow

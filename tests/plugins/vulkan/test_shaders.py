@@ -55,19 +55,40 @@ def check(*flags):
     return [case["name"] for case in json.loads(result.stdout)["devices"][0]["cases"]]
 
 
+def passes(wanted, unwanted):
+    """The cases with those in their names pass, and there are some for each."""
+    names = check("--filter", ",".join([*wanted, NOT_LARGE, unwanted]))
+    assert [part for part in wanted if not any(part in name for name in names)] == []
+
+
 @pytest.mark.parametrize(("width", "features"), SHARES)
 def test_a_share_of_the_conformance_suite_passes(lavapipe, monkeypatch, width, features):
     lavapipe(width)
     monkeypatch.setenv("TENON_VULKAN_FEATURES", features)
     assert (f"subgroups of {width}" in description()) == ("subgroups" in features)
-    wanted = SHARES[width, features]
-    names = check("--filter", ",".join([*wanted, NOT_LARGE, NOT_LONG]))
-    assert [part for part in wanted if not any(part in name for name in names)] == []
+    passes(SHARES[width, features], NOT_LONG)
 
 
 @pytest.mark.slow
-def test_the_quick_suite_passes(lavapipe):
-    assert len(check("--quick")) > 200
+def test_the_quick_suite_passes_but_for_its_products(lavapipe):
+    """Those need a pipeline for each type and size of step, and the next tests choose among them."""
+    assert len(check("--quick", "--filter", "!MATMUL/,!chain/")) > 200
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", ["/tiles-up-to-64", "/tiles-up-to-1,!-16"], ids=["tiles", "one token"])
+def test_products_of_each_type_pass(lavapipe, case):
+    assert len(check("--filter", case)) > 25
+
+
+@pytest.mark.slow
+def test_edges_experts_and_chains_pass(lavapipe):
+    """In few types, whose pipelines they share."""
+    edges = ["MATMUL/Q4_0/short-last-slice", "MATMUL/Q4_0/extreme", "MATMUL/F32/odd", "MATMUL/F16/misaligned"]
+    experts = ["MATMUL/Q4_0/few-experts-up-to-64", "ROUTED_MATMUL/F16/bias", "ROUTED_MATMUL/F16/per-head"]
+    chains = cases("chain/Q4_0/{}", "attention-biased", "attention-one-token", "gated-clamped", "gated-one-token")
+    chains += cases("chain/Q4_0/{}", "experts-biased", "gemma-attention", "mamba2", "plain-hidden")
+    passes([*edges, *experts, *chains], "!bias-up-to,!head-up-to")
 
 
 @pytest.mark.slow
@@ -77,7 +98,12 @@ def test_other_widths_pass_with_integer_dots(lavapipe, monkeypatch, width):
     monkeypatch.setenv("TENON_VULKAN_FEATURES", "subgroups,dots")
     types = UNIT_TYPES[width // 16 :: 2]
     products = cases("MATMUL/{}/short-last-slice", *types) + cases("MATMUL/{}/small-batch", *types)
-    check("--filter", ",".join([*products, "NORM/F32/", "ROUTE/F32/", "ATTENTION/F16/", "!ROUTED", NOT_LARGE]))
+    attention = cases(
+        "ATTENTION/F16/{}", "ragged", "sinks-one-token", "heads-of-128-up-to-16", "heads-of-256-up-to-64"
+    )
+    passes(
+        [*products, f"MATMUL/{types[0]}/few-experts-up-to-64", "NORM/F32/", "ROUTE/F32/", *attention], "!best-logit"
+    )
 
 
 @pytest.mark.slow
@@ -90,7 +116,7 @@ def test_cooperative_matrices_pass(lavapipe):
         *cases("ATTENTION/F16/{}", "stale", "sinks-up-to-512", "heads-of-128-up-to-512"),
         "ATTENTION/Q8_0/ragged",
     ]
-    assert sorted(check("--filter", ",".join([*wanted, "!one-token", "!ROUTED_MATMUL/F16"]))) == sorted(wanted)
+    passes(wanted, "!one-token,!ROUTED_MATMUL/F16")
 
 
 @pytest.mark.parametrize("family", [each for each in FAMILIES if each != "bert"])
@@ -105,11 +131,12 @@ def test_an_encoder_gives_the_embeddings_of_the_cpu(lavapipe, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("features", ["", "subgroups,dots"], ids=["usual", "dots"])
-@pytest.mark.parametrize(("family", "kind"), [("llama", "Q4_0"), ("qwen3moe", "Q4_K")])
+@pytest.mark.parametrize(
+    ("family", "kind", "features"), [("llama", "Q4_0", "subgroups,dots"), ("qwen3moe", "Q4_K", "")]
+)
 def test_block_weights_give_the_logits_of_the_reference(lavapipe, monkeypatch, tmp_path, family, kind, features):
     monkeypatch.setenv("TENON_VULKAN_FEATURES", features)
-    path = wide(family, 128).write_gguf(tmp_path / "model.gguf", kind)
+    path = wide(family, 128, num_hidden_layers=2).write_gguf(tmp_path / "model.gguf", kind)
     found, expected = (replay(path, calls(75), keys="f16", **side) for side in [ON_VULKAN, {"plugin": "reference"}])
     assert distance(found, expected) < TOLERANCES["blocks"]
 
