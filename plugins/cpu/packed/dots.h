@@ -15,6 +15,7 @@
  *   total_add(total, sum, multiplier)    total + sum * multiplier; a total is opaque, and starts as zero bits
  *   total_to_floats(total)
  *   look_up_bytes(table, indices)        in a table of 16
+ *   look_up_words(table, indices)        one for each lane
  *   shift_down(words, count)             quick also if the count is no constant
  *   load_bytes(from)                     unsigned, one to a lane
  *   ivec_max(a, b)

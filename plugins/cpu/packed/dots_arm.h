@@ -6,6 +6,10 @@ TEMPLATE uvec look_up_bytes(sixteen_bytes table, uvec indices) {
     return (uvec)vqtbl1q_s8((int8x16_t)table, (uint8x16_t)indices);
 }
 
+TEMPLATE uvec look_up_words(const uint32_t *table, ivec indices) {
+    return (uvec){table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
+}
+
 TEMPLATE uvec shift_down(uvec words, int count) {
     return words >> count;
 }

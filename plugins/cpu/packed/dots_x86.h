@@ -24,6 +24,21 @@ TEMPLATE uvec look_up_bytes(sixteen_bytes table, uvec indices) {
     return (uvec)X86(shuffle_epi8)(tables, (native)indices);
 }
 
+TEMPLATE uvec look_up_words(const uint32_t *table, ivec indices) {
+#if LANES == 4
+    return (uvec){table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
+#else
+    union {
+        ivec all;
+        __m256i eights[LANES / 8];
+    } words = {indices};
+    UNROLL for (int i = 0; i < LANES / 8; i++) {
+        words.eights[i] = _mm256_i32gather_epi32((const int *)table, words.eights[i], 4);
+    }
+    return (uvec)words.all;
+#endif
+}
+
 TEMPLATE uvec shift_down(uvec words, int count) {
 #if LANES > 4
     if (!__builtin_constant_p(count))

@@ -71,6 +71,30 @@ TEMPLATE uvec read_six_bits(source from, int index) {
                      : FOURTH_STEP(read_word(from, 0), read_word(from, 1), read_word(from, 2));
 }
 
+/* Of the IQ3 types: four codes of three bits, and the low four bits of `signs`, as centred weights. */
+TEMPLATE uvec signed_levels(const format *f, uvec codes, uvec signs) {
+    const sixteen_bytes even = {2, 6, 10, 14, 18, 22, 26, 31, -2, -6, -10, -14, -18, -22, -26, -31};
+    const sixteen_bytes odd = {1, 3, 5, 7, 9, 11, 13, 15, -1, -3, -5, -7, -9, -11, -13, -15};
+    return look_up_bytes((f->type == TN_TYPE_IQ3_XXS ? even : odd) + LONG_CENTRE,
+                         codes | (signs * 0x01020408u & 0x08080808u));
+}
+
+/* Eight weights have seven signs. The eighth makes the count of negative ones even. */
+TEMPLATE uvec read_iq3_xxs(const format *f, source from, unsigned run, int step) {
+    const sixteen_bytes parities = {0, 8, 8, 0, 8, 0, 0, 8, 8, 0, 0, 8, 0, 8, 8, 0};
+    const ivec index = take_bits(read_word(skip_words(from, 2 * run), step / 4), step % 4 * 8, 8);
+    const uvec seven = (uvec)take_bits(read_word(skip_words(from, run), 16), step / 2 * 7, 7);
+    return signed_levels(f, look_up_words(tn__iq3_xxs_codes, index),
+                         step % 2 ? seven >> 4 | look_up_bytes(parities, (seven ^ seven >> 4) & 15) : seven & 15);
+}
+
+TEMPLATE uvec read_iq3_s(const format *f, source from, unsigned run, int step) {
+    const ivec index = take_bits(read_word(skip_words(from, 2 * run), step / 4), step % 4 * 8, 8) |
+                       take_bits(read_word(skip_words(from, run / 4), 16), (int)(run % 4 * 8) + step, 1) << 8;
+    return signed_levels(f, look_up_words(tn__iq3_s_codes, index),
+                         (uvec)take_bits(read_word(skip_words(from, run), 18), 4 * step, 4));
+}
+
 /* Four weights of each row: elements 4 * step to 4 * step + 3 of the run. */
 TEMPLATE uvec read_weights(const format *f, source from, unsigned run, int part, int step) {
 #define BITS(skipped, word, first, count, to)                                                                      \
@@ -97,6 +121,10 @@ TEMPLATE uvec read_weights(const format *f, source from, unsigned run, int part,
         return BITS(run / 2 * 8, 3 + step, run % 2 * 4, 4, 0);
     case TN_TYPE_Q5_K:
         return BITS(run / 2 * 8, 11 + step, run % 2 * 4, 4, 0) | BITS(0, 3 + step, run, 1, 4);
+    case TN_TYPE_IQ3_XXS:
+        return read_iq3_xxs(f, from, run, step);
+    case TN_TYPE_IQ3_S:
+        return read_iq3_s(f, from, run, step);
     default:
         return read_six_bits(skip_words(skip_words(from, 6 * run), 4 + (size_t)step / 4 * 3), step % 4);
     }
@@ -129,6 +157,10 @@ TEMPLATE ivec read_multiplier(const format *f, source from, unsigned run, int pa
                  take_bits(vec_load_halves(from.halves + 2 * PANEL_ROWS), (int)(2 * run), 2) << 4) -
                 32) *
                (f->split && part ? 16 : 1);
+    case TN_TYPE_IQ3_XXS:
+        return (ivec)(read_word(from, 16 + run) >> 27 | 1);
+    case TN_TYPE_IQ3_S:
+        return take_bits(read_word(from, 26), (int)(4 * run), 4) * 2 + 1;
     default:
         return read_six(from, 0, run);
     }

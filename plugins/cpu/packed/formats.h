@@ -6,6 +6,7 @@
  *   Q5_0, MXFP4            one part of 8 steps    centred, 16 * 127 * 16 fits
  *   Q5_1, Q5_K             two parts of 4 steps   31 * 127 * 8 fits
  *   Q2_K, Q3_K, Q6_K       two parts of 4 steps   centred, 32 * 127 * 8 fits; each has its own multiplier
+ *   IQ3_XXS, IQ3_S         two parts of 4 steps   like Q6_K
  *   Q8_0, IQ4_NL, IQ4_XS   two parts of 8 steps   "split": the low nibbles of the bytes, then the high ones
  */
 #ifndef TENON_CPU_FORMATS_H
@@ -57,6 +58,8 @@ static const format format_Q6_K = {BLOCK(Q6_K, 210, 1, 8), .halves_last = true, 
                                    .lead = 16};
 /* Its second half holds bits of the multipliers. */
 static const format format_IQ4_XS = {BLOCK(IQ4_XS, 136, 2, 8), EIGHT_BITS, BYTE_CENTRE};
+static const format format_IQ3_XXS = {BLOCK(IQ3_XXS, 98, 1, 8), HALVED, .offsets = {0, 1}, .lift = 1, .lead = 64};
+static const format format_IQ3_S = {BLOCK(IQ3_S, 110, 1, 8), HALVED, .offsets = {0, 1}, .lead = 96};
 
 #undef BLOCK
 

@@ -1,4 +1,7 @@
 /* From rows to panels, and back. */
+#include <pthread.h>
+#include <tenon/sdk/codebooks.h>
+
 #include "packed/formats.h"
 
 TEMPLATE size_t word_count(const format *f) {
@@ -226,7 +229,23 @@ TEMPLATE void unpack_row(const format *f, const uint8_t *panel, size_t depth, si
     }
 PACKED_TYPES(DEFINE_PACKER)
 
+uint32_t tn__iq3_xxs_codes[256], tn__iq3_s_codes[512];
+
+static void widen_codes(const unsigned short *codebook, size_t count, uint32_t *to) {
+    for (size_t i = 0; i < count; i++) {
+        const uint32_t pairs = (codebook[i] | (uint32_t)codebook[i] << 8) & 0x00ff00ffu;
+        to[i] = (pairs | pairs << 4) & 0x0f0f0f0fu;
+    }
+}
+
+static void widen_codebooks(void) {
+    widen_codes(tn_iq3_xxs_codebook, 256, tn__iq3_xxs_codes);
+    widen_codes(tn_iq3_s_codebook, 512, tn__iq3_s_codes);
+}
+
 const tn__matmul_kernel *tn__packed_matmul(tn_type type) {
+    static pthread_once_t widened = PTHREAD_ONCE_INIT;
+    pthread_once(&widened, widen_codebooks);
     switch (type) {
 #define KERNEL_CASE(name)                                                                                          \
     case TN_TYPE_##name:                                                                                           \

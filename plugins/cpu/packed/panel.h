@@ -21,7 +21,7 @@ enum { SIDES = PANEL_ROWS / LANES, LINE = 64 };
 
 #define FLOAT_TYPES(X) X(F32) X(F16) X(BF16)
 #define SHORT_TYPES(X) X(Q4_0) X(Q4_1) X(Q5_0) X(Q5_1) X(Q8_0) X(IQ4_NL) X(MXFP4)
-#define LONG_TYPES(X) X(Q2_K) X(Q3_K) X(Q4_K) X(Q5_K) X(Q6_K) X(IQ4_XS)
+#define LONG_TYPES(X) X(Q2_K) X(Q3_K) X(Q4_K) X(Q5_K) X(Q6_K) X(IQ4_XS) X(IQ3_XXS) X(IQ3_S)
 #define PACKED_TYPES(X) FLOAT_TYPES(X) SHORT_TYPES(X) LONG_TYPES(X)
 
 #define DECLARE_KERNEL(name)                                                                                       \
@@ -30,6 +30,9 @@ enum { SIDES = PANEL_ROWS / LANES, LINE = 64 };
     void tn__unpack_row_##name(const uint8_t *panel, size_t depth, size_t row, uint8_t *to);
 PACKED_TYPES(DECLARE_KERNEL)
 #undef DECLARE_KERNEL
+
+/* The codebooks with a byte for each code. They are filled before a kernel is handed out. */
+extern uint32_t tn__iq3_xxs_codes[256], tn__iq3_s_codes[512];
 
 /* Tokens as int8, with a scale for every 32 or every 256 elements. They are stored in the order that the kernels
  * read them: [slice of 512 elements][group of tokens][32 elements][token]. A group is as many as meet a panel in
@@ -44,7 +47,7 @@ TEMPLATE size_t group_size(size_t left) {
 }
 
 /* Weights are stored with a centre added that makes them unsigned. It is one of the first two, or LONG_CENTRE
- * in Q3_K and Q6_K. */
+ * in Q3_K, Q6_K and the IQ3 types. */
 enum { NARROW_CENTRE = 8, WIDE_CENTRE = UNSIGNED_DOTS ? 128 : 16, LONG_CENTRE = 32 };
 
 typedef struct tn__quants {

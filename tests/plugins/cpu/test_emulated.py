@@ -29,6 +29,8 @@ BYTE_TYPES = [
     "Q5_K",
     "Q6_K",
     "IQ4_XS",
+    "IQ3_XXS",
+    "IQ3_S",
 ]
 FLOAT_TYPES = ["F32", "F16", "BF16"]
 

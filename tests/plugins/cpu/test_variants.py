@@ -148,7 +148,7 @@ def test_a_tokens_bits_depend_on_neither_its_batch_nor_the_threads(variant):
 
 
 CACHE_TYPES = ["F16", "BF16", "Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "IQ4_NL"]
-WEIGHT_TYPES = ["Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_XS", "MXFP4", "IQ2_XS"]
+WEIGHT_TYPES = ["Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_XS", "IQ3_XXS", "IQ3_S", "MXFP4", "IQ2_XS"]
 ALWAYS_TRIED = [("cpu-baseline", "Q5_1"), ("cpu-avx2", "Q4_K"), ("cpu-avx2", "IQ4_NL")]
 
 
