@@ -18,7 +18,7 @@ static void stop(tn_driver *driver) {
 
 static tn_status describe(tn_driver *driver, uint32_t device, tn_device_info *info, tn_error *error) {
     (void)driver, (void)error;
-    tn_device_info full = {.size = sizeof full, .device_class = TN_DEVICE_DISCRETE};
+    tn_device_info full = {.size = sizeof full, .device_class = TN_CLASS_DISCRETE};
     full.memory_total = full.memory_free = full.largest_buffer = 1ull << 40;
     snprintf(full.name, sizeof full.name, "Idle%u", device);
     tn_copy_sized(info, &full);

@@ -155,7 +155,7 @@ static tn_status measure(tn_device *const *devices, uint32_t device_count, uint3
 static tn_status report(const tn_registry *registry, tn_error *error) {
     tn_device *devices[TN_MAX_DEVICES];
     uint32_t count;
-    TN_TRY(tn_registry_select(registry, "Idle0,Idle1", devices, &count, error));
+    TN_TRY(tn_registry_select(registry, "Idle0,Idle1", devices, TN_MAX_DEVICES, &count, error));
     printf("%7s %7s %7s %12s %12s %12s\n", "devices", "layers", "nodes", "planning ms", "ns a node", "step us");
     timing best[2][3];
     for (uint32_t device_count = 1; device_count <= 2; device_count++)

@@ -59,8 +59,8 @@ tn_status tn__call_describe(const tn__candidate *plugin, uint32_t index, tn_devi
     info->driver[sizeof info->driver - 1] = '\0';
     if (status == TN_OK && !info->name[0])
         status = TN_FAIL(&said, TN_ERROR_INVALID, "device %u has no name", index);
-    if (info->device_class < TN_DEVICE_DISCRETE || info->device_class > TN_DEVICE_SOFTWARE)
-        info->device_class = TN_DEVICE_SOFTWARE;
+    if (info->device_class < TN_CLASS_DISCRETE || info->device_class > TN_CLASS_SOFTWARE)
+        info->device_class = TN_CLASS_SOFTWARE;
     return outcome(plugin->name, "describe", status, &said, error);
 }
 

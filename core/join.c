@@ -8,7 +8,7 @@ static uint32_t number_in(const char *variable) {
 }
 
 /* Slurm's come last, as mpirun may itself run in a step. A batch script has no step, and so is one process. */
-uint32_t tn_launched(uint32_t *rank) {
+uint32_t tn_job_size(uint32_t *rank) {
     static const char *const variables[][2] = {{"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"},
                                                {"PMI_SIZE", "PMI_RANK"},
                                                {"SLURM_STEP_NUM_TASKS", "SLURM_PROCID"}};
@@ -90,7 +90,7 @@ tn_status tn__join(tn_registry *registry, const tn_registry_options *options, tn
                                       .recall = recall,
                                       .remember = remember,
                                       .lost = lost};
-    registry->job.count = tn_launched(&registry->job.rank);
+    registry->job.count = tn_job_size(&registry->job.rank);
     tn__candidate *plugin = find_joiner(registry, error);
     if (!plugin)
         return TN_ERROR_JOB_LOST;

@@ -110,8 +110,11 @@ static tn_status populate(tn_registry *registry, const tn_registry_options *opti
 
 tn_status tn_registry_create(const tn_registry_options *options, tn_registry **registry, tn_error *error) {
     tn_registry_options known = {.size = sizeof known};
-    tn_copy_sized(&known, options);
-    if (tn_launched(NULL) == 1)
+    *registry = NULL;
+    TN_TRY(tn__accept_sized(&known, options, "tn_registry_options", error));
+    TN_TRY(
+        tn__accept_flags(known.flags, TN_REGISTRY_REFRESH | TN_REGISTRY_QUIET | TN_REGISTRY_JOIN, __func__, error));
+    if (tn_job_size(NULL) == 1)
         known.flags &= ~(uint32_t)TN_REGISTRY_JOIN;
     /* Any plugin may be the one that joins, and a worker does not know which of its devices rank 0 will want. */
     if (known.flags & TN_REGISTRY_JOIN)
@@ -144,10 +147,6 @@ void tn_registry_destroy(tn_registry *registry) {
     free(registry);
 }
 
-uint32_t tn_registry_candidate_count(const tn_registry *registry) {
-    return registry->candidates.count;
-}
-
 tn_status tn_registry_get_candidate(const tn_registry *registry, uint32_t index, tn_candidate_info *info,
                                     tn_error *error) {
     static const char *const words[] = {
@@ -156,7 +155,7 @@ tn_status tn_registry_get_candidate(const tn_registry *registry, uint32_t index,
         [TN__CRASHED] = "crashed",   [TN__HUNG] = "hung",           [TN__IDLE] = "idle",
     };
     if (index >= registry->candidates.count)
-        return TN_FAIL(error, TN_ERROR_INVALID, "there is no candidate %u", index);
+        return TN_FAIL(error, TN_ERROR_NOT_FOUND, "there is no candidate %u", index);
     const tn__candidate *plugin = tn__candidate_at(registry, index);
     tn_copy_sized(info, &(tn_candidate_info){.size = sizeof(tn_candidate_info),
                                              .path = plugin->path,

@@ -16,7 +16,7 @@ static bool same_card(const tn_device *a, const tn_device *b) {
 }
 
 static bool is_software(const tn_device *device) {
-    return device->info.device_class == TN_DEVICE_SOFTWARE;
+    return device->info.device_class == TN_CLASS_SOFTWARE;
 }
 
 static bool is_remote(const tn_device *device) {
@@ -142,9 +142,10 @@ static tn_status choose_named(selection *self, tn__word word, tn_error *error) {
     return first ? TN_OK : refuse_unknown(self->registry, word, error);
 }
 
-tn_status tn_registry_select(const tn_registry *registry, const char *names, tn_device *devices[TN_MAX_DEVICES],
+tn_status tn_registry_select(const tn_registry *registry, const char *names, tn_device **devices, uint32_t capacity,
                              uint32_t *count, tn_error *error) {
-    selection self = {registry, devices, 0};
+    tn_device *chosen[TN_MAX_DEVICES];
+    selection self = {registry, chosen, 0};
     bool named = false;
     *count = 0;
     for (tn__word word = {names ? names : "", 0}; tn__next_word(&word); named = true)
@@ -153,9 +154,13 @@ tn_status tn_registry_select(const tn_registry *registry, const char *names, tn_
     tn_device *device;
     for (uint32_t i = 0; (device = tn_registry_device(registry, i)); i++)
         if (!device->original &&
-            (named ? device->info.device_class == TN_DEVICE_CPU && !is_remote(device) : !is_software(device)))
+            (named ? device->info.device_class == TN_CLASS_CPU && !is_remote(device) : !is_software(device)))
             choose(&self, device, NULL);
-    *count = self.count;
+    if (self.count > capacity)
+        return TN_FAIL(error, TN_ERROR_FULL, "%u devices are selected, but there is room for %u", self.count,
+                       capacity);
+    for (; *count < self.count; ++*count)
+        devices[*count] = chosen[*count];
     if (self.count == 0)
         return TN_FAIL(
             error, TN_ERROR_NOT_FOUND,

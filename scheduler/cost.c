@@ -9,10 +9,10 @@ typedef struct rates {
 } rates;
 
 static rates rates_of(const tn__station *station) {
-    static const rates typical[] = {[TN_DEVICE_DISCRETE] = {400e9, 20e12, 12e9},
-                                    [TN_DEVICE_INTEGRATED] = {60e9, 2e12, 20e9},
-                                    [TN_DEVICE_CPU] = {40e9, 1e12, 20e9},
-                                    [TN_DEVICE_SOFTWARE] = {2e9, 2e9, 20e9}};
+    static const rates typical[] = {[TN_CLASS_DISCRETE] = {400e9, 20e12, 12e9},
+                                    [TN_CLASS_INTEGRATED] = {60e9, 2e12, 20e9},
+                                    [TN_CLASS_CPU] = {40e9, 1e12, 20e9},
+                                    [TN_CLASS_SOFTWARE] = {2e9, 2e9, 20e9}};
     const tn_device_info *info = &station->link.device->info;
     const rates *usual = &typical[info->device_class];
     return (rates){info->bytes_per_second > 0 ? info->bytes_per_second : usual->bytes,

@@ -145,7 +145,7 @@ static tn_status consider_streaming(const tn_plan *plan, const tn__route *route,
     tn__placement *placement = &route->placements[index];
     const tn__station *home = &plan->stations[placement->device];
     if ((node->op != TN_OP_MATMUL && node->op != TN_OP_ROUTED_MATMUL) || placement->cause != TN_CAUSE_HOME ||
-        home->link.device->info.device_class != TN_DEVICE_CPU ||
+        home->link.device->info.device_class != TN_CLASS_CPU ||
         !(home->link.device->info.flags & TN_DEVICE_HOST_MEMORY))
         return TN_OK;
     tn_value_id x = tn_node_input(graph, node, 0), weight = tn_node_input(graph, node, 1);

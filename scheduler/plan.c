@@ -53,8 +53,10 @@ static tn_status build(tn_plan *plan, tn_error *error) {
 
 tn_status tn_plan_create(const tn_plan_options *options, tn_plan **plan, tn_error *error) {
     tn_plan_options known = {.size = sizeof known};
-    tn_copy_sized(&known, options);
     *plan = NULL;
+    TN_TRY(tn__accept_sized(&known, options, "tn_plan_options", error));
+    TN_TRY(
+        tn__accept_flags(known.flags, TN_PLAN_STREAM | TN_PLAN_IN_PLACE | TN_PLAN_DETERMINISTIC, __func__, error));
     if (known.graph_count == 0 || known.device_count == 0 || known.device_count > TN_MAX_DEVICES)
         return TN_FAIL(error, TN_ERROR_INVALID, "a plan needs a graph, and 1 to %d devices", TN_MAX_DEVICES);
     tn_plan *made = calloc(1, sizeof *made);

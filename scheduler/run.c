@@ -182,7 +182,9 @@ static tn_run run_at(const tn_run *runs, uint32_t index) {
     return run;
 }
 
-static tn_status check_run(const tn_plan *plan, tn_run run, tn_error *error) {
+static tn_status check_run(const tn_plan *plan, const void *given, tn_error *error) {
+    tn_run run = {.size = sizeof run};
+    TN_TRY(tn__accept_sized(&run, given, "tn_run", error));
     const tn_graph *graph = tn_plan_graph(plan, run.graph);
     if (!graph)
         return TN_FAIL(error, TN_ERROR_INVALID, "the plan has no graph %u", run.graph);
@@ -199,7 +201,7 @@ tn_status tn_plan_run(tn_plan *plan, const tn_run *runs, uint32_t run_count, tn_
     for (uint32_t d = 0; d < plan->device_count; d++)
         plan->stations[d].usage.failure = TN_OK;
     for (uint32_t i = 0; i < run_count; i++)
-        TN_TRY(check_run(plan, run_at(runs, i), error));
+        TN_TRY(check_run(plan, (const char *)runs + (size_t)i * runs->size, error));
 
     flight self = {.plan = plan};
     tn_status status = TN_OK;

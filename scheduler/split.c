@@ -340,7 +340,7 @@ static tn_status assign_room(splitter *self, tn_error *error) {
     uint64_t bytes = 0, streamed_bytes[TN_MAX_DEVICES] = {0};
     for (uint32_t d = 0; d <= plan->device_count; d++) {
         const tn__array *leases = &self->leases[d];
-        TN_TRY(tn_plan_scratch(leases->items, leases->count, &bytes, error));
+        TN_TRY(tn_lease_place(leases->items, leases->count, &bytes, error));
         raise_to(d < plan->device_count ? &plan->stations[d].exchange_bytes : &plan->staging_bytes, bytes);
     }
     for (uint32_t p = 0; p < self->route->part_count; p++) {

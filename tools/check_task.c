@@ -99,7 +99,7 @@ static tn_status choose_devices(const job *self, tn_device **devices, uint32_t *
             devices[*count] = tn_registry_device(self->registry, *count);
         return TN_OK;
     }
-    TN_TRY(tn_registry_select(self->registry, names, devices, count, error));
+    TN_TRY(tn_registry_select(self->registry, names, devices, TN_MAX_DEVICES, count, error));
     if (*count > 1 && is_of_family(tn_device_plugin(devices[*count - 1]), "cpu") && !strcasestr(names, "cpu"))
         --*count;
     return TN_OK;

@@ -2,10 +2,10 @@
 #include "job.h"
 
 static const char *class_name(tn_device_class device_class) {
-    return device_class == TN_DEVICE_DISCRETE     ? "discrete"
-           : device_class == TN_DEVICE_INTEGRATED ? "integrated"
-           : device_class == TN_DEVICE_CPU        ? "cpu"
-                                                  : "software";
+    return device_class == TN_CLASS_DISCRETE     ? "discrete"
+           : device_class == TN_CLASS_INTEGRATED ? "integrated"
+           : device_class == TN_CLASS_CPU        ? "cpu"
+                                                 : "software";
 }
 
 typedef struct uuid_text {
@@ -52,14 +52,14 @@ static void print_device(const tn_device *device, const tn_device_info *info, si
     print_field("  ", info->name, width);
     print_field(" ", tn_device_plugin(device), 14);
     print_field(" ", info->description, 0);
-    if (info->device_class != TN_DEVICE_SOFTWARE)
+    if (info->device_class != TN_CLASS_SOFTWARE)
         printf("; %s free of %s", tn_format_size(info->memory_free).text, tn_format_size(info->memory_total).text);
     print_field("; duplicate of ", original_name(device), 0);
-    puts(info->device_class == TN_DEVICE_SOFTWARE || *original_name(device) ? "; used only when named with -dev"
-                                                                            : "");
+    puts(info->device_class == TN_CLASS_SOFTWARE || *original_name(device) ? "; used only when named with -dev"
+                                                                           : "");
 
     uuid_text uuid = format_uuid(info);
-    if (info->device_class >= TN_DEVICE_CPU && !*info->driver && !*info->pci_address && !*uuid.text)
+    if (info->device_class >= TN_CLASS_CPU && !*info->driver && !*info->pci_address && !*uuid.text)
         return;
     printf("%*s%s", (int)width + 18, "", class_name(info->device_class));
     print_field(", driver ", info->driver, 0);
@@ -92,9 +92,10 @@ tn_status devices_command(job *self, tn_error *error) {
             print_device(device, &info, name_width(self->registry));
     }
 
-    if (!json)
-        puts(tn_registry_candidate_count(self->registry) ? "\nPlugins" : "\nPlugins: none found");
     tn_candidate_info info = {.size = sizeof info};
+    if (!json)
+        puts(tn_registry_get_candidate(self->registry, 0, &info, NULL) == TN_OK ? "\nPlugins"
+                                                                                : "\nPlugins: none found");
     for (uint32_t i = 0; tn_registry_get_candidate(self->registry, i, &info, NULL) == TN_OK; i++) {
         if (json)
             json_push(&plugins,

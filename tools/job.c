@@ -5,7 +5,7 @@
 
 tn_status pull_model(job *self, const char *name, tn_error *error) {
     tn_hub_options hub = {.size = sizeof hub,
-                          .offline = self->options.offline,
+                          .flags = self->options.offline ? TN_HUB_OFFLINE : 0,
                           .file = self->options.repository_file,
                           .token = self->options.token,
                           .progress = show_progress,
@@ -22,7 +22,7 @@ tn_status open_model(job *self, uint32_t flags, tn_error *error) {
     if (given->repository)
         TN_TRY(pull_model(self, given->repository, error));
     const char *path = given->repository ? self->pulled_path : given->model ? given->model : given->operand;
-    if (!given->type || flags & TN_OPEN_NO_WEIGHTS)
+    if (!given->type || flags & TN_MODEL_NO_WEIGHTS)
         return tn_model_open(path, flags, &self->model, error);
     tn_convert_options wanted = {.size = sizeof wanted,
                                  .type = given->type,
@@ -159,7 +159,7 @@ tn_status decode_tokens(job *self, const tn_token *tokens, size_t count, uint32_
 uint32_t threads_of(const tn_device *device, uint32_t asked) {
     tn_device_info info = {.size = sizeof info};
     tn_device_get_info(device, &info, NULL);
-    return asked && info.device_class == TN_DEVICE_CPU ? asked : info.thread_count;
+    return asked && info.device_class == TN_CLASS_CPU ? asked : info.thread_count;
 }
 
 tn_device *main_device(const job *self) {

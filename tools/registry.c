@@ -74,7 +74,7 @@ static bool disables_mpi(const options *given) {
 tn_status join_launched(job *self, bool surveys, bool *served, tn_error *error) {
     uint32_t rank;
     *served = false;
-    if (tn_launched(&rank) == 1)
+    if (tn_job_size(&rank) == 1)
         return TN_OK;
     set_log_rank(rank);
     if (disables_mpi(&self->options))

@@ -67,7 +67,7 @@ static tn_status begin(reply *self, tn_error *error) {
     const replier *by = self->by;
     const job *owner = self->job;
     if (self->prompt) {
-        TN_TRY(tn_chat_prompt_grammar(self->prompt, &self->grammar, error));
+        TN_TRY(tn_chat_prompt_create_grammar(self->prompt, &self->grammar, error));
         TN_TRY(tn_chat_parser_create(self->prompt, show_delta, self, &self->parser, error));
     }
     tn_sampler_options sampling = sampling_from_flags(owner);
@@ -125,7 +125,7 @@ static tn_status generate(reply *self, tn_error *error) {
         tn_sampler_accept(self->sampler, token);
         const char *bytes = text_of(self, token, &length);
         TN_TRY(write_text(self, bytes, length, false, error));
-        if (++written == owner->options.predict || tn_text_stream_stopped(self->stream))
+        if (++written == owner->options.predict || tn_text_stream_stop(self->stream))
             break;
         tn_status status = predict(self, &token, 1, error);
         if (status == TN_ERROR_FULL && self->by->make_room && owner->options.predict != -2) {

@@ -43,7 +43,7 @@ tn_status template_command(job *self, tn_error *error) {
         return TN_FAIL(error, WRONG_CALL, "name the request with -f FILE, or -f - for standard input");
     TN_TRY(read_text(self, false, error));
     if (has_model) {
-        TN_TRY(open_model(self, TN_OPEN_NO_WEIGHTS, error));
+        TN_TRY(open_model(self, TN_MODEL_NO_WEIGHTS, error));
         TN_TRY(tn_tokenizer_create(self->model, &self->tokenizer, error));
     }
     tn_chat_template *chat;

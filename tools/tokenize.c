@@ -3,7 +3,7 @@
 tn_status tokenize_command(job *self, tn_error *error) {
     const options *given = &self->options;
     TN_TRY(read_text(self, true, error));
-    TN_TRY(open_model(self, TN_OPEN_NO_WEIGHTS, error));
+    TN_TRY(open_model(self, TN_MODEL_NO_WEIGHTS, error));
     TN_TRY(tokenize_text(self,
                          (given->no_bos ? 0 : TN_TOKENIZE_ADD_SPECIAL) |
                              (given->no_parse_special ? 0 : TN_TOKENIZE_PARSE_SPECIAL),

@@ -20,7 +20,7 @@ static void stop(tn_driver *driver) {
 static tn_status describe(tn_driver *driver, uint32_t device, tn_device_info *info, tn_error *error) {
     (void)driver, (void)device, (void)error;
     tn_device_info full = {.size = sizeof full,
-                           .device_class = TN_DEVICE_SOFTWARE,
+                           .device_class = TN_CLASS_SOFTWARE,
                            .name = "Tutorial0",
                            .description = "MATMUL and ADD in plain loops",
                            .thread_count = 1};
@@ -72,7 +72,7 @@ static tn_status compile(tn_session *session, const tn_graph *graph, tn_program 
     made->graph = graph;
     for (uint32_t n = 0; n < graph->node_count; n++)
         tn_lease_operands(made->leases, graph, tn_graph_node(graph, n), n);
-    tn_status status = tn_plan_scratch(made->leases, graph->value_count, scratch_bytes, error);
+    tn_status status = tn_lease_place(made->leases, graph->value_count, scratch_bytes, error);
     if (status == TN_OK)
         *program = made;
     else

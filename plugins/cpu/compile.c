@@ -150,7 +150,7 @@ static tn_status build(tn_program *program, const uint32_t *reads, uint32_t thre
         lease_step(program, i);
     size_t last = (size_t)graph->value_count + program->step_count;
     program->leases[last] = (tn_lease){.bytes = program->thread_bytes * thread_count, .last = program->step_count};
-    return tn_plan_scratch(program->leases, last + 1, scratch_bytes, error);
+    return tn_lease_place(program->leases, last + 1, scratch_bytes, error);
 }
 
 tn_status tn__compile(tn_session *session, const tn_graph *graph, tn_program **program, uint64_t *scratch_bytes,

@@ -27,7 +27,7 @@ static tn_status describe(tn_driver *driver, uint32_t device, tn_device_info *in
     (void)device, (void)error;
     const tn__topology *topology = &driver->topology;
     tn_device_info full = {
-        .size = sizeof full, .device_class = TN_DEVICE_CPU, .name = "CPU", .thread_count = topology->thread_count};
+        .size = sizeof full, .device_class = TN_CLASS_CPU, .name = "CPU", .thread_count = topology->thread_count};
     snprintf(full.description, sizeof full.description, "%s, %u core%s", topology->model, topology->core_count,
              topology->core_count == 1 ? "" : "s");
     size_t length = strlen(full.description);

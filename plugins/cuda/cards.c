@@ -97,7 +97,7 @@ tn_status vendor_describe(tn_gpu_platform *platform, gpu_card *card, tn_error *e
         card->traits.tuning = TUNING;
 
     bool integrated = ATTRIBUTE(INTEGRATED);
-    info->device_class = integrated ? TN_DEVICE_INTEGRATED : TN_DEVICE_DISCRETE;
+    info->device_class = integrated ? TN_CLASS_INTEGRATED : TN_CLASS_DISCRETE;
     info->flags = integrated ? TN_DEVICE_HOST_MEMORY : 0;
     info->memory_total = total;
     snprintf(info->driver, sizeof info->driver, "CUDA %d.%d", platform->vendor.version / 1000,

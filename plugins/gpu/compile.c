@@ -104,7 +104,7 @@ static tn_status plan_scratch(const tn_gpu_lowering *lowering, tn_program *progr
                 tn_lease_touch(&program->leases[ref.id], bytes, step);
         }
     }
-    return tn_plan_scratch(program->leases, count, scratch_bytes, error);
+    return tn_lease_place(program->leases, count, scratch_bytes, error);
 }
 
 tn_status tn__compile(tn_session *session, const tn_graph *graph, tn_program **program, uint64_t *scratch_bytes,

@@ -28,7 +28,7 @@ static void add_device(tn_gpu_platform *self, const tn_host *host, id gpu, const
     *device = (metal_device){.host = host, .gpu = SEND(gpu, retain), .lock = PTHREAD_MUTEX_INITIALIZER};
     tn_device_info *info = &device->info;
     *info = (tn_device_info){.size = sizeof *info,
-                             .device_class = TN_DEVICE_INTEGRATED,
+                             .device_class = TN_CLASS_INTEGRATED,
                              .flags = TN_DEVICE_HOST_MEMORY,
                              .memory_total = SEND(gpu, working_set),
                              .largest_buffer = SEND(gpu, largest_buffer)};

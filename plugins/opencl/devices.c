@@ -73,9 +73,7 @@ static void describe(opencl_device *device, uint64_t buffer_limit) {
     tn_device_info *info = &device->info;
     bool is_software = number(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU;
     bool shares_memory = is_software || number(id, CL_DEVICE_HOST_UNIFIED_MEMORY);
-    info->device_class = is_software     ? TN_DEVICE_SOFTWARE
-                         : shares_memory ? TN_DEVICE_INTEGRATED
-                                         : TN_DEVICE_DISCRETE;
+    info->device_class = is_software ? TN_CLASS_SOFTWARE : shares_memory ? TN_CLASS_INTEGRATED : TN_CLASS_DISCRETE;
     info->flags = shares_memory ? TN_DEVICE_HOST_MEMORY : 0;
     info->memory_total = number(id, CL_DEVICE_GLOBAL_MEM_SIZE);
     uint64_t largest = number(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE);

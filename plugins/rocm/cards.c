@@ -63,7 +63,7 @@ tn_status vendor_describe(tn_gpu_platform *platform, gpu_card *card, tn_error *e
 
     card->traits =
         (tn_gpu_traits){.unit_count = facts.multiProcessorCount, .shared_bytes = facts.sharedMemPerBlock};
-    info->device_class = facts.integrated ? TN_DEVICE_INTEGRATED : TN_DEVICE_DISCRETE;
+    info->device_class = facts.integrated ? TN_CLASS_INTEGRATED : TN_CLASS_DISCRETE;
     info->flags = facts.integrated ? TN_DEVICE_HOST_MEMORY : 0;
     info->memory_total = facts.totalGlobalMem;
     snprintf(info->description, sizeof info->description, "%.100s (%.*s)", facts.name, length < 20 ? length : 20,

@@ -81,10 +81,10 @@ static void describe(vulkan_device *device) {
     tn_device_info *info = &device->info;
     VkPhysicalDeviceType type = all.properties.deviceType;
     info->size = sizeof *info;
-    info->device_class = type == VK_PHYSICAL_DEVICE_TYPE_CPU              ? TN_DEVICE_SOFTWARE
-                         : type == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU ? TN_DEVICE_INTEGRATED
-                                                                          : TN_DEVICE_DISCRETE;
-    bool is_discrete = info->device_class == TN_DEVICE_DISCRETE;
+    info->device_class = type == VK_PHYSICAL_DEVICE_TYPE_CPU              ? TN_CLASS_SOFTWARE
+                         : type == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU ? TN_CLASS_INTEGRATED
+                                                                          : TN_CLASS_DISCRETE;
+    bool is_discrete = info->device_class == TN_CLASS_DISCRETE;
     info->flags = is_discrete ? 0 : TN_DEVICE_HOST_MEMORY;
     info->largest_buffer = least(first.maxMemoryAllocationSize, buffers.maxBufferSize);
     memcpy(info->uuid, first.deviceUUID, sizeof info->uuid);

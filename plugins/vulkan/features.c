@@ -129,7 +129,7 @@ static void choose_matrices(const tn_gpu_platform *platform, vulkan_device *devi
         shading->matrix_rows = shape->MSize;
         shading->matrix_columns = shape->NSize;
         shading->matrix_depth = shape->KSize;
-        shading->emulates_matrices = device->info.device_class == TN_DEVICE_SOFTWARE;
+        shading->emulates_matrices = device->info.device_class == TN_CLASS_SOFTWARE;
     }
     device->sets_subgroup_size = shading->features & TN_GPU_MATRICES && can->control.subgroupSizeControl &&
                                  can->sizes.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT;

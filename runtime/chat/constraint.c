@@ -185,9 +185,10 @@ static void blame_line(const tn_chat_prompt *prompt, const reply_rules *rules, u
         tn_error_prefix(error, prompt->request.schema && (line || !count) ? "response_format" : "tools");
 }
 
-tn_status tn_chat_prompt_grammar(const tn_chat_prompt *prompt, tn_grammar **grammar, tn_error *error) {
+tn_status tn_chat_prompt_create_grammar(const tn_chat_prompt *prompt, tn_grammar **grammar, tn_error *error) {
     if (!prompt || !prompt->tokenizer || !grammar)
-        return TN_FAIL(error, TN_ERROR_INVALID, "tn_chat_prompt_grammar needs a prompt with tokens, and a place");
+        return TN_FAIL(error, TN_ERROR_INVALID,
+                       "tn_chat_prompt_create_grammar needs a prompt with tokens, and a place");
     *grammar = NULL;
     const tn__chat_request *request = &prompt->request;
     bool bans_calls = json_array_size(request->tools) && prompt->form->calls->opener;

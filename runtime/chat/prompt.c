@@ -226,9 +226,7 @@ tn_status tn_chat_prompt_create(const tn_chat_template *chat, const char *reques
     if (!chat || !request || !prompt)
         return TN_FAIL(error, TN_ERROR_INVALID, "tn_chat_prompt_create needs a template, a request and a place");
     *prompt = NULL;
-    if (flags & ~(uint32_t)KNOWN_FLAGS)
-        return TN_FAIL(error, TN_ERROR_INVALID, "tn_chat_prompt_create has no flag 0x%x",
-                       flags & ~(uint32_t)KNOWN_FLAGS);
+    TN_TRY(tn__accept_flags(flags, KNOWN_FLAGS, __func__, error));
     tn_chat_prompt *made = calloc(1, sizeof *made);
     if (!made)
         return TN_FAIL_MEMORY(error);

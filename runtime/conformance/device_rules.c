@@ -20,7 +20,7 @@ static tn_status description(const tn__target *target, tn_error *error) {
             "a string of tn_device_info has no terminator");
     REQUIRE(*info->name && !strpbrk(info->name, ", ="),
             "the name of a device must be one word that flags can hold");
-    REQUIRE(info->device_class >= TN_DEVICE_DISCRETE && info->device_class <= TN_DEVICE_SOFTWARE,
+    REQUIRE(info->device_class >= TN_CLASS_DISCRETE && info->device_class <= TN_CLASS_SOFTWARE,
             "the device's class is %u", info->device_class);
     REQUIRE(info->memory_free <= info->memory_total, "more memory is free than the device has");
     return TN_OK;

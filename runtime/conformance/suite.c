@@ -161,8 +161,8 @@ static tn_status set_up(tn_check *check, const tn_check_options *options, tn_err
 
 tn_status tn_check_create(const tn_check_options *options, tn_check **check, tn_error *error) {
     tn_check_options known = {.size = sizeof known};
-    tn_copy_sized(&known, options);
     *check = NULL;
+    TN_TRY(tn__accept_sized(&known, options, "tn_check_options", error));
     if (!known.plugin || !known.reference || known.suite > TN_CHECK_SPEED)
         return TN_FAIL(error, TN_ERROR_INVALID, "a check needs a plugin, the reference and a known suite");
     tn_check *made = calloc(1, sizeof *made);

@@ -155,12 +155,10 @@ tn_status tn_model_convert(const char *path, const tn_convert_options *options, 
     tn_convert_options given = {.size = sizeof given};
     if (model)
         *model = NULL;
-    if (options)
-        memcpy(&given, options, options->size < sizeof given ? options->size : sizeof given);
+    TN_TRY(tn__accept_sized(&given, options, "tn_convert_options", error));
     if (!path || !given.type || !model)
         return TN_FAIL(error, TN_ERROR_INVALID, "tn_model_convert: the path, type and result must not be NULL");
-    if (given.flags & ~(uint32_t)(TN_CONVERT_TO_GGUF | TN_CONVERT_PURE))
-        return TN_FAIL(error, TN_ERROR_UNSUPPORTED, "tn_model_convert: unknown flags 0x%" PRIx32, given.flags);
+    TN_TRY(tn__accept_flags(given.flags, TN_CONVERT_TO_GGUF | TN_CONVERT_PURE, __func__, error));
     tn_model *made = calloc(1, sizeof *made);
     tn_status status = made ? open_converted(made, path, &given, error) : TN_FAIL_MEMORY(error);
     if (status == TN_OK)

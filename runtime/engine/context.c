@@ -215,8 +215,9 @@ static tn_status prepare(tn_context *context, const tn_registry *registry, const
 tn_status tn_context_create(const tn_registry *registry, const tn_model *model, const tn_context_options *options,
                             tn_context **context, tn_error *error) {
     tn_context_options known = {.size = sizeof known};
-    tn_copy_sized(&known, options);
     *context = NULL;
+    TN_TRY(tn__accept_sized(&known, options, "tn_context_options", error));
+    TN_TRY(tn__accept_flags(known.flags, 2 * TN_CONTEXT_GIVES_EMBEDDINGS - 1, __func__, error));
     tn_context *made = calloc(1, sizeof *made);
     if (!made)
         return TN_FAIL_MEMORY(error);

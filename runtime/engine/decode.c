@@ -187,7 +187,7 @@ static tn_status decode(tn_context *context, const tn_batch *given, tn_error *er
 
 tn_status tn_context_decode(tn_context *context, const tn_batch *batch, tn_error *error) {
     tn_batch given = {.size = sizeof given};
-    tn_copy_sized(&given, batch);
+    TN_TRY(tn__accept_sized(&given, batch, "tn_batch", error));
     TN_TRY(tn__check_batch(context, &given, error));
     TN__RECOVERING(context, given.count, error, decode(context, &given, &cause));
 }

@@ -119,7 +119,9 @@ void tn_engine_destroy(tn_engine *engine) {
 
 tn_status tn_engine_submit(tn_engine *engine, const tn_request *request, uint64_t *id, tn_error *error) {
     tn_request given = {.size = sizeof given};
-    tn_copy_sized(&given, request);
+    TN_TRY(tn__accept_sized(&given, request, "tn_request", error));
+    TN_TRY(tn__accept_flags(given.flags, TN_REQUEST_LOGITS | TN_REQUEST_KEEP | TN_REQUEST_IN_SEQUENCE, __func__,
+                            error));
     uint32_t longest = engine->context->memory.longest, count = given.prompt_count;
     if (!given.prompt || count == 0 || !given.sampler || !given.on_event)
         return TN_FAIL(error, TN_ERROR_INVALID,
@@ -384,12 +386,12 @@ void tn_engine_get_info(const tn_engine *engine, tn_engine_info *info) {
                                           engine->eviction_count});
 }
 
-bool tn_engine_get_running(const tn_engine *engine, uint32_t index, tn_running *running) {
+tn_status tn_engine_get_running(const tn_engine *engine, uint32_t index, tn_running *running, tn_error *error) {
     if (index >= engine->running_count)
-        return false;
+        return TN_FAIL(error, TN_ERROR_NOT_FOUND, "there is no running request %u", index);
     const task *self = engine->running[index];
     uint32_t prompt_count = self->request.prompt_count;
     tn_copy_sized(running, &(tn_running){sizeof(tn_running), self->sequence, self->id, self->request.user,
                                          prompt_count, self->count - prompt_count});
-    return true;
+    return TN_OK;
 }

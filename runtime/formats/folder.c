@@ -136,7 +136,7 @@ static tn_status load_shards(tn_model *model, tn_error *error) {
 }
 
 static tn_status load_listed(tn_model *model, const char *folder, DIR *listing, uint32_t flags, tn_error *error) {
-    bool wants_weights = !(flags & TN_OPEN_NO_WEIGHTS);
+    bool wants_weights = !(flags & TN_MODEL_NO_WEIGHTS);
     bool has_config = holds(listing, CONFIG), has_single_file = holds(listing, WEIGHTS);
     if (wants_weights ? !has_config || !(has_single_file || holds(listing, INDEX))
                       : !has_config && !holds(listing, "tokenizer.json")) {

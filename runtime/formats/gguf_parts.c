@@ -106,7 +106,7 @@ tn_status tn__load_gguf(tn_model *model, tn__file *file, uint32_t flags, tn_erro
     const uint8_t *cursor = NULL;
     tn__gguf_next_string(tn__gguf_find(model->gguf, "general.architecture"), &cursor, &family);
     TN_TRY(tn__model_set_identity(model, model->files[0]->path, family, error));
-    if (flags & TN_OPEN_NO_WEIGHTS)
+    if (flags & TN_MODEL_NO_WEIGHTS)
         return TN_OK;
 
     TN_TRY(tn__gguf_read_tensors(model->gguf, model, error));

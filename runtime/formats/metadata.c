@@ -150,7 +150,7 @@ tn_status tn_model_get_metadata(const tn_model *model, uint64_t index, uint64_t 
     *json = NULL;
     uint64_t count = model->gguf ? model->gguf->entry_count : json_object_size(model->config);
     if (index >= count)
-        return TN_FAIL(error, TN_ERROR_INVALID, "%s: has %" PRIu64 " keys, so none with the index %" PRIu64,
+        return TN_FAIL(error, TN_ERROR_NOT_FOUND, "%s: has %" PRIu64 " keys, so none with the index %" PRIu64,
                        model->path, count, index);
     printer out = {.array_limit = array_limit};
     if (model->gguf) {

@@ -36,7 +36,7 @@ static tn_status load_parent_folder(tn_model *model, const char *path, uint32_t 
     char *folder = length ? strndup(path, length > 1 ? length - 1 : 1) : strdup(".");
     tn_status status = folder ? tn__load_folder(model, folder, flags, error) : TN_FAIL_MEMORY(error);
     free(folder);
-    if (status == TN_OK && !(flags & TN_OPEN_NO_WEIGHTS) && tn__ends_with(path, ".safetensors"))
+    if (status == TN_OK && !(flags & TN_MODEL_NO_WEIGHTS) && tn__ends_with(path, ".safetensors"))
         status = require_among_weights(model, path, error);
     return status;
 }
@@ -58,8 +58,7 @@ tn_status tn_model_open(const char *path, uint32_t flags, tn_model **model, tn_e
         *model = NULL;
     if (!path || !model)
         return TN_FAIL(error, TN_ERROR_INVALID, "tn_model_open: the path and the result must not be NULL");
-    if (flags & ~(uint32_t)TN_OPEN_NO_WEIGHTS)
-        return TN_FAIL(error, TN_ERROR_UNSUPPORTED, "tn_model_open: unknown flags 0x%" PRIx32, flags);
+    TN_TRY(tn__accept_flags(flags, TN_MODEL_NO_WEIGHTS, __func__, error));
     if (!*path)
         return TN_FAIL(error, TN_ERROR_NOT_FOUND,
                        "the model's path is empty; name a GGUF file or a model's folder");
@@ -124,7 +123,7 @@ void tn_model_get_info(const tn_model *model, tn_model_info *info) {
 
 tn_status tn_model_get_tensor(const tn_model *model, uint64_t index, tn_tensor_info *info, tn_error *error) {
     if (index >= model->tensor_count)
-        return TN_FAIL(error, TN_ERROR_INVALID, "%s: has %" PRIu64 " tensors, so none with the index %" PRIu64,
+        return TN_FAIL(error, TN_ERROR_NOT_FOUND, "%s: has %" PRIu64 " tensors, so none with the index %" PRIu64,
                        model->path, model->tensor_count, index);
     const tn__tensor *tensor = &model->tensors[index];
     tn_tensor_info full = {

@@ -30,9 +30,7 @@ tn_status tn_grammar_create(const tn_tokenizer *tokenizer, const char *text, siz
         return TN_FAIL(error, TN_ERROR_INVALID,
                        "tn_grammar_create needs a tokenizer, a text and a place for the grammar");
     *grammar = NULL;
-    if (flags & ~(uint32_t)KNOWN_FLAGS)
-        return TN_FAIL(error, TN_ERROR_INVALID, "tn_grammar_create has no flag 0x%x",
-                       flags & ~(uint32_t)KNOWN_FLAGS);
+    TN_TRY(tn__accept_flags(flags, KNOWN_FLAGS, __func__, error));
     if (length > MAX_TEXT)
         return TN_FAIL(error, TN_ERROR_INVALID, "the %s has %zu bytes; the limit is %d",
                        flags & TN_GRAMMAR_JSON_SCHEMA ? "schema" : "grammar", length, MAX_TEXT);

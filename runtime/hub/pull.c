@@ -71,7 +71,7 @@ static tn_status find_model(pull *job, const char **path, tn_error *error) {
     const tn__hub_request *request = &job->request;
     *path = job->cached_path;
     tn_status cached = tn__hub_find_cached(request, job->cached_path, error);
-    if (request->options.offline || cached == TN_ERROR_HOST_MEMORY)
+    if (request->options.flags & TN_HUB_OFFLINE || cached == TN_ERROR_HOST_MEMORY)
         return cached;
 
     tn_status status = pull_from_hub(job, cached == TN_OK, error);

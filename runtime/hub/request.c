@@ -125,17 +125,17 @@ static tn_status find_token(tn__hub_request *request, tn_error *error) {
 tn_status tn__hub_request_init(tn__hub_request *request, const char *name, const tn_hub_options *options,
                                tn_error *error) {
     *request = (tn__hub_request){.options.size = sizeof request->options};
-    if (options && options->size < sizeof options->size)
-        return TN_FAIL(error, TN_ERROR_INVALID, "set the options' size to that of the struct");
-    tn_copy_sized(&request->options, options);
+    TN_TRY(tn__accept_sized(&request->options, options, "tn_hub_options", error));
+    TN_TRY(tn__accept_flags(request->options.flags, TN_HUB_OFFLINE, "tn_hub_pull", error));
     TN_TRY(parse_name(request, name, error));
     const char *file = request->options.file;
     if (file && (!tn__hub_is_safe_path(file) || !tn__hub_has_suffix(file, ".gguf")))
         return TN_FAIL(error, TN_ERROR_INVALID, "the file must be a .gguf, named by its path in the repository");
     TN_TRY(locate_folders(request, error));
 
-    request->options.offline |= is_true(variable("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"));
-    if (request->options.offline)
+    if (is_true(variable("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE")))
+        request->options.flags |= TN_HUB_OFFLINE;
+    if (request->options.flags & TN_HUB_OFFLINE)
         return TN_OK;
     const char *endpoint = variable("HF_ENDPOINT", NULL);
     TN_TRY(tn__hub_format(request->endpoint, error, "%s", endpoint ? endpoint : "https://huggingface.co"));
@@ -157,12 +157,12 @@ void tn__hub_log(const tn__hub_request *request, tn_log_level level, const char 
     /* NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): it is started on the line above */
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    request->options.log(request->options.user, level, line);
+    request->options.log(request->options.log_user, level, line);
 }
 
 tn_status tn__hub_progress(const tn__hub_request *request, const char *what, uint64_t done, uint64_t total,
                            tn_error *error) {
-    if (request->options.progress && request->options.progress(request->options.user, what, done, total))
+    if (request->options.progress && request->options.progress(request->options.progress_user, what, done, total))
         return TN_FAIL(error, TN_ERROR_CANCELLED, "the download was cancelled; run it again to resume");
     return TN_OK;
 }

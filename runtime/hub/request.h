@@ -9,7 +9,7 @@
 enum { TN__HUB_MAX_NAME_PART = 96, TN__HUB_MAX_TOKEN = 4000 };
 
 typedef struct tn__hub_request {
-    tn_hub_options options;                         /* `offline` takes in the environment */
+    tn_hub_options options;                         /* TN_HUB_OFFLINE takes in the environment */
     char repository[2 * TN__HUB_MAX_NAME_PART + 2]; /* OWNER/REPO */
     const char *quant;                              /* NULL if none was given */
     char folder[PATH_MAX];                          /* CACHE/models--OWNER--REPO */

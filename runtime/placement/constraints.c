@@ -22,13 +22,13 @@ static tn_status select_devices(const tn_registry *registry, const char *names, 
                                 tn_error *error) {
     tn_device *devices[TN_MAX_DEVICES];
     uint32_t count;
-    TN_TRY(tn_registry_select(registry, names, devices, &count, error));
+    TN_TRY(tn_registry_select(registry, names, devices, TN_MAX_DEVICES, &count, error));
     self->cpu_is_peer = names_cpu(names);
     for (uint32_t i = 0; i < count; i++) {
         tn_device_info info = {.size = sizeof info};
         TN_TRY(tn_device_get_info(devices[i], &info, error));
-        bool is_other_cpu = info.device_class == TN_DEVICE_CPU && info.flags & TN_DEVICE_REMOTE;
-        bool is_cpu = info.device_class == TN_DEVICE_CPU && !is_other_cpu && self->cpu == TN_NO_DEVICE;
+        bool is_other_cpu = info.device_class == TN_CLASS_CPU && info.flags & TN_DEVICE_REMOTE;
+        bool is_cpu = info.device_class == TN_CLASS_CPU && !is_other_cpu && self->cpu == TN_NO_DEVICE;
         if (is_other_cpu && self->flags & TN_CONTEXT_REQUIRE_GPU)
             continue;
         self->cpu_is_peer |= is_other_cpu && (!names || !*names);

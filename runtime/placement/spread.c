@@ -17,7 +17,7 @@ static bool takes_layers(const tn__constraints *constraints, uint32_t device, bo
 /* False if the job has nothing to spread over. */
 static bool find_peers(dealer *self, bool with_cpu) {
     const tn__constraints *constraints = self->constraints;
-    tn_device_class best = TN_DEVICE_SOFTWARE;
+    tn_device_class best = TN_CLASS_SOFTWARE;
     for (uint32_t d = 0; d < constraints->device_count; d++)
         if (takes_layers(constraints, d, with_cpu) && constraints->devices[d].info.device_class < best)
             best = constraints->devices[d].info.device_class;

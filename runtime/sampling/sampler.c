@@ -101,10 +101,8 @@ tn_status tn_sampler_create(const tn_sampler_options *options, uint32_t vocabula
     if (!sampler)
         return TN_FAIL(error, TN_ERROR_INVALID, "tn_sampler_create: sampler is NULL");
     *sampler = NULL;
-    if (options && options->size < sizeof options->size)
-        return TN_FAIL(error, TN_ERROR_INVALID, "tn_sampler_create: set the options' size to that of the struct");
     tn_sampler_options given = {.size = sizeof given};
-    tn_copy_sized(&given, options);
+    TN_TRY(tn__accept_sized(&given, options, "tn_sampler_options", error));
     TN_TRY(check_options(&given, vocabulary_size, error));
 
     tn_sampler *made = calloc(1, sizeof *made);

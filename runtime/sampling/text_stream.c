@@ -208,10 +208,6 @@ tn_status tn_text_stream_push(tn_text_stream *stream, const char *bytes, size_t 
     return TN_OK;
 }
 
-bool tn_text_stream_stopped(const tn_text_stream *stream) {
-    return stream && stream->stopped;
-}
-
 const char *tn_text_stream_stop(const tn_text_stream *stream) {
     return stream ? stream->stopped : NULL;
 }

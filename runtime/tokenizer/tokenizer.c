@@ -103,8 +103,7 @@ tn_status tn_tokenize_spans(const tn_tokenizer *tokenizer, const char *text, siz
         return TN_FAIL(error, TN_ERROR_INVALID, "tn_tokenize needs a tokenizer, a text and places for the result");
     *tokens = NULL;
     *count = 0;
-    if (flags & ~(uint32_t)KNOWN_FLAGS)
-        return TN_FAIL(error, TN_ERROR_INVALID, "tn_tokenize has no flag 0x%x", flags & ~(uint32_t)KNOWN_FLAGS);
+    TN_TRY(tn__accept_flags(flags, KNOWN_FLAGS, "tn_tokenize", error));
     for (size_t i = 0; i < plain_count; i++)
         if (plain[i].start < (i ? plain[i - 1].end : 0) || plain[i].end < plain[i].start || plain[i].end > length)
             return TN_FAIL(error, TN_ERROR_INVALID, "span %zu, from %zu to %zu, is out of order or past the text",

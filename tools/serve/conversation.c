@@ -109,7 +109,7 @@ void read_conversation(exchange *self, conversation talk, request *wanted) {
     if (!self->problem.status)
         copy_prompt(self, talk.messages_name ? talk.messages_name : "messages", wanted);
     if (self->problem.status ||
-        !was_accepted(self, talk, tn_chat_prompt_grammar(wanted->chat, &wanted->grammar, &error), &error))
+        !was_accepted(self, talk, tn_chat_prompt_create_grammar(wanted->chat, &wanted->grammar, &error), &error))
         return;
     report_unenforced(self, wanted->grammar);
     field grammar = member_of(self->body, "grammar");

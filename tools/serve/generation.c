@@ -143,7 +143,7 @@ static bool advance(server *owner, errand *task) {
 
 void note_starts(server *owner) {
     tn_running running = {.size = sizeof running};
-    for (uint32_t i = 0; tn_engine_get_running(owner->engine, i, &running); i++) {
+    for (uint32_t i = 0; tn_engine_get_running(owner->engine, i, &running, NULL) == TN_OK; i++) {
         writer *self = running.user;
         self->began = self->began ? self->began : owner->step_began;
     }

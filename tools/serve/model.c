@@ -143,7 +143,7 @@ static void publish_slots(server *self) {
         if (sequence.token_count > self->figures.largest_sequence)
             self->figures.largest_sequence = sequence.token_count;
     }
-    for (uint32_t i = 0; tn_engine_get_running(self->engine, i, &running); i++) {
+    for (uint32_t i = 0; tn_engine_get_running(self->engine, i, &running, NULL) == TN_OK; i++) {
         slot *own = &self->slots[running.sequence];
         *own = (slot){true, running.id, own->held_count, running.prompt_count, running.reply_count};
     }

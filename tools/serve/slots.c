@@ -45,7 +45,7 @@ typedef struct action {
 
 static bool is_busy(const server *owner, uint32_t id) {
     tn_running running = {.size = sizeof running};
-    for (uint32_t i = 0; tn_engine_get_running(owner->engine, i, &running); i++)
+    for (uint32_t i = 0; tn_engine_get_running(owner->engine, i, &running, NULL) == TN_OK; i++)
         if (running.sequence == id)
             return true;
     return false;

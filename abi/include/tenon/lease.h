@@ -20,13 +20,13 @@ static inline uint64_t tn_lease_end(const tn_lease *lease) {
     return lease->offset + tn_round_up(lease->bytes, TN_BUFFER_ALIGNMENT);
 }
 
-static inline int tn_lease_compare_keys(const void *a, const void *b) {
+static inline int tn__lease_compare_keys(const void *a, const void *b) {
     return *(const uint64_t *)a < *(const uint64_t *)b ? -1 : 1;
 }
 
 /* Gives offsets such that leases that are live together do not overlap: in order of their first step, each takes
  * the lowest gap that holds it. The time is about linear in `count`, which is under 2^32. */
-static inline tn_status tn_plan_scratch(tn_lease *leases, size_t count, uint64_t *total_bytes, tn_error *error) {
+static inline tn_status tn_lease_place(tn_lease *leases, size_t count, uint64_t *total_bytes, tn_error *error) {
     uint64_t *order = (uint64_t *)calloc(2 * count + 1, sizeof *order);
     if (!order)
         return TN_FAIL_MEMORY(error);
@@ -35,7 +35,7 @@ static inline tn_status tn_plan_scratch(tn_lease *leases, size_t count, uint64_t
     for (size_t i = 0; i < count; i++)
         if (leases[i].bytes)
             order[needed++] = (uint64_t)leases[i].first << 32 | i;
-    qsort(order, needed, sizeof *order, tn_lease_compare_keys);
+    qsort(order, needed, sizeof *order, tn__lease_compare_keys);
 
     *total_bytes = 0;
     for (size_t i = 0; i < needed; i++) {

@@ -55,9 +55,9 @@
     X(CAUSAL_CONV, 13)                                                                                             \
     /* x[N, H * P], steps[N, H], rates[H, Z] or [H], b[N, G * Z], c[N, G * Z], skip[H], sequences I32[S, 4]        \
      * -> [N, H * P], state[slots, H * P, Z]. The selective scan, with sequences as in CAUSAL_CONV. Channel i is   \
-     * of head h = i / P and group g = h / (H / G). Token by token, with d = log(1 + exp(steps[h])): state[i, z] = \
-     * state[i, z] * exp(d * rates[h, z]) + d * x[i] * b[g, z], rounded to F32 result[i] = skip[h] * x[i] + the    \
-     * sum over z of state[i, z] * c[g, z] */                                                                      \
+     * of head h = i / P and group g = h / (H / G). Token by token, with d = log(1 + exp(steps[h])):               \
+     *   state[i, z] = state[i, z] * exp(d * rates[h, z]) + d * x[i] * b[g, z], rounded to F32                     \
+     *   result[i] = skip[h] * x[i] + the sum over z of state[i, z] * c[g, z] */                                   \
     X(SELECTIVE_SCAN, 14)                                                                                          \
     /* x[N, C * W], shares[N, C] -> [N, W]: the sum of a token's C rows, each times its share. */                  \
     X(COMBINE, 15)                                                                                                 \

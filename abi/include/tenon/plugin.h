@@ -2,7 +2,8 @@
  * from Tenon, and never aborts, exits or prints.
  *
  * Growth: a struct that begins with `size` only grows, and zero in a new field means the old behaviour. Whoever
- * owns the memory sets the size. A plugin declines every op, type, attribute and flag that it does not know.
+ * owns the memory sets the size, and zeroes what is `reserved`. Structs with neither a size nor a stride never
+ * change. A plugin declines every op, type, attribute and flag that it does not know.
  *
  * Ownership: arguments are lent for the call unless a comment says otherwise. A failed call hands out nothing.
  * Objects are destroyed before the one that they were made from, and after the work that uses them has ended.
@@ -41,7 +42,7 @@ typedef struct tn_host {
 } tn_host;
 
 typedef uint32_t tn_device_class;
-enum { TN_DEVICE_DISCRETE = 1, TN_DEVICE_INTEGRATED = 2, TN_DEVICE_CPU = 3, TN_DEVICE_SOFTWARE = 4 };
+enum { TN_CLASS_DISCRETE = 1, TN_CLASS_INTEGRATED = 2, TN_CLASS_CPU = 3, TN_CLASS_SOFTWARE = 4 };
 
 enum {
     /* What it allocates comes out of the host's memory. */

@@ -1,4 +1,5 @@
-/* How every fallible call in Tenon reports: a status to act on, and a message for a person. */
+/* How every fallible call in Tenon reports: a status to act on, and a message for a person.
+ * In all headers, names that begin with tn__ are Tenon's own, and may change. */
 #ifndef TENON_STATUS_H
 #define TENON_STATUS_H
 
@@ -21,10 +22,10 @@ enum {
     TN_ERROR_TIMEOUT = 5,       /* not finished yet */
     TN_ERROR_DEVICE_LOST = 6,   /* all work and data on the device are gone; only destroying still works */
     TN_ERROR_CANCELLED = 7,
-    TN_ERROR_NOT_FOUND = 8, /* no such file, tensor, device or repository */
+    TN_ERROR_NOT_FOUND = 8, /* no such file, device or repository; an index past the last item */
     TN_ERROR_IO = 9,        /* the disk or the network failed */
     TN_ERROR_FORMAT = 10,   /* a file is damaged, of the wrong kind, or past a stated limit */
-    TN_ERROR_FULL = 11,     /* the context has no room for the tokens */
+    TN_ERROR_FULL = 11,     /* no room: for the tokens in a context, or for the items in an array */
     TN_ERROR_JOB_LOST = 12, /* another process of the job died, stalled or does not match; nothing can go on */
 };
 
@@ -79,6 +80,26 @@ static inline void tn_copy_sized(void *to, const void *from) {
     if (from)
         memcpy(to, from, from_size < to_size ? from_size : to_size);
     *(uint32_t *)to = to_size;
+}
+
+/* The same for what a caller asks of Tenon's libraries, which ignore no request: a field past those of `to` must be
+ * zero. */
+static inline tn_status tn__accept_sized(void *to, const void *from, const char *type, tn_error *error) {
+    uint32_t size = from ? *(const uint32_t *)from : (uint32_t)sizeof size;
+    if (size < sizeof size)
+        return TN_FAIL(error, TN_ERROR_INVALID, "set the `size` of the %s to that of the struct", type);
+    for (uint32_t at = *(const uint32_t *)to; at < size; at++)
+        if (((const char *)from)[at])
+            return TN_FAIL(error, TN_ERROR_UNSUPPORTED, "the %s sets a field that needs a newer Tenon", type);
+    tn_copy_sized(to, from);
+    return TN_OK;
+}
+
+static inline tn_status tn__accept_flags(uint32_t flags, uint32_t known, const char *function, tn_error *error) {
+    if (flags & ~known)
+        return TN_FAIL(error, TN_ERROR_UNSUPPORTED, "%s has no flag 0x%x in this release", function,
+                       (unsigned)(flags & ~known));
+    return TN_OK;
 }
 
 typedef uint32_t tn_log_level;

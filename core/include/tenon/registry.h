@@ -54,7 +54,7 @@ TN_EXPORT tn_status tn_registry_create(const tn_registry_options *options, tn_re
 TN_EXPORT void tn_registry_destroy(tn_registry *registry);
 
 /* How many processes a launcher such as mpirun or srun started, and which of them this is; without one, 1 and 0. */
-TN_EXPORT uint32_t tn_launched(uint32_t *rank);
+TN_EXPORT uint32_t tn_job_size(uint32_t *rank);
 
 /* Lends this process's devices to rank 0, until that destroys its registry. TN_ERROR_NOT_FOUND, at once, if this is
  * rank 0 or has joined no job. */
@@ -75,20 +75,22 @@ typedef struct tn_candidate_info {
     const char *reason; /* "" if loaded */
 } tn_candidate_info;
 
-TN_EXPORT uint32_t tn_registry_candidate_count(const tn_registry *registry);
+/* TN_ERROR_NOT_FOUND past the last. */
 TN_EXPORT tn_status tn_registry_get_candidate(const tn_registry *registry, uint32_t index, tn_candidate_info *info,
                                               tn_error *error);
 
 /* Devices come best first: discrete, integrated, CPU, software. NULL past the last. */
 TN_EXPORT tn_device *tn_registry_device(const tn_registry *registry, uint32_t index);
 
+/* The most that a registry holds in this release. A later one may hold more. */
 #define TN_MAX_DEVICES 64
 
 /* Turns names of devices, families and UUIDs, separated by commas and in any letter case, into devices in that
  * order; the CPU comes last if it is not named, and "none" names no other. Naming one card through two plugins is
- * an error. NULL or "" selects every device that is neither software nor a duplicate. */
-TN_EXPORT tn_status tn_registry_select(const tn_registry *registry, const char *names,
-                                       tn_device *devices[TN_MAX_DEVICES], uint32_t *count, tn_error *error);
+ * an error. NULL or "" selects every device that is neither software nor a duplicate. TN_ERROR_FULL if they are
+ * more than `capacity`. */
+TN_EXPORT tn_status tn_registry_select(const tn_registry *registry, const char *names, tn_device **devices,
+                                       uint32_t capacity, uint32_t *count, tn_error *error);
 
 TN_EXPORT const char *tn_device_name(const tn_device *device);
 TN_EXPORT const char *tn_device_plugin(const tn_device *device);

@@ -52,7 +52,8 @@ TN_EXPORT const tn_token *tn_chat_prompt_tokens(const tn_chat_prompt *prompt, si
 
 /* Makes the grammar that holds the reply, after any reasoning, to the request's tools, tool_choice and
  * response_format. It is NULL if the reply is free; else the caller destroys it. Messages begin with the field. */
-TN_EXPORT tn_status tn_chat_prompt_grammar(const tn_chat_prompt *prompt, tn_grammar **grammar, tn_error *error);
+TN_EXPORT tn_status tn_chat_prompt_create_grammar(const tn_chat_prompt *prompt, tn_grammar **grammar,
+                                                  tn_error *error);
 
 /* What a token of the reply adds to the text that is parsed: that of tn_token_text(), but none for an end token or
  * for a control token that means nothing in the reply's format. Pass it through a tn_text_stream to the parser. */

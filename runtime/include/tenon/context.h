@@ -68,6 +68,7 @@ typedef struct tn_context_options {
     const char *const *adapters;
     const float *adapter_scales; /* NULL for 1 each */
     uint32_t adapter_count;
+    uint32_t reserved;
 } tn_context_options;
 
 /* Checks the model against its family, and fits it to the devices or refuses with the shortfall. It reads no

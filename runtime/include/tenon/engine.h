@@ -38,6 +38,7 @@ typedef struct tn_event {
     const float *logits;   /* that the token was picked from, with TN_REQUEST_LOGITS */
     const char *failure;   /* in words, with TN_ENDING_FAILED */
     uint32_t sequence;     /* in which it runs now */
+    uint32_t reserved;
 } tn_event;
 
 /* A non-zero result ends the request, as an end token or a stop string should. It may submit and cancel. */
@@ -64,6 +65,7 @@ typedef struct tn_request {
     tn_event_fn on_event;
     void *user;
     uint32_t sequence; /* with TN_REQUEST_IN_SEQUENCE */
+    uint32_t reserved;
 } tn_request;
 
 /* Queues a request, or gives TN_ERROR_FULL if its prompt is longer than the context. `id` may be NULL. */
@@ -91,9 +93,10 @@ typedef struct tn_running {
     uint32_t prompt_count, reply_count;
 } tn_running;
 
-/* One of the `running_count` requests, oldest first; false past the last. Between steps, the sequences that none of
- * them has may be saved, restored and cleared. */
-TN_EXPORT bool tn_engine_get_running(const tn_engine *engine, uint32_t index, tn_running *running);
+/* One of the `running_count` requests, oldest first; TN_ERROR_NOT_FOUND past the last. Between steps, the sequences
+ * that none of them has may be saved, restored and cleared. */
+TN_EXPORT tn_status tn_engine_get_running(const tn_engine *engine, uint32_t index, tn_running *running,
+                                          tn_error *error);
 
 #ifdef __cplusplus
 }

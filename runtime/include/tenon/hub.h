@@ -8,14 +8,19 @@
 extern "C" {
 #endif
 
+enum {
+    TN_HUB_OFFLINE = 1, /* use the cache alone, as with HF_HUB_OFFLINE */
+};
+
 typedef struct tn_hub_options {
     uint32_t size;
-    uint32_t offline;        /* non-zero: use the cache alone, as HF_HUB_OFFLINE does */
+    uint32_t flags;
     const char *file;        /* a GGUF of the repository by name, in place of the choice by QUANT */
     const char *token;       /* in place of HF_TOKEN and the stored token */
     tn_progress_fn progress; /* called for each file that is downloaded */
+    void *progress_user;
     tn_log_fn log;
-    void *user; /* passed to both */
+    void *log_user;
 } tn_hub_options;
 
 /* Makes sure that the model `name` ("OWNER/REPO" or "OWNER/REPO:QUANT") is in the cache, and gives a path for

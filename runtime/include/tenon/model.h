@@ -13,7 +13,7 @@ extern "C" {
 typedef struct tn_model tn_model;
 
 enum {
-    TN_OPEN_NO_WEIGHTS = 1, /* metadata and vocabulary only: weights may be absent or cut short */
+    TN_MODEL_NO_WEIGHTS = 1, /* metadata and vocabulary only: weights may be absent or cut short */
 };
 
 /* Reads and checks the headers, and maps the files. No weight is read, and the family need not be one that runs. */
@@ -73,8 +73,10 @@ typedef struct tn_tensor_info {
     uint64_t bytes;
     uint64_t dims[TN_MAX_RANK]; /* outermost first */
     uint32_t rank;
+    uint32_t reserved;
 } tn_tensor_info;
 
+/* This and the next give TN_ERROR_NOT_FOUND past the last. */
 TN_EXPORT tn_status tn_model_get_tensor(const tn_model *model, uint64_t index, tn_tensor_info *info,
                                         tn_error *error);
 

@@ -71,10 +71,7 @@ TN_EXPORT void tn_text_stream_destroy(tn_text_stream *stream);
 TN_EXPORT tn_status tn_text_stream_push(tn_text_stream *stream, const char *bytes, size_t count, bool last,
                                         const char **text, size_t *length, tn_error *error);
 
-/* Whether a stop string was met. From then on the stream gives no more text. */
-TN_EXPORT bool tn_text_stream_stopped(const tn_text_stream *stream);
-
-/* The stop string that was met, or NULL. It lives as long as the stream. */
+/* The stop string that was met, or NULL. It lives as long as the stream, which then gives no more text. */
 TN_EXPORT const char *tn_text_stream_stop(const tn_text_stream *stream);
 
 #ifdef __cplusplus

@@ -35,8 +35,7 @@ typedef struct tn_span {
 
 /* The same, for a prompt that holds users' text in the `plain` spans, which are in order and do not overlap. No
  * control token takes a byte from them, nor an added token that is spelled like one, as <|user|>. Words run across
- * their edges, so where they spell no such token the ids
- * are those of tn_tokenize(). */
+ * their edges, so where they spell no such token the ids are those of tn_tokenize(). */
 TN_EXPORT tn_status tn_tokenize_spans(const tn_tokenizer *tokenizer, const char *text, size_t length,
                                       const tn_span *plain, size_t plain_count, uint32_t flags, tn_token **tokens,
                                       size_t *count, tn_error *error);

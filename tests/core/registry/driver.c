@@ -13,7 +13,8 @@ static void print_selection(const tn_registry *registry, const char *names) {
     tn_device *devices[TN_MAX_DEVICES];
     uint32_t count;
     tn_error line = {""};
-    if (tn_registry_select(registry, strcmp(names, "-") == 0 ? NULL : names, devices, &count, &line) == TN_OK)
+    if (tn_registry_select(registry, strcmp(names, "-") == 0 ? NULL : names, devices, TN_MAX_DEVICES, &count,
+                           &line) == TN_OK)
         for (uint32_t i = 0; i < count; i++)
             tn_error_append(&line, " ", tn_device_name(devices[i]));
     puts(line.message);

@@ -26,10 +26,9 @@ static tn_status run_cases(const tn_check_options *options, bool only_first, tn_
     return TN_OK;
 }
 
-static tn_status find_plugins(const tn_registry *registry, tn_check_options *options, tn_error *error) {
-    for (uint32_t i = 0; i < tn_registry_candidate_count(registry); i++) {
-        tn_candidate_info info = {.size = sizeof info};
-        TN_TRY(tn_registry_get_candidate(registry, i, &info, error));
+static void find_plugins(const tn_registry *registry, tn_check_options *options) {
+    tn_candidate_info info = {.size = sizeof info};
+    for (uint32_t i = 0; tn_registry_get_candidate(registry, i, &info, NULL) == TN_OK; i++) {
         if (strcmp(info.name, "reference") == 0)
             options->reference = info.path;
         if (strncmp(info.name, "cpu-", 4) == 0 && strcmp(info.status, "loaded") == 0) {
@@ -37,7 +36,6 @@ static tn_status find_plugins(const tn_registry *registry, tn_check_options *opt
             puts(info.name);
         }
     }
-    return TN_OK;
 }
 
 int main(int count, char **arguments) {
@@ -50,7 +48,7 @@ int main(int count, char **arguments) {
     tn_error error;
     tn_status status = tn_registry_create(&search, &registry, &error);
     if (status == TN_OK)
-        status = find_plugins(registry, &options, &error);
+        find_plugins(registry, &options);
     if (status == TN_OK && count == 4) {
         options.suite = strcmp(arguments[2], "full") == 0 ? TN_CHECK_FULL : TN_CHECK_QUICK;
         options.filter = arguments[3];

@@ -46,7 +46,7 @@ tn_status mock_compile(tn_session *session, const tn_graph *graph, tn_program **
         tn_lease_touch(area, bytes > area->bytes ? bytes : area->bytes, n);
         tn_lease_operands(leases, graph, tn_graph_node(graph, n), n);
     }
-    tn_status status = tn_plan_scratch(leases, graph->value_count + 1, &made->bytes, error);
+    tn_status status = tn_lease_place(leases, graph->value_count + 1, &made->bytes, error);
     if (status != TN_OK) {
         free_object(made);
         return status;

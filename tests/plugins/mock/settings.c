@@ -46,7 +46,7 @@ static bool parse_class(const char *text, tn_device_info *info) {
     static const uint32_t flags[] = {0, TN_DEVICE_HOST_MEMORY, TN_DEVICE_HOST_MEMORY | TN_DEVICE_IN_PLACE, 0};
     for (uint32_t i = 0; i < sizeof names / sizeof *names; i++)
         if (strcmp(text, names[i]) == 0) {
-            info->device_class = TN_DEVICE_DISCRETE + i;
+            info->device_class = TN_CLASS_DISCRETE + i;
             info->flags = flags[i];
             return true;
         }
@@ -120,7 +120,7 @@ static bool parse_setting(const char *key, char *text, device_settings *to) {
 
 tn_status parse_settings(char *text, device_settings *settings, tn_error *error) {
     *settings = (device_settings){.info = {.size = sizeof settings->info,
-                                           .device_class = TN_DEVICE_DISCRETE,
+                                           .device_class = TN_CLASS_DISCRETE,
                                            .description = "A device for tests",
                                            .memory_total = 16ull << 30},
                                   .really = NEVER,

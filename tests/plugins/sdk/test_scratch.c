@@ -11,7 +11,7 @@ enum { MOST_LEASES = 60, STEPS = 24 };
 
 static uint64_t plan(tn_lease *leases, size_t count) {
     uint64_t total = UINT64_MAX;
-    assert_int_equal(tn_plan_scratch(leases, count, &total, NULL), TN_OK);
+    assert_int_equal(tn_lease_place(leases, count, &total, NULL), TN_OK);
     return total;
 }
 

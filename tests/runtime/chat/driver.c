@@ -89,7 +89,7 @@ static tn_status try_grammar(session *self, const json_t *order, json_t *result)
         return TN_OK;
     if (tn_tokenizer_size(self->tokenizer) > MOST_TOKENS)
         return TN_FAIL(&self->error, TN_ERROR_INVALID, "the vocabulary is too large for this program");
-    TN_TRY(tn_chat_prompt_grammar(self->prompt, &self->grammar, &self->error));
+    TN_TRY(tn_chat_prompt_create_grammar(self->prompt, &self->grammar, &self->error));
     json_object_set_new(result, "warning", json_pack("s?", tn_grammar_warning(self->grammar)));
     json_t *trials = list_in(result, "trials"), *samples = list_in(result, "samples");
     for (size_t i = 0; i < json_array_size(scripts); i++)
@@ -125,7 +125,7 @@ static tn_status serve(session *self, const json_t *order, json_t *result) {
 int main(int count, char **arguments) {
     session shared = {0};
     int failed =
-        count > 1 && (tn_model_open(arguments[1], TN_OPEN_NO_WEIGHTS, &shared.model, &shared.error) != TN_OK ||
+        count > 1 && (tn_model_open(arguments[1], TN_MODEL_NO_WEIGHTS, &shared.model, &shared.error) != TN_OK ||
                       tn_tokenizer_create(shared.model, &shared.tokenizer, &shared.error) != TN_OK);
     fputs(failed ? shared.error.message : "", stderr);
     for (json_t *order; !failed && (order = json_loadf(stdin, JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, NULL));) {

@@ -46,7 +46,7 @@ int main(int count, char **arguments) {
     tn_error error;
     tn_status status = tn_registry_create(&options, &registry, &error);
     if (status == TN_OK)
-        status = tn_registry_select(registry, arguments[1], devices, &device_count, &error);
+        status = tn_registry_select(registry, arguments[1], devices, TN_MAX_DEVICES, &device_count, &error);
     if (status == TN_OK)
         status = tn__self_test_create(registry, &test, &error);
     for (size_t i = 0; i < sizeof chains / sizeof *chains && status == TN_OK; i++)

@@ -91,7 +91,8 @@ static tn_status obey(int count, char **words, tn_model **model, tn_error *error
     if (count == 1 && strcmp(words[0], "types") == 0)
         return print_types();
     if (count == 2) {
-        TN_TRY(tn_model_open(words[1], strcmp(words[0], "vocabulary") == 0 ? TN_OPEN_NO_WEIGHTS : 0, model, error));
+        TN_TRY(
+            tn_model_open(words[1], strcmp(words[0], "vocabulary") == 0 ? TN_MODEL_NO_WEIGHTS : 0, model, error));
         return print_model(*model, error);
     }
     if (count == 3 && strcmp(words[0], "json") == 0)

@@ -119,8 +119,8 @@ static void wrong_calls_are_refused(void **state) {
     char *json = NULL;
     assert_int_equal(tn_model_open(NULL, 0, &model, NULL), TN_ERROR_INVALID);
     assert_int_equal(tn_model_open(shared->path, 1u << 31, &model, NULL), TN_ERROR_UNSUPPORTED);
-    assert_int_equal(tn_model_get_tensor(shared->model, 1000, &tensor, NULL), TN_ERROR_INVALID);
-    assert_int_equal(tn_model_get_metadata(shared->model, 1000, 1, &key, &json, NULL), TN_ERROR_INVALID);
+    assert_int_equal(tn_model_get_tensor(shared->model, 1000, &tensor, NULL), TN_ERROR_NOT_FOUND);
+    assert_int_equal(tn_model_get_metadata(shared->model, 1000, 1, &key, &json, NULL), TN_ERROR_NOT_FOUND);
 }
 
 static void values_read_only_as_what_they_are(void **state) {

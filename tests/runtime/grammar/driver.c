@@ -111,7 +111,7 @@ int main(int argument_count, char **arguments) {
     tn_error error = {"name a model"};
     tn_model *model = NULL;
     tn_tokenizer *tokenizer = NULL;
-    if (argument_count == 2 && tn_model_open(arguments[1], TN_OPEN_NO_WEIGHTS, &model, &error) == TN_OK)
+    if (argument_count == 2 && tn_model_open(arguments[1], TN_MODEL_NO_WEIGHTS, &model, &error) == TN_OK)
         tn_tokenizer_create(model, &tokenizer, &error);
     tn_model_close(model);
     if (!tokenizer) {

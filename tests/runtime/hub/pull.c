@@ -64,7 +64,7 @@ static void on_log(void *user, tn_log_level level, const char *line) {
 static void *pull(void *result) {
     const tn_hub_options options = {
         .size = sizeof options,
-        .offline = argument("offline") != NULL,
+        .flags = argument("offline") ? TN_HUB_OFFLINE : 0,
         .file = argument("file="),
         .token = argument("token="),
         .progress = on_progress,

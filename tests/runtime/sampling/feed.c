@@ -30,7 +30,7 @@ static tn_status answer(tn_text_stream *stream, const char *line, tn_error *erro
         }
     }
     TN_TRY(push(stream, NULL, 0, true, error));
-    printf("%d\n", tn_text_stream_stopped(stream));
+    printf("%d\n", tn_text_stream_stop(stream) != NULL);
     return TN_OK;
 }
 

@@ -52,7 +52,7 @@ int main(int argument_count, char **arguments) {
     tn_error error;
     tn_model *model = NULL;
     tn_tokenizer *tokenizer = NULL;
-    tn_status status = tn_model_open(arguments[1], TN_OPEN_NO_WEIGHTS, &model, &error);
+    tn_status status = tn_model_open(arguments[1], TN_MODEL_NO_WEIGHTS, &model, &error);
     if (status == TN_OK)
         status = tn_tokenizer_create(model, &tokenizer, &error);
     tn_model_close(model);

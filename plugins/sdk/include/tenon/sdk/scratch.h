@@ -1,4 +1,4 @@
-/* Finding the leases of a program's temporary values, for tn_plan_scratch(). */
+/* Finding the leases of a program's temporary values, for tn_lease_place(). */
 #ifndef TENON_SDK_SCRATCH_H
 #define TENON_SDK_SCRATCH_H
 
