@@ -111,7 +111,9 @@ TEMPLATE void multiply_spread(const format *f, pass_fn *pass, const tn__product 
     }
 }
 
-#define IS_K_QUANT(type) ((type) >= TN_TYPE_Q2_K && (type) <= TN_TYPE_Q6_K)
+/* The IQ3 types count, since they take their tokens in the same form. */
+#define IS_K_QUANT(type)                                                                                           \
+    (((type) >= TN_TYPE_Q2_K && (type) <= TN_TYPE_Q6_K) || (type) == TN_TYPE_IQ3_XXS || (type) == TN_TYPE_IQ3_S)
 
 typedef void multiply_fn(const tn__product *product);
 
