@@ -16,6 +16,8 @@ chmod 755 "$draft"
 
 mkdir "$draft/build" "$draft/system"
 (cd "$build" && cp -a --parents bin/tenon lib/*.so* lib/tenon tests/bin/dump-logits "$draft/build")
+# An MPI library is large, and must be that of the machine's own launcher.
+rm -f "$draft/build/lib/tenon/libtenon-mpi.so"
 find tests/conftest.py tests/support tests/runtime/models tests/plugins/gpu -name '*.py' \
     -exec cp --parents -t "$draft" pyproject.toml {} +
 cp scripts/gpu_trial.py "$draft/run"
