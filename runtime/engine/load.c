@@ -78,8 +78,10 @@ static bool learn(tn__placer *placer, tn_status status, const outcome *out, uint
     bool ran_out = status == TN_ERROR_DEVICE_MEMORY || status == TN_ERROR_HOST_MEMORY;
     if (ran_out && out->asked && retries[out->device]++ < MOST_RETRIES) {
         uint64_t cap = (uint64_t)(SHARE_AFTER_RUNNING_OUT * (double)out->asked);
-        constraints->devices[out->device].cap = cap;
-        constraints->devices[out->device].ran_out = true;
+        tn__candidate_device *device = &constraints->devices[out->device];
+        device->given_cap = device->ran_out ? device->given_cap : device->cap;
+        device->cap = cap;
+        device->ran_out = true;
         tn_registry_log(placer->registry, TN_LOG_WARNING, "%s; planning anew with %s there", out->cause.message,
                         tn_format_size(cap).text);
         return true;
@@ -91,7 +93,7 @@ static bool learn(tn__placer *placer, tn_status status, const outcome *out, uint
     return true;
 }
 
-tn_status tn_context_load(tn_context *context, tn_error *error) {
+static tn_status load(tn_context *context, tn_error *error) {
     tn__placer *placer = &context->placer;
     uint32_t retries[TN_MAX_DEVICES] = {0};
     while (!context->loaded) {
@@ -111,6 +113,18 @@ tn_status tn_context_load(tn_context *context, tn_error *error) {
             return TN_FAIL(error, status, "%s", out.cause.message);
     }
     return TN_OK;
+}
+
+/* A shortage may pass, so the cuts that did not save this load must not doom the next. */
+tn_status tn_context_load(tn_context *context, tn_error *error) {
+    tn__constraints *constraints = &context->placer.constraints;
+    tn_status status = load(context, error);
+    for (uint32_t d = 0; status != TN_OK && d < constraints->device_count; d++) {
+        tn__candidate_device *device = &constraints->devices[d];
+        device->cap = device->ran_out ? device->given_cap : device->cap;
+        device->ran_out = false;
+    }
+    return status;
 }
 
 tn_status tn__load_for(tn_context *context, uint64_t tokens, tn_error *error) {

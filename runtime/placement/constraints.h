@@ -13,7 +13,8 @@ typedef struct tn__candidate_device {
     double share;        /* of the layers, by -ts */
     uint64_t cap;        /* by --device-memory, or learned from running out; or TN__UNSET */
     bool ran_out;
-    uint64_t margin; /* by --fit-target, or TN__UNSET */
+    uint64_t given_cap; /* once it has run out: what `cap` was before */
+    uint64_t margin;    /* by --fit-target, or TN__UNSET */
 } tn__candidate_device;
 
 typedef struct tn__override {
