@@ -199,8 +199,10 @@ static tn_status put_model(exporter *self) {
         self->style = strcmp(convention->name, "gemma4") == 0 && !prepends ? GEMMA4 : SENTENCEPIECE;
     else
         return refuse(self, "a model that is neither WordPiece nor BPE over bytes, such as the one");
-    if (self->style == BYTE_LEVEL && !tn__name_pre_tokenizer(self->tokenizer, convention->pre_tokenizer, pre))
-        return refuse(self, "the pre_tokenizer");
+    tn_status named =
+        self->style == BYTE_LEVEL ? tn__name_pre_tokenizer(self->tokenizer, convention->pre_tokenizer, pre) : TN_OK;
+    if (named != TN_OK)
+        return named == TN_ERROR_HOST_MEMORY ? TN_FAIL_MEMORY(self->error) : refuse(self, "the pre_tokenizer");
 
     tn__gguf_put_string(self->writer, KEY("model"), style_names[self->style]);
     if (self->style != GEMMA4)

@@ -2,6 +2,7 @@
  * finds any. */
 #include "formats/json.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 #include "formats/buffer.h"
@@ -149,8 +150,8 @@ static bool restore_nul_keys(json_t *json) {
 }
 
 static tn_status refuse_text(const char *name, json_error_t *problem, tn_error *error) {
-    /* Jansson leaves the text empty for most failed allocations. */
-    if (!problem->text[0] || json_error_code(problem) == json_error_out_of_memory)
+    /* Jansson leaves the text empty for most failed allocations, and calls that of a string a mistake of syntax. */
+    if (!problem->text[0] || json_error_code(problem) == json_error_out_of_memory || errno == ENOMEM)
         return TN_FAIL_MEMORY(error);
     if (json_error_code(problem) == json_error_premature_end_of_input)
         return TN_FAIL(error, TN_ERROR_FORMAT, "%s: truncated: the JSON stops short in line %d; download it again",
@@ -168,6 +169,7 @@ tn_status tn__json_parse(const char *name, const char *text, size_t length, json
     tn_status status = TN_OK;
     json_error_t problem = {0};
     *json = NULL;
+    errno = 0;
     if (!job.out.failed)
         *json = json_loadb(job.copied ? job.out.data : job.text, job.copied ? job.out.length : job.length,
                            JSON_ALLOW_NUL | JSON_DECODE_ANY, &problem);

@@ -4,6 +4,8 @@
  *   {"NAME": {"dtype": "F32", "shape": [...], "data_offsets": [begin, end]}, ..., "__metadata__": {...}}
  *   the data, from whose start the offsets count
  */
+#include <errno.h>
+
 #include "formats/loading.h"
 #include "formats/sniff.h"
 #include "formats/text.h"
@@ -104,9 +106,10 @@ tn_status tn__read_safetensors(tn_model *model, const tn__file *file, tn_error *
     uint64_t data_start = 0;
     TN_TRY(find_data_start(file, &data_start, error));
     json_error_t problem;
+    errno = 0;
     json_t *header = json_loadb((const char *)file->data + sizeof(uint64_t), data_start - sizeof(uint64_t),
                                 JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &problem);
-    if (!header && (!problem.text[0] || json_error_code(&problem) == json_error_out_of_memory))
+    if (!header && (!problem.text[0] || json_error_code(&problem) == json_error_out_of_memory || errno == ENOMEM))
         return TN_FAIL_MEMORY(error);
     if (!header)
         return TN__FAIL_DAMAGED(error, file, "the header is invalid JSON: %s", problem.text);

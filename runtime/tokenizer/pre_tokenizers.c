@@ -113,35 +113,40 @@ tn_status tn__add_pre_tokenizer(tn__pipeline *pipeline, const tn__pre_tokenizer 
     return tn__pipeline_add(pipeline, (tn__step){.kind = TN__STEP_REPLACE}, source, error);
 }
 
-static bool splits_into(const tn__pre_tokenizer *row, const tn__buffer *expected) {
+/* TN_ERROR_NOT_FOUND if it splits otherwise. */
+static tn_status compare_split(const tn__pre_tokenizer *row, const tn__buffer *expected) {
     tn__pipeline pipeline = {0};
     tn__buffer words = {0};
-    bool same = tn__add_pre_tokenizer(&pipeline, row, NULL) == TN_OK &&
-                tn__pipeline_rewrite(&pipeline, 0, tn__text_of(probe), " ", &words, NULL) == TN_OK &&
-                tn__same_text(tn__buffer_text(&words), tn__buffer_text(expected));
+    tn_status status = tn__add_pre_tokenizer(&pipeline, row, NULL);
+    if (status == TN_OK)
+        status = tn__pipeline_rewrite(&pipeline, 0, tn__text_of(probe), " ", &words, NULL);
+    if (status == TN_OK && !tn__same_text(tn__buffer_text(&words), tn__buffer_text(expected)))
+        status = TN_ERROR_NOT_FOUND;
     tn__pipeline_free(&pipeline);
     free(words.data);
-    return same;
+    return status;
 }
 
-bool tn__name_pre_tokenizer(const tn_tokenizer *tokenizer, const char *preferred, char name[TN__MAX_PRE_NAME]) {
+tn_status tn__name_pre_tokenizer(const tn_tokenizer *tokenizer, const char *preferred,
+                                 char name[TN__MAX_PRE_NAME]) {
     const tn__pipeline *pipeline = &tokenizer->pipeline;
     uint32_t first = pipeline->count;
     while (first && pipeline->steps[first - 1].kind != TN__STEP_ADDED)
         first--;
     tn__buffer words = {0};
-    bool is_split = tn__pipeline_rewrite(pipeline, first, tn__text_of(probe), " ", &words, NULL) == TN_OK;
+    tn_status status = tn__pipeline_rewrite(pipeline, first, tn__text_of(probe), " ", &words, NULL);
+    bool is_split = status == TN_OK;
     int best = 0;
-    for (size_t i = 0; is_split && i < TN__COUNT(rows); i++) {
+    for (size_t i = 0; is_split && status != TN_ERROR_HOST_MEMORY && i < TN__COUNT(rows); i++) {
         const tn__pre_tokenizer *row = &rows[i];
         bool is_preferred = preferred && has_name(row, tn__text_of(preferred));
         int fit = 1 + is_preferred + 2 * (!(row->flags & TN__WHOLE_WORDS) == !tokenizer->bpe.whole_words);
-        if (fit <= best || !splits_into(row, &words))
+        if (fit <= best || (status = compare_split(row, &words)) != TN_OK)
             continue;
         best = fit;
         const char *names = is_preferred ? preferred : row->names;
         snprintf(name, TN__MAX_PRE_NAME, "%.*s", (int)strcspn(names, " "), names);
     }
     free(words.data);
-    return best > 0;
+    return status == TN_ERROR_HOST_MEMORY ? status : best ? TN_OK : TN_ERROR_NOT_FOUND;
 }

@@ -25,8 +25,9 @@ tn_status tn__find_pre_tokenizer(tn__text name, const tn__pre_tokenizer **found,
 /* Appends its steps, up to the words that are merged. */
 tn_status tn__add_pre_tokenizer(tn__pipeline *pipeline, const tn__pre_tokenizer *row, tn_error *error);
 
-/* Writes the name under which a GGUF splits text as this byte-level tokenizer of a folder does, or is false if none
- * does. Among those, one that treats whole words alike goes first, and then `preferred`, which may be NULL. */
-bool tn__name_pre_tokenizer(const tn_tokenizer *tokenizer, const char *preferred, char name[TN__MAX_PRE_NAME]);
+/* Writes the name under which a GGUF splits text as this byte-level tokenizer of a folder does. Among those, one
+ * that treats whole words alike goes first, and then `preferred`, which may be NULL. Gives TN_ERROR_NOT_FOUND if
+ * there is none, or TN_ERROR_HOST_MEMORY. */
+tn_status tn__name_pre_tokenizer(const tn_tokenizer *tokenizer, const char *preferred, char name[TN__MAX_PRE_NAME]);
 
 #endif

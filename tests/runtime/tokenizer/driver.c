@@ -61,7 +61,7 @@ int main(int argument_count, char **arguments) {
         print_vocabulary(tokenizer);
     char name[TN__MAX_PRE_NAME];
     if (status == TN_OK && argument_count > 2 && strcmp(arguments[2], "name") == 0 &&
-        tn__name_pre_tokenizer(tokenizer, arguments[3], name))
+        tn__name_pre_tokenizer(tokenizer, arguments[3], name) == TN_OK)
         puts(name);
     uint64_t length = 0;
     while (status == TN_OK && argument_count > 2 && fread(&length, sizeof length, 1, stdin) == 1)
