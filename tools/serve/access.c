@@ -47,8 +47,10 @@ tn_status read_access_options(server *self, tn_error *error) {
     if (given->api_keys.count && !self->keys.count)
         return TN_FAIL(error, WRONG_CALL, "--api-key is empty; give a key, or leave it out");
     TN_TRY(add_option(&self->origins, &given->origins, error));
-    for (struct listed_name *each = self->origins.items; each < self->origins.items + self->origins.count; each++)
+    for (size_t i = 0; i < self->origins.count; i++) {
+        struct listed_name *each = &self->origins.items[i];
         each->length -= each->text[each->length - 1] == '/';
+    }
     TN_TRY(add_option(&self->hosts, &given->hosts, error));
     TN_TRY(add_names(&self->hosts, "localhost", "", 0, error));
     TN_TRY(add_names(&self->hosts, given->host, "", 0, error));

@@ -125,7 +125,7 @@ static bool stream_more(exchange *self) {
 static void release(exchange *self) {
     answer *own = self->state;
     end_generation(self, &own->generation);
-    for (reply *each = own->replies; each < own->replies + own->reply_count; each++) {
+    for (reply *each = own->replies; each && each < own->replies + own->reply_count; each++) {
         for (part *next; each->parts; each->parts = next) {
             next = each->parts->next;
             free(each->parts->text.data);
