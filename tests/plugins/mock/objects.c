@@ -27,7 +27,10 @@ bool is_failing_call(mock_device *device, const char *call) {
     if (strcmp(call, settings->failing_call) != 0 || ++device->failing_calls < settings->failing_number)
         return false;
     uint64_t since = device->failing_calls - settings->failing_number;
-    return since == 0 || (settings->again && since % settings->again == 0);
+    bool fails = since == 0 || (settings->again && since % settings->again == 0);
+    if (fails && device->host->log)
+        device->host->log(device->host->user, TN_LOG_DEBUG, "injected");
+    return fails;
 }
 
 tn_status admit(tn_session *session, const char *call, tn_error *error) {

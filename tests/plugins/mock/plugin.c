@@ -18,10 +18,11 @@ static tn_status check_device(mock_device *device, const char *call, tn_error *e
     return check_alive(device, error);
 }
 
-static tn_status add_devices(tn_driver *driver, char *list, tn_error *error) {
+static tn_status add_devices(tn_driver *driver, const tn_host *host, char *list, tn_error *error) {
     for (; list; driver->device_count++) {
         mock_device *device = &driver->devices[driver->device_count];
         tn_device_info *info = &device->settings.info;
+        device->host = host;
         TN_TRY(parse_settings(strsep(&list, ";"), &device->settings, error));
         TN_TRY(check_device(device, "start", error));
         snprintf(info->name, sizeof info->name, NAME "%u", driver->device_count);
@@ -40,7 +41,7 @@ static tn_status start(const tn_host *host, tn_driver **driver, uint32_t *device
         count += *c == ';';
     char *list = strdup(text);
     tn_driver *made = calloc(1, sizeof *made + count * sizeof *made->devices);
-    tn_status status = list && made ? add_devices(made, list, error) : TN_FAIL_MEMORY(error);
+    tn_status status = list && made ? add_devices(made, host, list, error) : TN_FAIL_MEMORY(error);
     free(list);
     if (status != TN_OK) {
         free(made);
