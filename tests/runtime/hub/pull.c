@@ -1,9 +1,14 @@
 /* hub-pull NAME [offline] [file=PATH] [token=TEXT] [cancel=BYTES] [threads=N] [disk=BYTES] [no-locks] [no-links]
+ *               [full=N] [die=N]
+ * From the Nth change to the disk on it is full, or before that change the process is killed.
  * Prints the model's path; and on stderr, lines that start with "progress:", "warning:", "info:" or "error:". */
 #include <errno.h>
 #include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <tenon/hub.h>
 #include <unistd.h>
 
@@ -29,12 +34,30 @@ static int fail_with(int code) {
     return -1;
 }
 
+/* Counts a change to the disk, and tells whether there is room for it. */
+static bool has_room(void) {
+    static atomic_ulong count;
+    uint64_t change = ++count;
+    if (change == number("die=", 0))
+        raise(SIGKILL);
+    if (change < number("full=", UINT64_MAX))
+        return true;
+    fputs("disk: full\n", stderr);
+    return false;
+}
+
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap fixes these names */
 ssize_t __real_write(int file, const void *bytes, size_t count);
 int __real_flock(int file, int operation);
 int __real_symlink(const char *target, const char *path);
+int __real_mkdir(const char *path, mode_t mode);
+int __real_rename(const char *from, const char *to);
+int __real_fsync(int file);
+int __real_fputs(const char *text, FILE *file);
 
 ssize_t __wrap_write(int file, const void *bytes, size_t count) {
+    if (!has_room())
+        return fail_with(ENOSPC);
     if (!argument("disk="))
         return __real_write(file, bytes, count);
     uint64_t room = number("disk=", 0) - (uint64_t)lseek(file, 0, SEEK_END);
@@ -46,7 +69,25 @@ int __wrap_flock(int file, int operation) {
 }
 
 int __wrap_symlink(const char *target, const char *path) {
-    return argument("no-links") ? fail_with(EPERM) : __real_symlink(target, path);
+    if (argument("no-links"))
+        return fail_with(EPERM);
+    return has_room() ? __real_symlink(target, path) : fail_with(ENOSPC);
+}
+
+int __wrap_mkdir(const char *path, mode_t mode) {
+    return has_room() ? __real_mkdir(path, mode) : fail_with(ENOSPC);
+}
+
+int __wrap_rename(const char *from, const char *to) {
+    return has_room() ? __real_rename(from, to) : fail_with(ENOSPC);
+}
+
+int __wrap_fsync(int file) {
+    return has_room() ? __real_fsync(file) : fail_with(ENOSPC);
+}
+
+int __wrap_fputs(const char *text, FILE *file) {
+    return file == stderr || has_room() ? __real_fputs(text, file) : fail_with(ENOSPC);
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
 
