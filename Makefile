@@ -3,6 +3,8 @@ MODEL = HuggingFaceTB/SmolLM2-135M-Instruct
 PROMPT = Explain in three sentences why the sky is blue.
 CMAKE_FLAGS =
 SAMPLE =
+SECONDS = 600
+TARGETS =
 
 # The user's text reaches the shell through the environment, and make expands nothing in it.
 override MODEL := $(value MODEL)
@@ -13,8 +15,10 @@ MAKEOVERRIDES =
 # Kernels for every GPU take minutes to compile, and sanitizers do not reach them at all.
 NATIVE = -DTENON_GPU_NATIVE=ON $(CMAKE_FLAGS)
 SANITIZED = -DTENON_TESTS=ON -DTENON_WERROR=ON -DCMAKE_BUILD_TYPE=RelWithDebInfo -DTENON_GPU_KERNELS=OFF $(NATIVE)
+FUZZED = -DTENON_TESTS=ON -DTENON_FUZZ=ON -DCMAKE_C_COMPILER=clang -DTENON_SANITIZE=address,undefined \
+	-DCMAKE_BUILD_TYPE=Fuzz -DCMAKE_C_FLAGS_FUZZ=-O1 -DTENON_GPU_KERNELS=OFF $(NATIVE)
 
-.PHONY: build setup run test lint test-clients test-sanitize test-threads test-oracle test-full bundle clean
+.PHONY: build setup run test lint test-clients test-sanitize test-threads test-oracle test-full fuzz bundle clean
 .NOTPARALLEL:
 
 build:
@@ -64,10 +68,15 @@ test-full:
 	@scripts/test.sh build slow
 	@scripts/test.sh build conformance
 
+fuzz:
+	@scripts/packages.sh build test fuzz
+	@scripts/build.sh --configure-only build-fuzz $(FUZZED)
+	@scripts/fuzz.sh build-fuzz $(SECONDS) $(TARGETS)
+
 bundle:
 	@scripts/packages.sh build test
 	@scripts/build.sh build -DTENON_TESTS=ON -DTENON_GPU_NATIVE=OFF $(CMAKE_FLAGS)
 	@scripts/bundle.sh build build-bundle
 
 clean:
-	rm -rf build build-asan build-tsan build-lint build-pocl build-lavapipe-* build-bundle
+	rm -rf build build-asan build-tsan build-lint build-fuzz build-pocl build-lavapipe-* build-bundle

@@ -48,6 +48,9 @@ lint python3-venv "$(test_python)" -c 'import ensurepip'
 venv python3-venv "$(test_python)" -c 'import ensurepip'
 clients python3-venv "$(test_python)" -c 'import ensurepip'
 clients chromium command -v chromium
+fuzz clang command -v clang
+fuzz libclang-rt-dev ls "$(clang -print-runtime-dir)"/libclang_rt.fuzzer*
+fuzz llvm command -v llvm-symbolizer
 portability clang command -v clang
 portability lld-14 command -v ld64.lld
 portability llvm-14 command -v llvm-install-name-tool

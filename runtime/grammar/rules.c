@@ -2,7 +2,11 @@
 
 #include <utf8proc.h>
 
+#ifdef TN__FUZZING /* low enough that reaching it is quick, so that a slow input is one that escapes it */
+#define MAX_WORK 1500000
+#else
 #define MAX_WORK 60000000
+#endif
 
 void tn__rules_init(tn__rules *rules, tn_error *error) {
     *rules = (tn__rules){.error = error};

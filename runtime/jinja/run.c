@@ -6,7 +6,11 @@
 
 #include "formats/text.h"
 
+#ifdef TN__FUZZING /* each piece is a block of its own, so that a sanitizer sees where it ends */
+enum { BLOCK_BYTES = 8 };
+#else
 enum { BLOCK_BYTES = 32 << 10 };
+#endif
 
 struct j_block {
     j_block *next;

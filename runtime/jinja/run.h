@@ -11,9 +11,15 @@ enum {
     J_MOST_SOURCE = 4 << 20,
     J_MOST_NESTING = 200, /* in the source */
     J_MOST_DEPTH = 1200,  /* of statements, expressions, calls and data together, while rendering */
+#ifdef TN__FUZZING /* low enough that reaching them is quick, so that a slow input is one that escapes them */
+    J_MOST_STEPS = 200 * 1000,
+    J_MOST_MEMORY = 16 << 20,
+    J_MOST_TEXT = 1 << 20,
+#else
     J_MOST_STEPS = 50 * 1000 * 1000,
     J_MOST_MEMORY = 512 << 20,
     J_MOST_TEXT = 64 << 20,
+#endif
     J_GROWING = 8,
 };
 

@@ -53,12 +53,12 @@ def noisy_model(path, make=llama, **changes):
     return make(**changes).write_gguf(path, metadata={"tokenizer.chat_template": TEMPLATE})
 
 
-def scripted_model(path, pieces):
+def scripted_model(path, pieces, **changes):
     """Answers any prompt with these pieces, each one token, and then ends. Its layers add nothing, and each token's
     embedding is the direction that the output layer gives to the next."""
     pieces = [piece.encode() if isinstance(piece, str) else piece for piece in pieces]
     size = VOCABULARY_SIZE + len(pieces)
-    model = llama(vocab_size=size, num_hidden_layers=1, max_position_embeddings=2048)
+    model = llama(vocab_size=size, num_hidden_layers=1, max_position_embeddings=2048, **changes)
     for name, values in model.tensors.items():
         model.tensors[name] = np.full_like(values, "norm" in name)
     embeddings, outputs = model.tensors["model.embed_tokens.weight"], model.tensors["lm_head.weight"]
