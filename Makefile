@@ -3,6 +3,7 @@ MODEL = HuggingFaceTB/SmolLM2-135M-Instruct
 PROMPT = Explain in three sentences why the sky is blue.
 CMAKE_FLAGS =
 SAMPLE =
+PREFIX = /usr/local
 
 # The user's text reaches the shell through the environment, and make expands nothing in it.
 override MODEL := $(value MODEL)
@@ -15,6 +16,7 @@ NATIVE = -DTENON_GPU_NATIVE=ON $(CMAKE_FLAGS)
 SANITIZED = -DTENON_TESTS=ON -DTENON_WERROR=ON -DCMAKE_BUILD_TYPE=RelWithDebInfo -DTENON_GPU_KERNELS=OFF $(NATIVE)
 
 .PHONY: build setup run test lint test-clients test-sanitize test-threads test-oracle test-full bundle clean
+.PHONY: install dist deb test-packages
 .NOTPARALLEL:
 
 build:
@@ -58,7 +60,7 @@ test-oracle:
 	@scripts/test.sh build oracle
 
 test-full:
-	@scripts/packages.sh build test lint portability gpu clients
+	@scripts/packages.sh build test lint portability gpu clients packaging
 	@$(MAKE) --no-print-directory CMAKE_FLAGS='$(CMAKE_FLAGS)' test lint test-clients test-sanitize test-threads \
 		test-oracle
 	@scripts/test.sh build slow
@@ -69,5 +71,19 @@ bundle:
 	@scripts/build.sh build -DTENON_TESTS=ON -DTENON_GPU_NATIVE=OFF $(CMAKE_FLAGS)
 	@scripts/bundle.sh build build-bundle
 
+install: build
+	@cmake --install build --prefix "$(PREFIX)"
+
+dist:
+	@scripts/dist.sh build-dist
+
+deb:
+	@scripts/packages.sh build deb
+	@scripts/deb.sh
+
+test-packages: deb
+	@scripts/packages.sh test packaging roots
+	@scripts/test.sh build-deb packages
+
 clean:
-	rm -rf build build-asan build-tsan build-lint build-pocl build-lavapipe-* build-bundle
+	rm -rf build build-asan build-tsan build-lint build-pocl build-lavapipe-* build-bundle build-dist build-deb

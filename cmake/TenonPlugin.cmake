@@ -7,7 +7,8 @@ if(NOT CMAKE_SIZEOF_VOID_P EQUAL 8 OR CMAKE_C_BYTE_ORDER STREQUAL "BIG_ENDIAN")
         "pointers and is ${CMAKE_C_BYTE_ORDER}; choose another compiler with CC")
 endif()
 
-# tenon_add_plugin(NAME SOURCE...) makes the target tenon-NAME, which builds and installs tenon/libtenon-NAME.so.
+# tenon_add_plugin(NAME SOURCE...) makes the target tenon-NAME, which builds tenon/libtenon-NAME.so. NAME is FAMILY or
+# FAMILY-VARIANT. The plugin is installed in TENON_PLUGIN_DIR, as part of the component FAMILY.
 function(tenon_add_plugin name)
     add_library(tenon-${name} MODULE ${ARGN})
     target_link_libraries(tenon-${name} PRIVATE Tenon::sdk m)
@@ -23,5 +24,6 @@ function(tenon_add_plugin name)
     if(NOT TENON_SANITIZE AND NOT APPLE)
         target_link_options(tenon-${name} PRIVATE LINKER:--no-undefined)
     endif()
-    install(TARGETS tenon-${name} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/tenon COMPONENT ${name})
+    string(REGEX REPLACE "-.*" "" family ${name})
+    install(TARGETS tenon-${name} LIBRARY DESTINATION ${TENON_PLUGIN_DIR} COMPONENT ${family})
 endfunction()

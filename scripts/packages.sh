@@ -55,6 +55,20 @@ portability libsimde-dev test -e /usr/include/simde/x86/avx512.h
 portability qemu-user command -v qemu-x86_64
 portability gcc-aarch64-linux-gnu command -v aarch64-linux-gnu-gcc
 portability libc6-dev-arm64-cross echo '#include <stdio.h>' | aarch64-linux-gnu-gcc -E -
+packaging git command -v git
+packaging mandoc command -v mandoc
+packaging zsh command -v zsh
+packaging fish command -v fish
+packaging rpm command -v rpmspec
+deb git command -v git
+deb build-essential false
+deb debhelper command -v dh
+deb glslc command -v glslc
+deb libvulkan-dev pkg-config vulkan
+deb ocl-icd-opencl-dev pkg-config OpenCL
+deb libmpich-dev is_installed mpi-default-dev
+roots lintian command -v lintian
+roots debootstrap command -v debootstrap || test -x /usr/sbin/debootstrap
 TABLE
 }
 

@@ -47,6 +47,9 @@ oracle)
     python=${ORACLE_PYTHON:-$(venv oracle)/bin/python}
     "$python" -m pytest -q -m oracle || status=1
     ;;
+packages)
+    DEB_FOLDER=$TENON_BUILD "$(test_python)" -m pytest -q tests/tree/test_debian.py || status=1
+    ;;
 conformance)
     variants=$(runnable_variants)
     [ -n "$variants" ] || fail "no CPU plugin runs here; see $1/bin/tenon devices"
@@ -56,7 +59,7 @@ conformance)
     done
     ;;
 *)
-    fail "no tests are called $2; there are sample, slow, clients, threads, oracle and conformance"
+    fail "no tests are called $2; there are sample, slow, clients, threads, oracle, packages and conformance"
     ;;
 esac
 exit $status

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "commands.h"
 #include "job.h"
 
 static const struct command {
@@ -10,24 +11,9 @@ static const struct command {
     tn_status (*run)(job *self, tn_error *error);
     const char *usage, *summary;
 } commands[] = {
-    {"run", RUN, run_command, "-m MODEL [-p TEXT | -f FILE]", "Answer a prompt, or chat"},
-    {"serve", SERVE, serve_command, "-m MODEL", "Serve a model over HTTP"},
-    {"embed", EMBED, embed_command, "-m MODEL (-p TEXT | -f FILE)", "Turn each line of a text into a vector"},
-    {"pull", PULL, pull_command, "OWNER/REPO[:QUANT]", "Download a model from Hugging Face, and print its path"},
-    {"convert", CONVERT, convert_command, "SOURCE DESTINATION --type TYPE",
-     "Write a model as a GGUF, quantised or not"},
-    {"devices", DEVICES, devices_command, "", "List the devices, and the verdict on each plugin"},
-    {"check", CHECK, check_command, "[PLUGIN]",
-     "Compare devices with the reference, and check the rules of the ABI"},
-    {"plan", PLAN, plan_command, "(-m MODEL | --shape NAME)",
-     "Show where a model would run, and why, without loading it"},
-    {"inspect", INSPECT, inspect_command, "-m MODEL", "Show a model's metadata and tensors"},
-    {"tokenize", TOKENIZE, tokenize_command, "-m MODEL (-p TEXT | -f FILE)", "Turn text into token ids"},
-    {"template", TEMPLATE, template_command, "(-m MODEL | --chat-template-file FILE) -f REQUEST",
-     "Show the prompt that a chat request becomes"},
-    {"perplexity", PERPLEXITY, perplexity_command, "-m MODEL -f FILE", "Measure how well a model predicts a text"},
-    {"bench", BENCH, bench_command, "(-m MODEL | --shape NAME)",
-     "Measure speed, beside the limits of the hardware"},
+#define ROW(name, bit, usage, summary) {#name, bit, name##_command, usage, summary},
+    COMMANDS(ROW)
+#undef ROW
 };
 #define COMMAND_COUNT (sizeof commands / sizeof *commands)
 

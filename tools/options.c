@@ -1,26 +1,12 @@
 #include "options.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <strings.h>
 
-/* As in llama.cpp, an underscore may stand for a dash. */
-static bool has_name(const option *entry, const char *word, size_t length) {
-    for (const char *name = entry->names; *name; name += strspn(name, ", ")) {
-        size_t name_length = strcspn(name, ","), i = 0;
-        while (i < length && i < name_length && (word[i] == name[i] || (word[i] == '_' && name[i] == '-')))
-            i++;
-        if (i == length && i == name_length)
-            return true;
-        name += name_length;
-    }
-    return false;
-}
-
 static const option *find_option(unsigned command, const char *word, size_t length) {
     for (const option *entry = option_table; entry->names; entry++)
-        if (entry->commands & command && has_name(entry, word, length))
+        if (entry->commands & command && option_has_name(entry, word, length))
             return entry;
     return NULL;
 }
@@ -73,20 +59,6 @@ static tn_status store(const option *entry, const char *text, options *parsed, t
     }
 }
 
-typedef struct variable {
-    char name[48];
-} variable;
-
-/* Moves `names` past one name of an option, and gives its variable: TENON_CPU_MOE for --cpu-moe. */
-static variable next_variable(const char **names) {
-    variable result = {"TENON_"};
-    const char *at = *names + strspn(*names, "-");
-    for (size_t i = strlen(result.name); *at && *at != ',' && i + 1 < sizeof result.name; at++)
-        result.name[i++] = *at == '-' ? '_' : (char)toupper(*at);
-    *names = at + strspn(at, ", ");
-    return result;
-}
-
 int read_switch(const char *text) {
     static const char *const words[] = {"0", "1", "false", "true", "off", "on", "no", "yes", "disabled", "enabled"};
     for (size_t i = 0; i < sizeof words / sizeof *words; i++)
@@ -121,7 +93,7 @@ static tn_status store_default(unsigned command, const option *entry, options *p
             return store_variable(entry, source.name, false, parsed, error);
     }
     for (const server_variable *each = server_variables; command == SERVE && each->name; each++)
-        if (has_name(entry, each->option, strlen(each->option)) && read_variable(each->name))
+        if (option_has_name(entry, each->option, strlen(each->option)) && read_variable(each->name))
             return store_variable(entry, each->name, each->opposite, parsed, error);
     return entry->fallback ? store(entry, entry->fallback, parsed, error) : TN_OK;
 }
@@ -133,7 +105,7 @@ tn_status parse_options(unsigned command, int count, char **arguments, options *
         if (word[0] != '-') {
             const char **operand =
                 parsed->operand && command == CONVERT ? &parsed->second_operand : &parsed->operand;
-            if (*operand || !(command & (PULL | INSPECT | CHECK | CONVERT)))
+            if (*operand || !(command & (PULL | WITH_PATH_OPERANDS)))
                 return TN_FAIL(error, TN_ERROR_INVALID, "\"%s\" belongs to no option", word);
             *operand = word;
             continue;
@@ -169,9 +141,9 @@ void print_options(unsigned command) {
         printf("%s%*s%s", width < COLUMN ? "" : "\n", width < COLUMN ? COLUMN - width : COLUMN, "", entry->help);
         if (entry->fallback)
             printf(" [%s]", entry->fallback);
-        const char *long_name = strstr(entry->names, "--");
-        if (entry->commands & FROM_ENVIRONMENT && long_name)
-            printf(" (%s)", next_variable(&long_name).name);
+        variable source = usual_variable(entry);
+        if (*source.name)
+            printf(" (%s)", source.name);
         putchar('\n');
     }
 }

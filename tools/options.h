@@ -1,4 +1,4 @@
-/* The command line. One table, in option_table.c, feeds both the parser and the help. */
+/* The command line. One table, in option_table.c, feeds the parser, the help, man pages and completions. */
 #ifndef TENON_TOOLS_OPTIONS_H
 #define TENON_TOOLS_OPTIONS_H
 
@@ -23,6 +23,7 @@ enum {
     FROM_ENVIRONMENT = 1 << 30, /* of an option: TENON_ and any of its names, in capitals, gives its default */
 };
 
+#define WITH_PATH_OPERANDS (INSPECT | CHECK | CONVERT)
 #define MOST_OPTIONS 256
 #define MOST_VALUES 1024
 
@@ -88,6 +89,18 @@ typedef struct option {
 
 /* Ends with NULL names. */
 extern const option option_table[];
+
+/* As in llama.cpp, an underscore may stand for a dash. */
+bool option_has_name(const option *entry, const char *word, size_t length);
+
+typedef struct variable {
+    char name[48];
+} variable;
+
+/* Moves `names` past one name of an option, and gives its variable: TENON_CPU_MOE for --cpu-moe. */
+variable next_variable(const char **names);
+/* The one to show to a user. Its name is empty if the option has none. */
+variable usual_variable(const option *entry);
 
 /* One of llama-server's variables, and the option that it gives a default to. */
 typedef struct server_variable {
