@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from support import BUILD, PLUGINS, ROOT, run
+from support import BUILD, PLUGINS, ROOT, installing, run
+from support.installing import build_outside
 from support.toolchain import PUBLIC_HEADERS, setting, tool
 
 
@@ -18,30 +19,17 @@ def prefix(tmp_path_factory):
     return (folder / "first").rename(folder / "moved here")
 
 
-def build_outside(source, prefix, *options):
-    """Builds and returns the build folder, beside `source`."""
-    folder = source.with_name(f"{source.name}-build")
-    settings = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DCMAKE_C_COMPILER={setting('CMAKE_C_COMPILER')}", *options]
-    if sanitizers := setting("TENON_SANITIZE"):
-        settings += [f"-DTENON_SANITIZE={sanitizers}", f"-DCMAKE_C_FLAGS=-fsanitize={sanitizers}"]
-    run("cmake", "-S", source, "-B", folder, *settings)
-    run("cmake", "--build", folder, "--parallel", 2, timeout=3600)
-    return folder
-
-
 @pytest.fixture(scope="module")
 def tutorial(prefix, tmp_path_factory):
     """The tutorial plugin, installed in a copy of the prefix that has then been moved again."""
     folder = tmp_path_factory.mktemp("tutorial")
     shutil.copytree(prefix, folder / "first", symlinks=True)
     source = shutil.copytree(ROOT / "examples/plugin", folder / "source")
-    library_folder = setting("CMAKE_INSTALL_LIBDIR")
-    built = build_outside(
-        source, folder / "first", "-DCMAKE_BUILD_TYPE=Release", f"-DCMAKE_INSTALL_LIBDIR={library_folder}"
-    )
+    # The plugin goes where this Tenon looks, whatever folder its own project has for libraries.
+    built = build_outside(source, folder / "first", "-DCMAKE_BUILD_TYPE=Release", "-DCMAKE_INSTALL_LIBDIR=other")
     run("cmake", "--install", built, "--prefix", folder / "first", env={"DESTDIR": None})
     moved = (folder / "first").rename(folder / "second")
-    return moved / "bin/tenon", moved / library_folder / "tenon/libtenon-tutorial.so"
+    return moved / "bin/tenon", moved / setting("CMAKE_INSTALL_LIBDIR") / "tenon/libtenon-tutorial.so"
 
 
 @pytest.fixture(scope="module")
@@ -61,8 +49,8 @@ def test_the_command_finds_the_plugins_of_its_own_prefix(prefix):
 
 def test_nothing_installed_points_back_to_the_tree(prefix):
     for path in prefix.rglob("*"):
-        if path.suffix == ".cmake":
-            assert f"{ROOT}/" not in path.read_text(), path
+        if path.suffix in [".cmake", ".pc", ".service"]:
+            assert f"{ROOT}/" not in path.read_text() and str(prefix.parent) not in path.read_text(), path
         elif path.is_file() and path.read_bytes().startswith(b"\x7fELF"):
             lines = run(tool("readelf"), "--dynamic", path).stdout.splitlines()
             folders = [each for line in lines if "PATH)" in line for each in line.split("[")[1][:-1].split(":")]
@@ -75,16 +63,37 @@ def test_just_the_public_headers_are_installed(prefix):
     )
 
 
-def test_a_program_builds_against_the_package_and_runs_a_model(prefix, model, tmp_path):
-    source = tmp_path / "source"
-    source.mkdir()
-    shutil.copy(ROOT / "examples/complete.c", source)
-    (source / "CMakeLists.txt").write_text(
-        "cmake_minimum_required(VERSION 3.20)\nproject(User C)\nfind_package(Tenon 0.1 REQUIRED)\n"
-        "add_executable(complete complete.c)\n"
-        "target_link_libraries(complete PRIVATE Tenon::runtime Tenon::core Tenon::abi)\n"
-    )
-    assert run(build_outside(source, prefix) / "complete", model, "a few words").stdout.strip()
+@pytest.mark.parametrize("library", ["libtenon.so", "libtenon-core.so"])
+def test_a_library_has_the_major_version_in_its_soname(prefix, library):
+    path = prefix / setting("CMAKE_INSTALL_LIBDIR") / library
+    assert f"soname: [{library}.{installing.MAJOR}]" in run(tool("readelf"), "--dynamic", path).stdout
+    assert path.resolve().name == f"{library}.{installing.VERSION}"
+
+
+@pytest.mark.parametrize("build", [installing.example_by_cmake, installing.example_by_pkg_config])
+def test_a_program_builds_against_the_package_and_runs_a_model(prefix, model, tmp_path, build):
+    assert run(build(prefix, tmp_path), model, "a few words").stdout.strip()
+
+
+def test_a_plugin_builds_with_pkg_config_alone(prefix, tmp_path):
+    flags = installing.pkg_config(prefix, "--cflags", "--libs", "tenon-sdk")
+    plugin = tmp_path / "libtenon-tutorial.so"
+    installing.compile_with("-shared", "-fPIC", ROOT / "examples/plugin/tutorial.c", *flags, "-o", plugin)
+    found = json.loads(run(prefix / "bin/tenon", "devices", "--json", "--plugin-dir", tmp_path).stdout)
+    assert [each["name"] for each in found["devices"]] == ["Tutorial0"]
+    [folder] = installing.pkg_config(prefix, "--variable=plugindir", "tenon-sdk")
+    assert (Path(folder) / "libtenon-cpu-baseline.so").exists()
+
+
+@pytest.mark.slow
+def test_systemd_finds_no_fault_in_the_unit(prefix, tmp_path):
+    """With the setting that the unit names for a prefix that systemd does not search."""
+    unit = (prefix / setting("TENON_SYSTEMD_UNIT_DIR") / "tenon.service").read_text()
+    (tmp_path / "bin").symlink_to(prefix / "bin")
+    (tmp_path / "tenon.service").write_text(f"{unit}[Service]\nExecSearchPath={tmp_path}/bin\n")
+    manual = {"MANPATH": prefix / "share/man"}
+    said = run(tool("systemd-analyze"), "verify", tmp_path / "tenon.service", env=manual).stderr
+    assert [line for line in said.splitlines() if "tenon" in line] == []
 
 
 @pytest.mark.parametrize(("name", "device"), [("reference", "Reference"), ("cpu", "CPU")])
