@@ -98,7 +98,7 @@ def test_the_server_is_installed_but_not_enabled(root):
 
 def test_the_vulkan_package_adds_its_device_and_takes_it_away(root):
     reply = root.run(*ASKING).stdout
-    root.install("tenon-plugin-vulkan", "mesa-vulkan-drivers")
+    root.install("tenon-plugin-vulkan", "tenon-plugin-reference", "mesa-vulkan-drivers")
     assert "Vulkan0" in root.devices()
     there = root.run(*ASKING, "-dev", "Vulkan0")
     assert "Vulkan0" in there.stderr and there.stdout.strip()
