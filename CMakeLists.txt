@@ -4,9 +4,6 @@ project(Tenon VERSION 0.1.0 LANGUAGES C)
 option(TENON_TESTS "Build the tests" OFF)
 include(cmake/TenonBuild.cmake)
 
-# It is not a setting: the core library looks in tenon/ beside itself.
-set(TENON_PLUGIN_DIR ${CMAKE_INSTALL_LIBDIR}/tenon)
-
 add_subdirectory(abi)
 add_subdirectory(core)
 add_subdirectory(scheduler)

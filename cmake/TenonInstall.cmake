@@ -46,7 +46,7 @@ install(TARGETS tenon-abi tenon-sdk tenon-gpu tenon-core tenon EXPORT Tenon
     LIBRARY COMPONENT libraries NAMELINK_COMPONENT devel
     ARCHIVE COMPONENT devel
     INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(TARGETS tenon-probe RUNTIME DESTINATION ${TENON_PLUGIN_DIR} COMPONENT libraries)
+install(TARGETS tenon-probe RUNTIME DESTINATION ${CMAKE_INSTALL_LIBDIR}/tenon COMPONENT libraries)
 install(FILES LICENSE TYPE DOC COMPONENT libraries)
 
 install(TARGETS tenon-command RUNTIME COMPONENT tools)

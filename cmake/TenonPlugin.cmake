@@ -8,7 +8,7 @@ if(NOT CMAKE_SIZEOF_VOID_P EQUAL 8 OR CMAKE_C_BYTE_ORDER STREQUAL "BIG_ENDIAN")
 endif()
 
 # tenon_add_plugin(NAME SOURCE...) makes the target tenon-NAME, which builds tenon/libtenon-NAME.so. NAME is FAMILY or
-# FAMILY-VARIANT. The plugin is installed in TENON_PLUGIN_DIR, as part of the component FAMILY.
+# FAMILY-VARIANT. The plugin is installed as part of the component FAMILY.
 function(tenon_add_plugin name)
     add_library(tenon-${name} MODULE ${ARGN})
     target_link_libraries(tenon-${name} PRIVATE Tenon::sdk m)
@@ -23,6 +23,10 @@ function(tenon_add_plugin name)
     endif()
     if(NOT TENON_SANITIZE AND NOT APPLE)
         target_link_options(tenon-${name} PRIVATE LINKER:--no-undefined)
+    endif()
+    # find_package(Tenon) gives the folder that the installed Tenon looks in.
+    if(NOT TENON_PLUGIN_DIR)
+        set(TENON_PLUGIN_DIR ${CMAKE_INSTALL_LIBDIR}/tenon)
     endif()
     string(REGEX REPLACE "-.*" "" family ${name})
     install(TARGETS tenon-${name} LIBRARY DESTINATION ${TENON_PLUGIN_DIR} COMPONENT ${family})

@@ -69,6 +69,7 @@ the tenon command, the manual, and a systemd unit for the server.
 %if %{without alone}
 %package libs
 Summary:        Shared libraries of the Tenon language model runtime
+Requires:       pcre2%{?_isa} >= 10.40
 Recommends:     %{name}-plugin-cpu%{?_isa}
 
 %description libs

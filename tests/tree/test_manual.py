@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from support import BUILD, run, tenon
+from support import BUILD, ROOT, run, tenon
 from support.toolchain import tool
 
 MANUAL = BUILD / "manual"
@@ -108,3 +108,15 @@ def test_tab_completes_commands_flags_and_values(shell, tmp_path):
             process.kill()
             os.close(terminal)
             os.close(other)
+
+
+@pytest.mark.slow
+def test_a_cross_build_writes_the_same_completions(tmp_path):
+    """It needs none of the target's libraries, so pkg-config may answer with this machine's."""
+    cross = ["-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_SYSTEM_PROCESSOR=aarch64"]
+    cross += [f"-DCMAKE_C_COMPILER={tool('aarch64-linux-gnu-gcc')}"]
+    left_out = [f"-DTENON_{name}=OFF" for name in ["CUDA", "ROCM", "OPENCL", "VULKAN", "MPI"]]
+    run("cmake", "-S", ROOT, "-B", tmp_path, *cross, *left_out)
+    run("cmake", "--build", tmp_path, "--target", "tenon-manual")
+    for name in ["tenon.bash", "tenon.zsh", "tenon.fish"]:
+        assert (tmp_path / "manual" / name).read_text() == (MANUAL / name).read_text()
