@@ -87,10 +87,8 @@ def test_a_plugin_builds_with_pkg_config_alone(prefix, tmp_path):
 
 @pytest.mark.slow
 def test_systemd_finds_no_fault_in_the_unit(prefix, tmp_path):
-    """With the setting that the unit names for a prefix that systemd does not search."""
     unit = (prefix / setting("TENON_SYSTEMD_UNIT_DIR") / "tenon.service").read_text()
-    (tmp_path / "bin").symlink_to(prefix / "bin")
-    (tmp_path / "tenon.service").write_text(f"{unit}[Service]\nExecSearchPath={tmp_path}/bin\n")
+    (tmp_path / "tenon.service").write_text(unit.replace("ExecStart=tenon", f'ExecStart="{prefix}/bin/tenon"'))
     manual = {"MANPATH": prefix / "share/man"}
     said = run(tool("systemd-analyze"), "verify", tmp_path / "tenon.service", env=manual).stderr
     assert [line for line in said.splitlines() if "tenon" in line] == []
