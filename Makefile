@@ -5,6 +5,7 @@ CMAKE_FLAGS =
 SAMPLE =
 SECONDS = 600
 TARGETS =
+PREFIX = /usr/local
 
 # The user's text reaches the shell through the environment, and make expands nothing in it.
 override MODEL := $(value MODEL)
@@ -19,6 +20,7 @@ FUZZED = -DTENON_TESTS=ON -DTENON_FUZZ=ON -DCMAKE_C_COMPILER=clang -DTENON_SANIT
 	-DCMAKE_BUILD_TYPE=Fuzz -DCMAKE_C_FLAGS_FUZZ=-O1 -DTENON_GPU_KERNELS=OFF $(NATIVE)
 
 .PHONY: build setup run test lint test-clients test-sanitize test-threads test-oracle test-full fuzz bundle clean
+.PHONY: install dist deb test-packages
 .NOTPARALLEL:
 
 build:
@@ -62,7 +64,7 @@ test-oracle:
 	@scripts/test.sh build oracle
 
 test-full:
-	@scripts/packages.sh build test lint portability gpu clients
+	@scripts/packages.sh build test lint portability gpu clients packaging
 	@$(MAKE) --no-print-directory CMAKE_FLAGS='$(CMAKE_FLAGS)' test lint test-clients test-sanitize test-threads \
 		test-oracle
 	@scripts/test.sh build slow
@@ -78,5 +80,19 @@ bundle:
 	@scripts/build.sh build -DTENON_TESTS=ON -DTENON_GPU_NATIVE=OFF $(CMAKE_FLAGS)
 	@scripts/bundle.sh build build-bundle
 
+install: build
+	@cmake --install build --prefix "$(PREFIX)"
+
+dist:
+	@scripts/dist.sh build-dist
+
+deb:
+	@scripts/packages.sh build deb
+	@scripts/deb.sh
+
+test-packages: deb
+	@scripts/packages.sh test packaging roots
+	@scripts/test.sh build-deb packages
+
 clean:
-	rm -rf build build-asan build-tsan build-lint build-fuzz build-pocl build-lavapipe-* build-bundle
+	rm -rf build build-asan build-tsan build-lint build-fuzz build-pocl build-lavapipe-* build-bundle build-dist build-deb
