@@ -16,7 +16,7 @@ typedef struct tn__gbnf {
 
 enum { TN__WORK_A_BYTE = 24 }; /* so that the work is spent soon after the text is past a grammar's limit */
 
-/* If so, the rules are incomplete. */
+/* Whether the work is past its limit, which leaves the rules incomplete. */
 static inline bool tn__gbnf_is_spent(const tn__gbnf *self) {
     return self->work > 128u << 20;
 }
@@ -48,7 +48,7 @@ void tn__gbnf_json(tn__gbnf *self, tn__buffer *out, const json_t *schema);
 /* The same, without the `unwanted` types, which the caller writes in another way. */
 void tn__gbnf_json_but(tn__gbnf *self, tn__buffer *out, const json_t *schema, unsigned unwanted);
 
-/* Templates write these as Python does, and so their models do too. */
+/* Adds True, False and None as alternatives: templates write them as Python does, and so their models do too. */
 void tn__gbnf_python_words(tn__gbnf *self, tn__buffer *out, const json_t *schema);
 
 void tn__gbnf_json_arguments(tn__gbnf *self, tn__buffer *out);

@@ -141,7 +141,8 @@ static tn_status read_tools(tn__chat_request *self, bool exact, tn_error *error)
         return REFUSE(error, "tool_choice: must be \"none\", \"auto\", \"required\" or "
                              "{\"type\": \"function\", \"function\": {\"name\": ...}}");
     self->only_tool = tn__find_tool(self->tools, tn__string_text(name));
-    return self->only_tool ? TN_OK : REFUSE(error, "tool_choice: the tools have none of that name");
+    return self->only_tool ? TN_OK
+                           : REFUSE(error, "tool_choice: the tools have none of that name; name one of them");
 }
 
 static tn_status read_response_format(tn__chat_request *self, tn_error *error) {

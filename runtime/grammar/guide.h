@@ -15,7 +15,7 @@ void tn__guide_destroy(tn__guide *guide);
 const uint64_t *tn__guide_mask(tn__guide *guide, bool needed);
 bool tn__guide_allows(tn__guide *guide, tn_token token);
 
-/* Whether the answers so far were right. A failure sticks. */
+/* Fails if memory or the allowance of work ran out, so that the answers since may be wrong. A failure sticks. */
 tn_status tn__guide_status(const tn__guide *guide, tn_error *error);
 
 /* Whether the grammar could end here. */

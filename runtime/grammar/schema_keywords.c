@@ -63,9 +63,8 @@ static const struct {
     {" not if then else ", SCHEMA, false},
     {" dependencies dependentRequired dependentSchemas ", DEPENDENCIES, false},
     {" $schema $id id $anchor $dynamicAnchor $recursiveAnchor $vocabulary $comment $defs definitions title "
-     "description "
-     "default examples example deprecated readOnly writeOnly contentEncoding contentMediaType contentSchema "
-     "discriminator nullable ",
+     "description default examples example deprecated readOnly writeOnly contentEncoding contentMediaType "
+     "contentSchema discriminator nullable ",
      ANY, false},
 };
 

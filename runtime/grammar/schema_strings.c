@@ -143,7 +143,7 @@ static bool narrow(tn__schema *self, tn__dfa *dfa, const json_t *schema, const c
     return true;
 }
 
-/* A format is one more. Gives whether there was any. */
+/* A format counts as one more pattern. Gives whether there was any. */
 static bool narrow_by_patterns(tn__schema *self, tn__dfa *dfa, const json_t *schema) {
     const json_t *pattern = json_object_get(schema, "pattern"), *others = json_object_get(schema, TN__NOT_PATTERNS);
     bool narrows = pattern && narrow(self, dfa, schema, "pattern", tn__string_of(pattern), false);

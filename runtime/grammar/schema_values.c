@@ -22,7 +22,7 @@ static uint32_t kind_of(const json_t *value) {
     return json_is_string(value) ? TN__IS_STRING : json_is_null(value) ? TN__IS_NULL : TN__IS_BOOLEAN;
 }
 
-/* Unlike to Jansson, 1 equals 1.0. */
+/* As JSON Schema has it, 1 equals 1.0, which json_equal() denies. */
 static bool are_equal(tn__schema *self, json_t *one, json_t *other) {
     if (json_is_number(one) && json_is_number(other))
         return tn__number_of(one) == tn__number_of(other);

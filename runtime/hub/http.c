@@ -21,7 +21,7 @@ typedef struct exchange {
     tn_error *error;
     tn_status status; /* why a callback ended it */
     bool has_body;
-    bool retry; /* the failure may pass */
+    bool retry; /* the failure may be transient */
     int timeout;
     double last_heard;
 } exchange;
@@ -204,7 +204,7 @@ static tn_status judge(exchange *current) {
         return current->has_body ? TN_OK : begin_body(current);
     if (reply->status == 416)
         return fail_resume(current->error);
-    current->client->unreachable = tn__hub_reply_is_passing(reply);
+    current->client->unreachable = tn__hub_reply_is_transient(reply);
     current->retry = current->client->unreachable && reply->retry_after <= MAX_RETRY_AFTER;
     return tn__hub_reply_explain(reply, current->client->authorization != NULL, current->error);
 }

@@ -64,7 +64,7 @@ void tn__hub_reply_add_line(tn__hub_reply *reply, const char *bytes, size_t coun
         find_next_page(reply, value);
 }
 
-bool tn__hub_reply_is_passing(const tn__hub_reply *reply) {
+bool tn__hub_reply_is_transient(const tn__hub_reply *reply) {
     return reply->status == 408 || reply->status == 429 || reply->status >= 500;
 }
 
@@ -98,7 +98,7 @@ tn_status tn__hub_reply_explain(const tn__hub_reply *reply, bool has_token, tn_e
         return TN_FAIL(error, TN_ERROR_IO, "the hub is limiting requests (HTTP 429); try again %s%s", when,
                        has_token ? "" : ", or set HF_TOKEN for a higher limit");
     }
-    if (tn__hub_reply_is_passing(reply))
+    if (tn__hub_reply_is_transient(reply))
         return TN_FAIL(error, TN_ERROR_IO, "the hub is out of service (HTTP %d); try again later", status);
     return TN_FAIL(error, TN_ERROR_IO, "the hub gave an unexpected reply (HTTP %d); check HF_ENDPOINT", status);
 }

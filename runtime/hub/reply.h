@@ -26,7 +26,7 @@ void tn__hub_reply_reset(tn__hub_reply *reply);
 void tn__hub_reply_add_line(tn__hub_reply *reply, const char *bytes, size_t count);
 
 /* Whether the same request may succeed later. */
-bool tn__hub_reply_is_passing(const tn__hub_reply *reply);
+bool tn__hub_reply_is_transient(const tn__hub_reply *reply);
 
 /* The failure that a status other than success stands for. It quotes nothing from the server, which could echo the
  * token. */

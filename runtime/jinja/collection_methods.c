@@ -89,7 +89,7 @@ static j_value dict_view(j_run *run, const j_call *call) {
     return view;
 }
 
-/* The variant also stores the default. */
+/* `get`, and as its variant `setdefault`, which also stores the default. */
 static j_value dict_get(j_run *run, const j_call *call) {
     const j_pair *pair = tn__j_lookup(run, call->self.dict, call->at[0]);
     j_value value = pair ? pair->value : j_or(call->at[1], j_none());

@@ -153,7 +153,7 @@ j_list *tn__j_items(j_run *run, j_value value);
 
 bool tn__j_equal(j_run *run, j_value left, j_value right);
 
-/* Negative, zero or positive; J_UNORDERED if one is NaN. */
+/* -1, 0 or 1; J_UNORDERED if one is NaN. */
 enum { J_UNORDERED = 2 };
 int tn__j_order(j_run *run, j_value left, j_value right);
 

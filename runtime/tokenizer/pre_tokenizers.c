@@ -47,8 +47,7 @@ static const tn__pre_tokenizer rows[] = {
     {"glm4 glm5", TN__WHOLE_WORDS, {GPT4("{1,3}")}},
     {"dbrx smaug-bpe chatglm-bpe", 0, {GPT4("{1,3}")}},
     {"qwen2 deepseek-r1-qwen stablelm2 hunyuan solar-open grok-2 megrez kormo f2llmv2 domyn-edge bailingmoe "
-     "bailingmoe2 "
-     "llada-moe",
+     "bailingmoe2 llada-moe",
      0,
      {GPT4("")}},
     {"qwen35", 0, {CONTRACTION "|" LEAD "[\\p{L}\\p{M}]+|\\p{N}| ?[^\\s\\p{L}\\p{M}\\p{N}]+[\\r\\n]*|" SPACES}},
