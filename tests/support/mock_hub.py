@@ -149,9 +149,6 @@ class MockHub:
         """
         self._faults.append({"pattern": pattern, "times": times, "changes": changes})
 
-    def clear_faults(self):
-        self._faults.clear()
-
     def asked(self, pattern):
         return [request for request in self.requests if re.search(pattern, request.path)]
 

@@ -198,7 +198,7 @@ ROME = [("get_weather", {"city": "Rome"})]
         ("JSON", '{"name": "clock", "maker": "Bo"}', ('{"name": "clock", "maker": "Bo"}', "", [])),
     ],
 )
-def test_what_models_write_besides(name, text, message):
+def test_a_reply_that_strays_from_its_template_is_still_taken_apart(name, text, message):
     assert parse(TEMPLATES[name], [text]) == [message]
 
 

@@ -52,7 +52,7 @@ JOINED = {
 }
 
 
-# The next test holds the plain families to their tensors.
+# The plain families are left to a slow run, since the next test already compares their tensors.
 @pytest.mark.parametrize(
     "case", [pytest.param(case, marks=[pytest.mark.slow] * (case in FAMILIES)) for case in cases.CASES]
 )

@@ -233,7 +233,7 @@ def test_any_calls_give_what_the_oracle_and_recomputing_give(start, tiny, recomp
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("family", ["gemma2", "lfm2"])
 def test_a_device_that_keeps_failing_spoils_nothing(start, tiny, family, seed):
-    start(family, mock="")
+    start(family, mock="")  # a sound run passes the self-test first, so that no fault lands in it
     tally = walk(start, tiny, family, seed, 120, mock="fail=run:9,again=13,async=0", gpu_layers="2")
     assert tally["append", IO] > 0 and tally["append"] > 10
 

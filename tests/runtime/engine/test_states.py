@@ -195,7 +195,7 @@ def test_a_file_that_cannot_be_read_or_written_is_named(start, tmp_path):
 
 
 def test_a_save_that_fails_leaves_the_earlier_file(start, tmp_path):
-    start("llama", mock="")
+    start("llama", mock="")  # a sound run passes the self-test first, so that no fault lands in it
     context = start("llama", mock="fail=download:5")
     context.submit(text(0, 60), 0, [])
     (tmp_path / "state").write_text("earlier")

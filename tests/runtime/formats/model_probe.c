@@ -102,7 +102,7 @@ static tn_status obey(int count, char **words, tn_model **model, tn_error *error
         return print_bytes(*model, words[2], error);
     }
     if (count < 3)
-        return TN_FAIL(error, TN_ERROR_INVALID, "wrong call");
+        return TN_FAIL(error, TN_ERROR_INVALID, "too few arguments; model_probe.c lists the commands");
     TN_TRY(tn_model_synthesize(words[1], words[2], model, error));
     return count == 3 ? print_model(*model, error) : tn_model_save(*model, words[3], NULL, NULL, error);
 }

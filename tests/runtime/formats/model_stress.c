@@ -119,7 +119,7 @@ int main(int argc, char **argv) {
         printf("%ld\n", starve(argv[2]));
         return 0;
     }
-    require(argc == 4, "wrong call");
+    require(argc == 4, "usage: model-stress starve PATH | (truncate | mutate) PATH FILE");
     int descriptor = open(argv[3], O_RDWR);
     long size = read(descriptor, original, sizeof original);
     require(size > 0 && attempt(argv[2]) == TN_OK, "the model is not sound to begin with");

@@ -1,3 +1,5 @@
+"""Hugging Face folders: their shards and index, and what is refused."""
+
 import json
 import struct
 from pathlib import Path

@@ -1,3 +1,5 @@
+"""GGUF files, whole and in parts: their values and tensors, and what is refused."""
+
 import json
 import struct
 

@@ -1,3 +1,5 @@
+"""JSON files as Python and other programs write them."""
+
 import json
 import math
 import sys

@@ -1,3 +1,5 @@
+"""Synthetic models: their shapes, their weights, and the GGUFs that they are saved as."""
+
 import json
 import resource
 import signal

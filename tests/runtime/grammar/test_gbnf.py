@@ -122,7 +122,7 @@ DIALECT = [
 
 
 @pytest.mark.parametrize(("grammar", "good", "bad"), DIALECT, ids=[ascii(case[0][:40]) for case in DIALECT])
-def test_the_dialect(driver, grammar, good, bad):
+def test_each_construct_of_the_dialect_accepts_just_its_texts(driver, grammar, good, bad):
     assert driver.accepted(grammar, good + bad) == good
 
 

@@ -57,7 +57,8 @@ def test_a_pull_may_be_killed_before_any_change(hub, tmp_path, every):
 def pulling_until(pull, words):
     """A pull that has said these words."""
     env = {key: str(value) for key, value in (os.environ | pull.hub.env(pull.home)).items() if value is not None}
-    with subprocess.Popen([program("hub-pull"), NAME], stdout=-1, stderr=-1, text=True, env=env) as process:
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([program("hub-pull"), NAME], text=True, env=env, **pipes) as process:
         try:
             assert any(words in line for line in process.stderr)
             yield process

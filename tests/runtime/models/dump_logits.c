@@ -3,8 +3,9 @@
  *     dump-logits MODEL OUTPUT PLUGIN_FOLDER DEVICE KEY_TYPE VALUE_TYPE STEP_TOKENS THREADS [GPU_LAYERS] < SCRIPT
  *
  * The script is 32-bit integers. Each call in it is: the tokens to keep of those held, the count of new tokens, how
- * many of the last of them give logits, and the new tokens. If DUMP_DETERMINISTIC is set, so is
- * the context's option, and DUMP_ADAPTER names an adapter. */
+ * many of the last of them give logits, and the new tokens.
+ *
+ * In the environment, DUMP_DETERMINISTIC turns on TN_CONTEXT_DETERMINISTIC, and DUMP_ADAPTER names an adapter. */
 #include <stdlib.h>
 #include <tenon/tenon.h>
 
