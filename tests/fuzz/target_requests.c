@@ -7,7 +7,7 @@
 #include "../../tools/serve/worker.h"
 #include "fuzz.h"
 
-/* seeds.py has the same order. */
+/* bodies.py has the same order. */
 static const char *const paths[] = {"/v1/chat/completions", "/v1/completions", "/v1/responses",
                                     "/v1/messages",         "/completion",     "/v1/messages/count_tokens",
                                     "/v1/embeddings",       "/embedding",      "/tokenize",

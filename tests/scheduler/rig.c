@@ -220,7 +220,7 @@ void destroy_rig(rig *self) {
     for (uint32_t i = 0; i < self->weight_count; i++)
         free(self->weights[i].memory);
     free(self);
-    reported("", "runs");
+    reported("", "runs"); /* fails on any breach */
 }
 
 tn_plan_usage usage_of(const rig *self, uint32_t device) {

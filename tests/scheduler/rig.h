@@ -118,8 +118,7 @@ tn_status run_jobs(const rig *self, const job *jobs, uint32_t count, tn_error *e
 bool same_data(const job *a, const job *b);
 void free_job(job *gone);
 
-/* Runs a batch of the graph, and checks it against a fresh plan on the Reference. The rig's states must be fresh.
- */
+/* Runs a batch of the graph, and checks it against a new plan on the Reference. The states must be fresh. */
 void assert_batch_matches_reference(const rig *self, const tn_registry *registry, uint32_t graph,
                                     uint32_t token_count, uint32_t run_count);
 

@@ -49,7 +49,7 @@ static bool fail_allocation(rig *self, long number) {
         assert_contains(error.message, "out of memory");
     }
     destroy_plan(self);
-    reported("", "runs");
+    reported("", "runs"); /* fails on any breach */
     forget_reports();
     if (number)
         assert_int_equal(live_count, live_before);

@@ -160,6 +160,6 @@ ALWAYS_TRIED = [("cpu-baseline", "Q5_1"), ("cpu-avx2", "Q4_K"), ("cpu-avx2", "IQ
         for kind in [*CACHE_TYPES, *WEIGHT_TYPES]
     ],
 )
-def test_nor_do_they_with_weights_and_caches_of_other_types(variant, kind):
+def test_a_tokens_bits_depend_on_neither_batch_nor_threads_with_other_types(variant, kind):
     cached = {"SCATTER_ROWS", "ATTENTION"} if kind in CACHE_TYPES else set()
     assert {"MATMUL", "ROUTED_MATMUL", "chain"} | cached <= same_bits(variant, GGUF_TYPES[kind])

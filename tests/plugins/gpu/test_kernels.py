@@ -10,7 +10,7 @@ from support import BUILD, ROOT, refusal, run, tenon
 from support.tiny_models import FAMILIES, llama, random_tokens
 from support.toolchain import setting
 
-slow = pytest.mark.oracle
+oracle = pytest.mark.oracle
 
 
 def passed(result):
@@ -29,7 +29,7 @@ def test_pocl_is_a_software_device_that_is_used_only_when_named(pocl, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "flags", [["--quick"], pytest.param(["--filter", "!big-"], marks=slow)], ids=["quick", "full"]
+    "flags", [["--quick"], pytest.param(["--filter", "!big-"], marks=oracle)], ids=["quick", "full"]
 )
 def test_pocl_passes_the_conformance_suite(pocl, flags):
     """The big cases are for kernels that are tuned to real hardware."""
@@ -78,7 +78,7 @@ def test_without_an_implementation_the_plugin_says_so(pocl, tmp_path):
     assert [each["reason"] for each in found if each["name"] == "opencl"] == ["no OpenCL driver is installed"]
 
 
-@slow
+@oracle
 def test_a_bundle_tests_a_device_from_another_folder(pocl, tmp_path):
     if setting("TENON_SANITIZE"):
         pytest.skip("it runs with the plain build")
@@ -93,7 +93,7 @@ def test_a_bundle_tests_a_device_from_another_folder(pocl, tmp_path):
     assert "0 failed" in table[-3] and "skipped" not in table[-2] and "tg128" in table[-1]
 
 
-@slow
+@oracle
 def test_a_binary_from_the_cache_computes_what_its_source_does(pocl, tmp_path):
     check = ["check", "-dev", "OpenCL0", "--quick", "--filter", "NORM/", "--json"]
     first, second = (tenon(*check, env={"TENON_OPENCL_CACHE": 1, "TENON_CACHE_DIR": tmp_path}) for _ in range(2))
@@ -101,7 +101,7 @@ def test_a_binary_from_the_cache_computes_what_its_source_does(pocl, tmp_path):
     assert len(list((tmp_path / "opencl").iterdir())) > 0
 
 
-@slow
+@oracle
 def test_the_real_model_writes_sense_with_opencl_alone(pocl):
     prompt = "<|im_start|>user\nWhat is the capital of France?<|im_end|>\n<|im_start|>assistant\n"
     reply = [

@@ -5,11 +5,11 @@ from runtime.models.harness import TOLERANCES, distance, logits, replay
 
 from support.tiny_models import BLOCKS, FAMILIES, bert, random_tokens, wide
 
-slow = pytest.mark.oracle
+oracle = pytest.mark.oracle
 # The others have no op, input or attribute that these lack.
 DISTINCT = ["llama", "gpt2", "gemma2", "mamba", "mamba2", "lfm2", "mixtral", "qwen3moe", "qwen35moe", "gemma4moe"]
 DISTINCT += ["gpt_oss", "deepseek3", "nemotron", "mistral3"]
-DECODERS = [pytest.param(each, marks=[] if each in DISTINCT else slow) for each in FAMILIES if each != "bert"]
+DECODERS = [pytest.param(each, marks=[] if each in DISTINCT else oracle) for each in FAMILIES if each != "bert"]
 
 
 def calls(prompt):
@@ -36,10 +36,10 @@ def test_an_encoder_gives_the_embeddings_of_the_cpu(gpu, tmp_path, layers):
     ("family", "kind", "head_size"),
     [
         ("llama", "Q4_0", 128),
-        *[pytest.param("llama", kind, 64, marks=slow) for kind in ["F16", "BF16", *BLOCKS]],
-        *[pytest.param(family, "Q4_K", 128, marks=slow) for family in ["gpt2", "gemma2", "mamba2", "lfm2"]],
+        *[pytest.param("llama", kind, 64, marks=oracle) for kind in ["F16", "BF16", *BLOCKS]],
+        *[pytest.param(family, "Q4_K", 128, marks=oracle) for family in ["gpt2", "gemma2", "mamba2", "lfm2"]],
         *[
-            pytest.param(family, "Q4_K", 128, marks=slow)
+            pytest.param(family, "Q4_K", 128, marks=oracle)
             for family in ["mixtral", "qwen3moe", "gpt_oss", "deepseek2"]
         ],
     ],
@@ -50,7 +50,7 @@ def test_wide_weights_and_a_16_bit_cache_give_the_logits_of_the_reference(gpu, t
     assert distance(found, expected) < TOLERANCES["blocks" if kind in BLOCKS else kind.lower()]
 
 
-@pytest.mark.parametrize("keys", [pytest.param(keys, marks=slow) for keys in ["q8_0", "q5_1"]])
+@pytest.mark.parametrize("keys", [pytest.param(keys, marks=oracle) for keys in ["q8_0", "q5_1"]])
 def test_a_cache_of_blocks_gives_the_logits_of_the_reference(gpu, tmp_path, keys):
     """With one layer and F32 weights both sides round the same numbers into the cache, and so agree closely."""
     path = wide("llama", 128, num_hidden_layers=1).write_gguf(tmp_path / "model.gguf")
@@ -61,7 +61,7 @@ def test_a_cache_of_blocks_gives_the_logits_of_the_reference(gpu, tmp_path, keys
 
 
 @pytest.mark.parametrize(
-    "family", ["llama", *[pytest.param(each, marks=slow) for each in ["gemma3", "qwen3moe", "granitehybrid"]]]
+    "family", ["llama", *[pytest.param(each, marks=oracle) for each in ["gemma3", "qwen3moe", "granitehybrid"]]]
 )
 def test_deterministic_logits_do_not_depend_on_the_size_of_the_steps(gpu, tmp_path, monkeypatch, family):
     monkeypatch.setenv("DUMP_DETERMINISTIC", "1")

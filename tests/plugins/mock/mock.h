@@ -24,7 +24,7 @@
  *   die=N               the device is lost in the Nth run of sessions with more than die_above=BYTES of weights
  *   die_at_position=P   it is lost in the first run whose input "positions" holds P or more
  *   fail=CALL:N         the Nth call of that function of the table fails: `pack` and `create_buffer` for lack of
- *                       device memory, the others with TN_ERROR_IO. It logs "injected" for debugging
+ *                       device memory, the others with TN_ERROR_IO. It logs "injected" at the debug level
  *   again=N             and so does every Nth after it
  *   crash=OP, hang=OP   on computing that op
  *   compiling=1         logs "compiling kernels" in its first `bind`

@@ -11,7 +11,7 @@
  *   dry                no dispatch runs, so no shader is compiled to the end
  *   backwards          the dispatches between two barriers run in reverse, as they may on a GPU
  *   careless           barriers before transfers are dropped
- *   unfenced           the same, as if only every other barrier were there */
+ *   unfenced           dispatches run in reverse, and as if only every other barrier were there */
 #define VK_NO_PROTOTYPES
 #include <dlfcn.h>
 #include <vulkan/vulkan_core.h>

@@ -229,7 +229,7 @@ def test_kernels_that_no_barrier_parts_may_run_in_any_order(lavapipe, relay, tmp
     assert outcome.details("vkCmdPipelineBarrier").count("kernels") < outcome.counts["vkCmdDispatch"] - recordings
 
 
-def test_that_order_shows_a_missing_barrier(lavapipe, relay, model):
+def test_running_kernels_backwards_shows_a_missing_barrier(lavapipe, relay, model):
     assert not error_of(relay, "card+unfenced", model) < TOLERANCES["blocks"]
 
 
