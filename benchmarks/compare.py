@@ -47,7 +47,7 @@ def measure(options: argparse.Namespace, model: Path) -> dict[str, dict[str, lis
             for result in results_in(output):
                 test = f"tg{result['n_gen']}" if result["n_gen"] else f"pp{result['n_prompt']}"
                 results[f"{test} at {options.depth}" if options.depth else test][name].append(result)
-        # None always runs on the processor that another has warmed.
+        # The order alternates, so that no program always finds the processor warmed by another.
         programs.reverse()
     return results
 

@@ -197,7 +197,7 @@ static tn_status check_run(const tn_plan *plan, const void *given, tn_error *err
 
 tn_status tn_plan_run(tn_plan *plan, const tn_run *runs, uint32_t run_count, tn_error *error) {
     if (!plan->loaded)
-        return TN_FAIL(error, TN_ERROR_INVALID, "the plan is not loaded");
+        return TN_FAIL(error, TN_ERROR_INVALID, "the plan is not loaded; tn_plan_load() must succeed first");
     for (uint32_t d = 0; d < plan->device_count; d++)
         plan->stations[d].usage.failure = TN_OK;
     for (uint32_t i = 0; i < run_count; i++)

@@ -52,7 +52,7 @@ static bool are_peers(const tn_plan *plan, uint32_t a, uint32_t b) {
     return a == b || (plugin == plan->stations[b].link.device->plugin && plugin->table.copy);
 }
 
-static void trace(splitter *self) {
+static void find_trails(splitter *self) {
     const tn_graph *graph = self->route->graph;
     uint32_t port_count = 0;
     for (tn_value_id id = 0; id < graph->value_count; id++) {
@@ -357,7 +357,7 @@ static tn_status assign_room(splitter *self, tn_error *error) {
 
 static tn_status make_parts(splitter *self, tn_error *error) {
     tn__route *route = self->route;
-    trace(self);
+    find_trails(self);
     TN_TRY(cut(route, error));
     for (; self->index < route->part_count; self->index++) {
         tn__part *part = self->part = &route->parts[self->index];

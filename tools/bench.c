@@ -171,8 +171,9 @@ static tn_status run_tests(bench *self, uint32_t length, uint32_t threads, tn_er
     const options *given = &work->options;
     TN_TRY(open_context(work, (tn_context_options){.context_length = length, .thread_count = threads}, error));
     if (work->info.context_length < length)
-        return TN_FAIL(error, TN_ERROR_FULL, "the tests need a context of %u tokens, but the model holds %u",
-                       length, work->info.context_length);
+        return TN_FAIL(error, TN_ERROR_FULL,
+                       "the tests need a context of %u tokens, but the model holds %u; lower -p, -n or -d", length,
+                       work->info.context_length);
     self->limits = (tn_limits){.size = sizeof self->limits};
     tn_error cause;
     if (tn_device_measure(main_device(work), threads, &self->limits, &cause) != TN_OK)

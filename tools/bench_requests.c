@@ -1,7 +1,6 @@
 /* Requests through the engine, all submitted at once and sampled greedily. Each has a random prompt of its own,
  * after a prefix of -d tokens that they all have. Prefill lasts until each has its first token, and the tokens that
- * the early ones make meanwhile count as prefill too. Decode is the next -n steps, in which all of them take part.
- */
+ * the early ones make meanwhile count as prefill too. Decode is the next -n steps, in which all take part. */
 #include <stdlib.h>
 
 #include "bench.h"

@@ -181,7 +181,7 @@ static tn_status embed(job *self, texts *all, tn_error *error) {
     uint32_t format = given->json ? JSON : RAW;
     TN_TRY(choose("--embd-output-format", given->format, formats, &format, error));
     if (given->separator && !*given->separator)
-        return TN_FAIL(error, WRONG_CALL, "--embd-separator is empty");
+        return TN_FAIL(error, WRONG_CALL, "--embd-separator is empty; give a text, or leave it out");
     TN_TRY(read_text(self, false, error));
     TN_TRY(count_texts(self, all, error));
     TN_TRY(open_model(self, 0, error));

@@ -43,7 +43,8 @@ static tn_status forget_half(job *self, tn_token *tokens, int32_t count, tn_erro
     if (self->options.keep < 0 || asked > (int64_t)self->token_count)
         asked = (int64_t)self->token_count;
     if (asked >= count)
-        return TN_FAIL(error, TN_ERROR_FULL, "the context of %d tokens is full of those that --keep keeps", count);
+        return TN_FAIL(error, TN_ERROR_FULL,
+                       "the context of %d tokens is full of those that --keep keeps; keep fewer", count);
     int32_t kept = (int32_t)asked, gone = (count - kept + 1) / 2;
     tn_status status = self->info.can_shift ? tn_sequence_remove(self->context, 0, kept, kept + gone, error)
                                             : TN_ERROR_UNSUPPORTED;

@@ -95,7 +95,7 @@ tn_status choose_pooling(const job *self, tn_pooling *pooling, tn_error *error);
 /* As --embd-normalize says. False if the row is not finite. */
 bool normalise_row(float *row, size_t width, int64_t order);
 
-/* Do nothing without --trace. */
+/* trace.c. Opening and closing do nothing without --trace. */
 tn_status open_trace(job *self, tn_error *error);
 tn_status close_trace(job *self, tn_error *error);
 void drop_partial_trace(void); /* from any thread, before the process ends */

@@ -15,7 +15,7 @@ static tn_status tokenize_plainly(job *self, tn_error *error) {
     if (self->token_count == 0) {
         if (tn_tokenizer_bos(self->tokenizer) == TN_NO_TOKEN)
             return TN_FAIL(error, TN_ERROR_INVALID,
-                           "the prompt is empty, and the model has no token to begin with");
+                           "the prompt is empty, and the model has no token to begin with; give some text");
         free(self->tokens);
         if (!(self->tokens = malloc(sizeof *self->tokens)))
             return TN_FAIL_MEMORY(error);

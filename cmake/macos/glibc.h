@@ -1,6 +1,6 @@
 /* What Tenon takes from glibc and macOS lacks. On macOS the build puts this before every source. A name that macOS
- * may gain is a macro for a function of another name, so that the two never clash. What
- * needs a header with common words in it is beside this file, under that header's name. */
+ * may gain is a macro for a function of another name, so that the two never clash. What needs a header with
+ * common words in it is beside this file, under that header's name. */
 #ifndef TENON_MACOS_GLIBC_H
 #define TENON_MACOS_GLIBC_H
 

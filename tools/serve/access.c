@@ -41,7 +41,8 @@ tn_status read_access_options(server *self, tn_error *error) {
         TN_TRY(read_text_file(given->api_key_file, false, &self->keys.storage, &length, error));
         TN_TRY(add_names(&self->keys, self->keys.storage, "\r\n", '#', error));
         if (!self->keys.count)
-            return TN_FAIL(error, TN_ERROR_FORMAT, "%s: it holds no API key", given->api_key_file);
+            return TN_FAIL(error, TN_ERROR_FORMAT, "%s: it holds no API key; write one to a line",
+                           given->api_key_file);
     }
     TN_TRY(add_option(&self->keys, &given->api_keys, error));
     if (given->api_keys.count && !self->keys.count)

@@ -81,7 +81,7 @@ static inline double ratio(double a, double b) {
 }
 
 usage count_usage(const answer *self);
-/* llama-server's two. */
+/* llama-server's `generation_settings` and `timings`. */
 json_t *describe_sampling(const request *wanted);
 json_t *describe_timings(const reply *self);
 

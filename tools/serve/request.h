@@ -58,7 +58,7 @@ void check_length(server *owner, field source, size_t count);
 
 /* Checks the flags for a grammar or schema, and keeps it as the server's default. */
 tn_status read_default_shape(server *owner, tn_error *error);
-/* Sets a member to a copy of one of those, unless that is NULL. */
+/* Sets a member to a copy of `value`, unless that is NULL. */
 void add_default(exchange *self, json_t *object, const char *name, const json_t *value);
 /* Makes the grammar of a request that has no conversation. */
 void read_grammar(exchange *self, request *wanted);

@@ -8,8 +8,7 @@
 
 enum { USUAL_SLOT_COUNT = 8 };
 
-/* A launch line with a flag that is not known fails. A variable may be meant for another program, so it only warns.
- */
+/* An unknown flag is an error. An unknown variable may be meant for another program, so it gets a warning. */
 static void warn_of_unread_variables(void) {
     for (char **entry = environ; *entry; entry++) {
         size_t length = strcspn(*entry, "=");

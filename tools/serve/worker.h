@@ -40,7 +40,7 @@ bool start_errand(exchange *self, errand *task);
 bool await_errand(exchange *self, errand *task, double until);
 /* Cancels it if it is not done, and waits until the worker has let go of it. */
 void end_errand(exchange *self, errand *task);
-/* All three. */
+/* Starts it, awaits it and ends it. */
 bool run_errand(exchange *self, errand *task);
 
 /* A condition variable on the clock of seconds_now(). */
