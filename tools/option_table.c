@@ -53,7 +53,7 @@ const option option_table[] = {
     {"--raw", NULL, RUN, FLAG, AT(raw), NULL, 0, 0,
      "the prompt is already formatted, and may spell control tokens"},
     {"-n, --predict, --n-predict", "N", SAMPLING, INTEGER, AT(predict), "-1", -2, MOST_TOKENS,
-     "the most tokens to write; -1 is until the model or the context ends"},
+     "the most tokens to write; -1 is until the model or the context ends; -2 never shifts it"},
     {"--prompt-cache", "FILE", RUN, TEXT, AT(prompt_cache), NULL, 0, 0,
      "keep the computed prompt here, and start from what the next has in common with it"},
     {"--prompt-cache-ro", NULL, RUN, FLAG, AT(prompt_cache_read_only), NULL, 0, 0,

@@ -102,9 +102,15 @@ static tn_status fail_unknown(const tn__hub_request *request, const tn__hub_list
 
 /* The weights come last, so that a snapshot with all its weights has the rest too. */
 static tn_status add_folder(const tn__hub_listing *listing, tn__hub_choice *choice, tn_error *error) {
-    static const char *const optional[] = {
-        "generation_config.json", "tokenizer.json",        "tokenizer_config.json", "special_tokens_map.json",
-        "chat_template.jinja",    "1_Pooling/config.json", "2_Dense/config.json"};
+    static const char *const optional[] = {"generation_config.json",
+                                           "tokenizer.json",
+                                           "tokenizer_config.json",
+                                           "special_tokens_map.json",
+                                           "chat_template.jinja",
+                                           "chat_template.json",
+                                           "additional_chat_templates/tool_use.jinja",
+                                           "1_Pooling/config.json",
+                                           "2_Dense/config.json"};
     choice->is_folder = true;
     choice->has_index = !tn__hub_listing_has(listing, weights_name);
     TN_TRY(add(listing, "config.json", choice, error));

@@ -1,8 +1,9 @@
 import os
+import shutil
 
 import pytest
 
-from support import tenon
+from support import tenon, with_short_limit
 
 
 @pytest.fixture(autouse=True)
@@ -15,6 +16,20 @@ def folder(tmp_path, monkeypatch):
     # Its verdict would be one more note.
     monkeypatch.setenv("TENON_IGNORE_PLUGINS", os.environ["TENON_IGNORE_PLUGINS"] + ",mpi")
     return tmp_path / "plugins"
+
+
+@pytest.fixture
+def with_short_probes(folder, monkeypatch):
+    """Calls a function as with_short_limit() does, each time with no plugin in the folder and nothing cached."""
+
+    def attempt(check, seconds):
+        shutil.rmtree(os.environ["TENON_CACHE_DIR"], ignore_errors=True)
+        shutil.rmtree(folder)
+        folder.mkdir()
+        monkeypatch.setenv("TENON_PROBE_TIMEOUT", str(seconds))
+        check()
+
+    return lambda check, limit=1: with_short_limit(lambda seconds: attempt(check, seconds), limit)
 
 
 @pytest.fixture(scope="session")

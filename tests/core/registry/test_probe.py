@@ -51,16 +51,18 @@ def test_success_is_remembered_until_devices_refreshes_it(folder):
 
 
 @pytest.mark.parametrize(("act", "word"), [("crash", "crashed"), ("exit", "exited"), ("hang", "hung")])
-def test_a_crash_or_hang_is_remembered_and_says_how_to_retry(folder, monkeypatch, act, word):
-    monkeypatch.setenv("TENON_PROBE_TIMEOUT", "1")
-    gpu = puppet(folder, "gpu", f"start {act}")
-    assert "remembered" not in drive().stderr
-    script(gpu, device("Gpu0"))
-    said = drive().stderr
-    assert word in said and "remembered" in said and "`tenon devices` tries again" in said
-    assert loaders(gpu) == [PROBE]
-    assert verdicts()["gpu"][0] == "loaded"
-    assert "Gpu0" in drive("select", "-").stdout
+def test_a_crash_or_hang_is_remembered_and_says_how_to_retry(folder, act, word, with_short_probes):
+    def check():
+        gpu = puppet(folder, "gpu", f"start {act}")
+        assert "remembered" not in drive().stderr
+        script(gpu, device("Gpu0"))
+        said = drive().stderr
+        assert word in said and "remembered" in said and "`tenon devices` tries again" in said
+        assert loaders(gpu) == [PROBE]
+        assert verdicts()["gpu"][0] == "loaded"
+        assert "Gpu0" in drive("select", "-").stdout
+
+    with_short_probes(check)
 
 
 @pytest.mark.parametrize(
@@ -76,17 +78,19 @@ def test_other_outcomes_are_not_remembered_and_replace_a_remembered_crash(folder
 
 
 @pytest.mark.parametrize("act", ["crash", "exit", "hang", "work"])
-def test_a_new_plugin_or_driver_file_is_probed_again(folder, monkeypatch, act):
-    monkeypatch.setenv("TENON_PROBE_TIMEOUT", "1")
-    gpu = puppet(folder, "gpu", f"start {act}", device("Gpu0"), build="puppet-with-driver")
-    (folder / "driver").mkdir()
-    driver = Path(shutil.copy(BROKEN / "libforeign.so", folder / "driver"))
-    for changed in (None, driver, gpu):
-        if changed:
-            changed.write_bytes(changed.read_bytes() + b"\0")
-        drive()
-        drive()
-        assert loaders(gpu).count(PROBE) == 1, changed
+def test_a_new_plugin_or_driver_file_is_probed_again(folder, act, with_short_probes):
+    def check():
+        gpu = puppet(folder, "gpu", f"start {act}", device("Gpu0"), build="puppet-with-driver")
+        (folder / "driver").mkdir()
+        driver = Path(shutil.copy(BROKEN / "libforeign.so", folder / "driver"))
+        for changed in (None, driver, gpu):
+            if changed:
+                changed.write_bytes(changed.read_bytes() + b"\0")
+            drive()
+            drive()
+            assert loaders(gpu).count(PROBE) == 1, changed
+
+    with_short_probes(check)
 
 
 def test_variables_that_choose_devices_or_drivers_are_part_of_the_key(folder, tmp_path):
@@ -102,12 +106,15 @@ def test_variables_that_choose_devices_or_drivers_are_part_of_the_key(folder, tm
     assert loaders(gpu) == [PROBE]
 
 
-def test_a_hung_probe_is_killed_with_its_children(folder):
-    gpu = puppet(folder, "gpu", "start breed")
-    assert "hung" in drive(env={"TENON_PROBE_TIMEOUT": "1"}).stderr
-    processes = dict(take_log(gpu))
-    assert set(processes) == {PROBE, "child"}
-    assert eventually(lambda: all(map(has_ended, processes.values())))
+def test_a_hung_probe_is_killed_with_its_children(folder, with_short_probes):
+    def check():
+        gpu = puppet(folder, "gpu", "start breed")
+        assert "hung" in drive().stderr
+        processes = dict(take_log(gpu))
+        assert set(processes) == {PROBE, "child"}
+        assert eventually(lambda: all(map(has_ended, processes.values())))
+
+    with_short_probes(check)
 
 
 def test_probes_run_at_once_and_end_with_their_host(folder):

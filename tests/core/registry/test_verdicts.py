@@ -29,7 +29,7 @@ EXPECTED = {
     "crashstart": ("crashed", f"crashed while starting (signal {signal.SIGABRT:d}"),
     "crashdescribe": ("crashed", f"crashed while starting (signal {signal.SIGSEGV:d}"),
     "exits": ("crashed", "exited while starting (status 0)"),
-    "hangs": ("hung", "no answer in 2 s"),
+    "hangs": ("hung", "no answer in"),
 }
 
 
@@ -58,23 +58,27 @@ def fill_with_broken_plugins(folder):
         puppet(folder, stem, *lines)
 
 
-def test_a_folder_of_broken_plugins_still_runs_the_model_and_each_gets_its_reason(folder, tiny_run, monkeypatch):
-    expected_text = tenon(*tiny_run).stdout
-    fill_with_broken_plugins(folder)
-    monkeypatch.setenv("TENON_PROBE_TIMEOUT", "2")
+def test_a_folder_of_broken_plugins_still_runs_the_model_and_each_gets_its_reason(
+    folder, tiny_run, with_short_probes
+):
+    def check():
+        expected_text = tenon(*tiny_run).stdout
+        fill_with_broken_plugins(folder)
 
-    result = tenon(*tiny_run)
-    assert result.stdout == expected_text
-    warnings = "\n".join(line for line in result.stderr.splitlines() if "warning" in line)
-    for stem, (status, _) in EXPECTED.items():
-        assert (f"libtenon-{stem}.so" in warnings) == (status not in ("loaded", "unavailable")), stem
+        result = tenon(*tiny_run)
+        assert result.stdout == expected_text
+        warnings = "\n".join(line for line in result.stderr.splitlines() if "warning" in line)
+        for stem, (status, _) in EXPECTED.items():
+            assert (f"libtenon-{stem}.so" in warnings) == (status not in ("loaded", "unavailable")), stem
 
-    speeds = tenon("bench", "--shape", "tiny", "-p", 4, "-n", 0, "-r", 1, "-t", 1, "-o", "json").stdout
-    assert json.loads(speeds)[0]["device"] == "CPU"
+        speeds = tenon("bench", "--shape", "tiny", "-p", 4, "-n", 0, "-r", 1, "-t", 1, "-o", "json").stdout
+        assert json.loads(speeds)[0]["device"] == "CPU"
 
-    found = verdicts()
-    for stem, (status, reason) in EXPECTED.items():
-        assert found[stem][0] == status and reason in found[stem][1], (stem, found[stem])
+        found = verdicts()
+        for stem, (status, reason) in EXPECTED.items():
+            assert found[stem][0] == status and reason in found[stem][1], (stem, found[stem])
+
+    with_short_probes(check, 2)
 
 
 def test_a_plugin_with_a_larger_table_runs_the_model(folder, tiny_run):
