@@ -22,8 +22,8 @@ typedef struct tn__case {
 
     uint32_t width;  /* of a row; rounded up to whole blocks */
     uint32_t height; /* rows of a weight or table; taps of a convolution */
-    uint32_t
-        group; /* elements normalised together, 0 for a row; query heads to a cache head; heads to a scan's b */
+    /* Elements normalised together, 0 for a row; query heads to a cache head; heads to a scan's b. */
+    uint32_t group;
     uint32_t choice; /* ACTIVATION, PAIRING, SHARING or GROUPING */
     bool extra;      /* a bias, a factor, one row for b, a SCALE, a row for each expert, or rates[H, Z] */
     bool exposed;    /* the intermediates of a chain are outputs too */

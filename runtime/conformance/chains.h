@@ -12,7 +12,7 @@ void tn__chain_gate(tn__trial *trial);
 void tn__chain_residual(tn__trial *trial);
 
 /* Norm, queries, keys and values, RoPE if there are pairs, scatter, attention, output and residual. With `extra`,
- * as in the next two, the norm is a LAYER_NORM and all has a bias. With a cap, the queries, the keys and
+ * as in tn__chain_hidden(), the norm is a LAYER_NORM and all has a bias. With a cap, the queries, the keys and
  * the output are normalised too. */
 void tn__chain_attention(tn__trial *trial);
 

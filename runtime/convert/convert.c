@@ -86,15 +86,13 @@ static void choose_types(tn__conversion *self) {
         tn__note(self, TN_LOG_INFO, "its experts stay in MXFP4");
     if (fallbacks)
         tn__note(self, TN_LOG_WARNING,
-                 "%" PRIu64
-                 " tensors have rows that are not whole blocks of their type in %s, and take a larger one",
-                 fallbacks, self->mix->name);
+                 "the rows of %" PRIu64 " tensor%s are not whole blocks of their type in %s, and take a larger one",
+                 fallbacks, fallbacks == 1 ? "" : "s", self->mix->name);
     if (twice)
         tn__note(self, TN_LOG_WARNING,
-                 "%" PRIu64
-                 " tensors are quantised already, and lose precision twice; start from 16-bit weights if "
+                 "%" PRIu64 " %s quantised already, and will lose precision twice; start from 16-bit weights if "
                  "you have them",
-                 twice);
+                 twice, twice == 1 ? "tensor is" : "tensors are");
 }
 
 /* Fills all of `file` but its generator. */

@@ -119,8 +119,8 @@ static tn_status gather_weights(tn__conversion *self, tn_error *error) {
     uint64_t unused =
         status == TN_OK ? tn__weights_count_unused(&self->reading->weights, self->source, &example) : 0;
     if (unused)
-        tn__note(self, TN_LOG_WARNING, "%" PRIu64 " of its tensors are not used, and are left out, such as %s",
-                 unused, example);
+        tn__note(self, TN_LOG_WARNING, "%" PRIu64 " of its tensors %s left out, such as %s", unused,
+                 unused == 1 ? "is not used, and is" : "are not used, and are", example);
     return status;
 }
 

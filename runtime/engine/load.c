@@ -4,8 +4,8 @@
 #include "engine/context.h"
 #include "models/adapter.h"
 
-/* Running out of memory cuts a device's budget to this share of what it had been asked for by then. After a few
- * times it is given up, as something else is wrong with it. */
+/* Running out of memory cuts a device's budget to this share of what it had been asked for by then. After
+ * MOST_RETRIES cuts it is given up, as something else is wrong with it. */
 #define SHARE_AFTER_RUNNING_OUT 0.85
 #define MOST_RETRIES 12
 

@@ -206,6 +206,7 @@ static tn_status take_tensor(reader *in, uint64_t alignment, tn_model *model) {
     for (uint32_t i = tensor.rank; i > 0; i--)
         TN_TRY(take(in, &tensor.dims[i - 1], sizeof *tensor.dims));
     TN_TRY(take(in, &tensor.type, sizeof tensor.type));
+    /* These numbers are Tenon's own, and do not mean those types in a file. */
     if (tensor.type >= TN_TYPE_F8_SCALED && tn_type_describe(tensor.type).name)
         return TN_FAIL(in->error, TN_ERROR_UNSUPPORTED,
                        "%s: tensor %s has the unknown type number %" PRIu32

@@ -9,6 +9,7 @@
 
 enum { Q3 = TN_TYPE_Q3_K, Q4 = TN_TYPE_Q4_K, Q5 = TN_TYPE_Q5_K, Q6 = TN_TYPE_Q6_K };
 
+/* MXFP4 must stay last, where tn__find_mix() can leave it out. */
 static const tn__mix mixes[] = {
     {"F32", NULL, 0, TN_TYPE_F32, {0}, {0}, 0, 0},
     {"F16", NULL, 1, TN_TYPE_F16, {0}, {0}, 0, 0},

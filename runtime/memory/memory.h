@@ -146,7 +146,7 @@ void tn__uncache(tn__memory *memory, tn__kind kind, int32_t unit);
 void tn__keep_checkpoints(tn__memory *memory, const tn__sequence *sequence, uint32_t first, uint32_t end);
 
 /* Offers the pages that have filled since the sequence had `count` entries. Where the cache has the same already,
- * the sequence takes that instead. */
+ * the sequence takes that instead. The checkpoints that this makes are `passing` as in tn__unit. */
 void tn__publish(tn__memory *memory, tn__sequence *sequence, uint32_t count, bool passing);
 
 /* Appends to a plain sequence as many of the tokens as the cache can give. The result is how many it has pages
@@ -174,7 +174,7 @@ tn_status tn__begin_append(tn__memory *memory, tn__sequence *sequence, tn__appen
 tn_status tn__extend(tn__memory *memory, tn__append *append, const tn_token *tokens, const int32_t *positions,
                      uint32_t count, tn_error *error);
 
-/* Says that the steps of all its entries have run. */
+/* Says that the steps of all its entries have run. `passing` is for tn__publish(). */
 void tn__confirm(tn__memory *memory, tn__append *append, bool passing);
 void tn__end_append(tn__memory *memory, tn__append *append, bool keep);
 

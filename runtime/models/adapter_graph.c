@@ -92,7 +92,7 @@ static tn_value_id add_up(tn__network *network, const pair *found, tn_value_id x
                           tn_value_id chosen, tn_value_id y) {
     tn__settings *settings = &network->settings;
     settings->status = found->up.settings.status != TN_OK ? found->up.settings.status : found->down.settings.status;
-    if (settings->status == TN_ERROR_FORMAT) {
+    if (settings->status == TN_ERROR_FORMAT && settings->error) {
         tn_error cause = *settings->error;
         tn_error_set(settings->error, "the adapter does not fit %s: %s", settings->model->path, cause.message);
     }

@@ -12,7 +12,7 @@ typedef enum tn__storage {
     TN__FIRST_HALF,   /* it has twice the rows */
     TN__SECOND_HALF,
     TN__EACH_EXPERT, /* there is one for each expert, whose number * stands for */
-    TN__LESS_ONE,    /* a weight is; its bias is plain */
+    TN__LESS_ONE,    /* a weight is stored less 1; its bias is plain */
     TN__LOG_OF_NEGATIVE,
     TN__HEAD_BY_HEAD, /* each head's query, key and value lie together */
     TN__EVEN_ROWS,    /* it has twice the rows, which take turns */

@@ -68,7 +68,7 @@ uint64_t tn__shortfall(const tn__placer *placer, uint32_t device, uint64_t wante
  * budgets allow. Leaves no layer dealt if they have no room for all, or if they are all in this process. */
 tn_status tn__spread(tn__placer *placer, tn__assignment *assignment, uint32_t count, tn_error *error);
 
-/* Chooses an assignment for `subject`, or refuses with the shortfall. It says what it gave up. */
+/* In fit.c. Chooses an assignment for `subject`, or refuses with the shortfall. It says what it gave up. */
 tn_status tn__fit(tn__placer *placer, tn_error *error);
 
 /* In report.c. `most_layers` is how many would have fitted on the GPUs. */
