@@ -7,7 +7,7 @@
 #include "kernels/kernels.h"
 #include "session.h"
 
-/* The three private ones are drawn in kernels.h. */
+/* Panels are drawn in packed/panel.h, and keys and values in kernels/kernels.h. */
 enum { TN__DENSE = 0, TN__PANELS, TN__KEYS, TN__VALUES };
 
 tn_status tn__lay_out(tn_session *session, const tn_value *value, const tn_use *uses, uint32_t use_count,

@@ -169,7 +169,7 @@ static bool seat_caller(tn__pool *pool) {
     return pool->callers_seat && pool->callers_own && tn__find_seat(seating, 0, pool->callers_seat);
 }
 
-/* The workers block every signal, which leaves signals to the program's own threads. */
+/* The workers block every signal but their own faults, which leaves the rest to the program's own threads. */
 static int start_workers(tn__pool *pool) {
     sigset_t all, before;
     sigfillset(&all);
@@ -205,7 +205,8 @@ tn_status tn__pool_create(const tn__topology *topology, uint32_t thread_count, t
     int failure = seat_caller(made) ? start_workers(made) : ENOMEM;
     if (failure) {
         tn__pool_destroy(made);
-        return TN_FAIL(error, TN_ERROR_HOST_MEMORY, "cannot start %u threads: %s", thread_count, strerror(failure));
+        return TN_FAIL(error, TN_ERROR_HOST_MEMORY, "cannot start %u threads: %s; ask for fewer", thread_count,
+                       strerror(failure));
     }
     *pool = made;
     return TN_OK;

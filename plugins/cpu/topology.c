@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <tenon/sdk/cgroup.h>
+#include <unistd.h>
 
 static void keep_allowed(hwloc_topology_t machine) {
     hwloc_cpuset_t allowed = hwloc_bitmap_alloc();
@@ -73,6 +74,9 @@ tn_status tn__topology_load(tn__topology *topology, tn_error *error) {
     hwloc_topology_set_cache_types_filter(machine, HWLOC_TYPE_FILTER_KEEP_NONE);
     /* hwloc would otherwise move this thread over every processor, also those outside the mask. */
     hwloc_topology_set_flags(machine, HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
+    /* Without sysfs, hwloc's part for Linux finds nothing and says so on stderr. Its fallback is silent. */
+    if (access("/sys/devices/system/cpu", R_OK | X_OK) != 0)
+        hwloc_topology_set_components(machine, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "linux");
     if (hwloc_topology_load(machine) != 0) {
         tn_status status = TN_FAIL(error, TN_ERROR_IO, "hwloc cannot read the processors: %s", strerror(errno));
         hwloc_topology_destroy(machine);

@@ -7,8 +7,8 @@
 #define PTX 80         /* the one whose image also holds PTX, for cards that no other suits */
 
 #ifdef TUNED
-extern const struct tn_gpu_tuning tn_cuda_tuning;
-#define TUNING (&tn_cuda_tuning)
+extern const struct tn_gpu_tuning tn__cuda_tuning;
+#define TUNING (&tn__cuda_tuning)
 #else
 #define TUNING NULL
 #endif

@@ -1,5 +1,5 @@
-/* Each entry is a file, named by its slot. It holds the binary, then a
- * digest of the key and the binary, in 8 bytes. Drivers may crash on a damaged binary, so none reaches them. */
+/* Each entry is a file, named by its slot. It holds the binary, then a digest of the key and the binary, in 8
+ * bytes. Drivers may crash on a damaged binary, so none reaches them. */
 #include <tenon/gpu/cache.h>
 
 #include <fcntl.h>

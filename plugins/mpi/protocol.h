@@ -2,8 +2,8 @@
  * trust one another: an object's handle is its address in the worker.
  *
  *   request        words                              body                  answer's words      answer's body
- *   HELLO                                             the greeting          devices             greeting, tn__offer
- * each DESCRIBE       device                                                                       tn_device_info
+ *   HELLO                                             the greeting          devices             greeting, offers
+ *   DESCRIBE       device                                                                      tn_device_info
  *   LOOK                                              tn__file_facts, paths tn__likeness, copy  its path
  *   DIGEST         copy                                                                         its digest
  *   OPEN           device, threads, flags                                   the session's mailbox

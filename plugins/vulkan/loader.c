@@ -37,7 +37,7 @@ static tn_status create_instance(tn_gpu_platform *platform, tn_error *error) {
     PFN_vkCreateInstance create = (PFN_vkCreateInstance)find(NULL, "vkCreateInstance");
     uint32_t version = VK_API_VERSION_1_0;
     if (!create || !tell || tell(&version) != VK_SUCCESS || version < VK_API_VERSION_1_2)
-        return TN_FAIL(error, TN_ERROR_UNSUPPORTED, "the loader is of Vulkan %u.%u, and 1.2 is needed",
+        return TN_FAIL(error, TN_ERROR_UNSUPPORTED, "the loader is of Vulkan %u.%u, and 1.2 is needed; update it",
                        VK_API_VERSION_MAJOR(version), VK_API_VERSION_MINOR(version));
     VkApplicationInfo application = {
         .sType = VK_STRUCTURE_TYPE_APPLICATION_INFO, .pEngineName = "Tenon", .apiVersion = VK_API_VERSION_1_2};

@@ -35,8 +35,7 @@ struct tn_gpu_memory {
 };
 
 /* A device that can run the kernels. What is made on it is shared by its queues, and lasts until the platform
- * stops.
- */
+ * stops. */
 typedef struct vulkan_device {
     const vulkan_calls *vk;
     const tn_host *host;

@@ -55,7 +55,7 @@ typedef struct tuned_arguments {
     float epsilon;                    /* of the norm, if there are gains */
     unsigned ring_bytes;              /* of each warp */
     unsigned tile_length, tile_count; /* in tokens, and at the bounds */
-    unsigned split_count, doubled;    /* 1 if eight stages hold inputs, and not four */
+    unsigned split_count, doubled;    /* the second is 1 if eight stages hold inputs, and not four */
     unsigned streamed; /* the weights are packed by a kernel before, and so cannot be fetched early */
 } tuned_arguments;
 

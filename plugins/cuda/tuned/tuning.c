@@ -31,4 +31,4 @@ static double spin(const tn_gpu_traits *traits, tn_gpu_dispatch *dispatch) {
     return 2.0 * SPIN_QUARTERS * QUARTER * TILE_ROWS * 128 * dispatch->group_count;
 }
 
-const tn_gpu_tuning tn_cuda_tuning = {.strip_bytes = strip_bytes, .repack = repack, .claim = claim, .spin = spin};
+const tn_gpu_tuning tn__cuda_tuning = {.strip_bytes = strip_bytes, .repack = repack, .claim = claim, .spin = spin};

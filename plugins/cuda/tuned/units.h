@@ -4,10 +4,10 @@
  * quarter is 16 of those in each row, and four steps of `multiply`: element e of row g + 8r is in step e / 4,
  * register r + 2 * (e % 4 / 2), half e % 2. Inputs are put in the same order. A unit is, as arrays of 32-bit words:
  *
- *   [4][lane][4]  for 16 bits, a step's registers; for Q8_0, two steps, each two words of bytes plus 128; otherwise
- * a quarter's nibbles, a word to a step, with register j at bits 4j and 4j + 16 [4][lane]     a quarter's fifth
- * bits: those of its register n at n and n + 16 [8][lane]     for Q6_K, the upper bits of half a quarter: those of
- * its register n at 2n and 2n + 16
+ *   [4][lane][4]  for 16 bits, a step's registers; for Q8_0, two steps, each two words of bytes plus 128;
+ *                 otherwise a quarter's nibbles, a word to a step, with register j at bits 4j and 4j + 16
+ *   [4][lane]     a quarter's fifth bits: those of its register n at n and n + 16
+ *   [8][lane]     for Q6_K, the upper bits of half a quarter: those of its register n at 2n and 2n + 16
  *
  * and then its scales, for the lane's two blocks of 32 and, within a word, row g before row g + 8:
  *
