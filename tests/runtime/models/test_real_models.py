@@ -127,8 +127,11 @@ def perplexity_difference(real, kind, text, chunks):
     assert types["blk.0.ffn_up.weight"] == kind
     # With more threads than a busy machine has free, llama.cpp spends most of its time spinning.
     options = ["-m", path, "-f", text, "-c", 512, "--chunks", chunks, "-t", 1]
-    peer = run(llama_cpp("llama-perplexity"), *options, "-b", 512, "--no-warmup")
-    expected = float(re.search(r"Final estimate: PPL = ([\d.]+)", peer.stdout + peer.stderr)[1])
+    for _ in range(3):  # on a busy machine it may exit before its log is written
+        peer = run(llama_cpp("llama-perplexity"), *options, "-b", 512, "--no-warmup")
+        if estimate := re.search(r"Final estimate: PPL = ([\d.]+)", peer.stdout + peer.stderr):
+            break
+    expected = float(estimate[1])
     found = json.loads(tenon("perplexity", *options, "-dev", "CPU", "--json").stdout)
     assert found["chunks"] == chunks
     difference = found["perplexity"] / expected - 1
