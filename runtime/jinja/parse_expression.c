@@ -46,7 +46,7 @@ static bool has_item(j_parser *parser, bool is_first, const char *closer) {
 
 static j_node *parse_collection(j_parser *parser, j_form form, const char *closer) {
     j_node *node = tn__j_new_node(parser, form, NULL);
-    for (j_node **last = &node->items; has_item(parser, !node->items, closer); last = &(*last)->next) {
+    for (j_node **last = &node->items; has_item(parser, last == &node->items, closer); last = &(*last)->next) {
         *last = tn__j_parse_expression(parser);
         if (form == J_MAKE_DICT) {
             tn__j_expect(parser, ":");
@@ -96,7 +96,7 @@ static j_node *parse_primary(j_parser *parser) {
 /* After the opening bracket. */
 static j_node *parse_arguments(j_parser *parser) {
     j_node *arguments = NULL;
-    for (j_node **last = &arguments; has_item(parser, !arguments, ")"); last = &(*last)->next) {
+    for (j_node **last = &arguments; has_item(parser, last == &arguments, ")"); last = &(*last)->next) {
         if (parser->token->kind == J_WORD && j_token_is(parser->token + 1, "=")) {
             *last = tn__j_new_node(parser, J_NAMED, NULL);
             (*last)->name = parser->token->text;

@@ -88,7 +88,7 @@ static inline tn_status tn__accept_sized(void *to, const void *from, const char 
     uint32_t size = from ? *(const uint32_t *)from : (uint32_t)sizeof size;
     if (size < sizeof size)
         return TN_FAIL(error, TN_ERROR_INVALID, "set the `size` of the %s to that of the struct", type);
-    for (uint32_t at = *(const uint32_t *)to; at < size; at++)
+    for (uint32_t at = *(const uint32_t *)to; from && at < size; at++)
         if (((const char *)from)[at])
             return TN_FAIL(error, TN_ERROR_UNSUPPORTED, "the %s sets a field that needs a newer Tenon", type);
     tn_copy_sized(to, from);
