@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "chat_input.h"
+#include "history.h"
 #include "reply.h"
 
 /* Where the turns begin, after any system message. */
@@ -18,21 +19,12 @@ static void keep_messages(replier *self, size_t count) {
         json_array_remove(messages_of(self), count);
 }
 
-/* Free `*tokens` with free(), after a failure too. */
-static tn_status read_sequence(const job *owner, tn_token **tokens, size_t *count, tn_error *error) {
-    tn_sequence_info info = {.size = sizeof info};
-    TN_TRY(tn_sequence_get_info(owner->context, 0, &info, error));
-    *count = info.token_count;
-    if (!(*tokens = malloc((*count + 1) * sizeof **tokens)))
-        return TN_FAIL_MEMORY(error);
-    return tn_sequence_get_tokens(owner->context, 0, *tokens, error);
-}
-
 /* Cuts the sequence back to what it shares with the prompt. The last token is always computed, for its logits. */
 static tn_status keep_shared_tokens(job *owner, size_t *held, tn_error *error) {
     tn_token *tokens = NULL;
-    size_t count = 0;
-    tn_status status = read_sequence(owner, &tokens, &count, error);
+    tn_sequence_info info;
+    tn_status status = read_sequence(owner, &info, &tokens, error);
+    size_t count = info.token_count;
     for (*held = 0; status == TN_OK && *held < count && *held + 1 < owner->token_count; ++*held)
         if (tokens[*held] != owner->tokens[*held])
             break;
@@ -74,10 +66,11 @@ static tn_status make_room(replier *self, tn_error *error) {
     if (!has_earlier_turns(self))
         return TN_OK;
     tn_token *tokens = NULL;
-    size_t count = 0, start = self->job->token_count;
-    tn_status status = read_sequence(self->job, &tokens, &count, error);
+    tn_sequence_info info;
+    size_t start = self->job->token_count;
+    tn_status status = read_sequence(self->job, &info, &tokens, error);
     if (status == TN_OK)
-        status = replay_reply(self, tokens + start, count - start, error);
+        status = replay_reply(self, tokens + start, info.token_count - start, error);
     free(tokens);
     return status;
 }

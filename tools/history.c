@@ -2,8 +2,7 @@
 
 #include <stdlib.h>
 
-/* Free `tokens` with free(), after a failure too. */
-static tn_status read_sequence(const job *self, tn_sequence_info *info, tn_token **tokens, tn_error *error) {
+tn_status read_sequence(const job *self, tn_sequence_info *info, tn_token **tokens, tn_error *error) {
     *info = (tn_sequence_info){.size = sizeof *info};
     TN_TRY(tn_sequence_get_info(self->context, 0, info, error));
     if (!(*tokens = malloc((info->token_count + 1) * sizeof **tokens)))
