@@ -34,6 +34,13 @@ if(TENON_RELOCATABLE)
     set(origin $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>)
     set_property(TARGET tenon-command APPEND PROPERTY INSTALL_RPATH "${origin}/${bin_to_lib}")
     set_property(TARGET tenon APPEND PROPERTY INSTALL_RPATH "${origin}")
+    # CMake pads a path that it will rewrite with empty entries, which the loader takes for the current folder.
+    # So one path serves both the build folder and the installation.
+    if(NOT CMAKE_SKIP_INSTALL_RPATH)
+        set_property(TARGET tenon-command APPEND PROPERTY INSTALL_RPATH "${origin}/../lib")
+        set_target_properties(tenon-command tenon PROPERTIES
+            BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
+    endif()
 endif()
 
 set_target_properties(tenon-abi PROPERTIES EXPORT_NAME abi)

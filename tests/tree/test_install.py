@@ -57,6 +57,16 @@ def test_nothing_installed_points_back_to_the_tree(prefix):
             assert all(folder.startswith("$ORIGIN") for folder in folders), path
 
 
+def test_no_library_is_loaded_from_the_current_folder(prefix, tmp_path, monkeypatch):
+    if setting("TENON_RELOCATABLE") == "OFF":
+        pytest.skip("the command of such a build is run only once it is installed")
+    for name in ["libm.so.6", "libpcre2-8.so.0"]:
+        (tmp_path / name).write_text("A folder of downloads may hold anything.")
+    monkeypatch.chdir(tmp_path)
+    for command in [BUILD / "bin/tenon", prefix / "bin/tenon"]:
+        assert "CPU" in run(command, "devices").stdout
+
+
 def test_just_the_public_headers_are_installed(prefix):
     assert {os.path.relpath(path, prefix / "include") for path in prefix.glob("include/**/*.h")} == set(
         PUBLIC_HEADERS
