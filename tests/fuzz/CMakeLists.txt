@@ -10,13 +10,13 @@ add_library(fuzz-targets OBJECT
 target_sources(fuzz-targets INTERFACE "$<FILTER:$<TARGET_OBJECTS:tenon-command>,EXCLUDE,/main\\.c\\.o$>")
 target_link_libraries(fuzz-targets PUBLIC ${parts} PkgConfig::EDIT PkgConfig::MICROHTTPD)
 target_link_options(fuzz-targets INTERFACE LINKER:--wrap=mmap,--wrap=munmap)
-add_dependencies(fuzz-targets tenon-reference)
 
 tenon_test_program(fuzz-replay replay.c fuzz-targets)
 
 # Without TENON_FUZZ it is not built, but the linters learn its flags.
 tenon_test_program(fuzzer mutator.c fuzz-targets)
 set_target_properties(fuzzer PROPERTIES EXCLUDE_FROM_ALL ON)
+add_dependencies(fuzzer tenon-reference)
 
 if(TENON_FUZZ)
     target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
