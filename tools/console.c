@@ -1,12 +1,14 @@
 #include "console.h"
 
+#include <stdatomic.h>
 #include <tenon/tenon.h>
 #include <time.h>
 #include <unistd.h>
 
 static tn_log_level shown_level = TN_LOG_INFO;
 static uint32_t own_rank;
-static bool bar_is_open, line_is_open; /* guarded by the lock of stderr */
+/* The lock of stderr guards these. ThreadSanitizer does not know that lock, so they are atomic too. */
+static atomic_bool bar_is_open, line_is_open;
 
 void note_open_line(bool open) {
     flockfile(stderr);
