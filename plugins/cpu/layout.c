@@ -1,6 +1,8 @@
 #include "layout.h"
 
+#include <sys/mman.h>
 #include <tenon/sdk/blocks.h>
+#include <unistd.h>
 
 #include "program.h"
 
@@ -66,6 +68,16 @@ static uint64_t least(uint64_t a, uint64_t b) {
     return a < b ? a : b;
 }
 
+/* One call is cheaper than a fault for each small page. Where it fails, the faults do the same. */
+static void populate(uint8_t *start, size_t bytes) {
+#ifdef MADV_POPULATE_WRITE
+    size_t within_page = (uintptr_t)start % (uintptr_t)sysconf(_SC_PAGESIZE);
+    madvise(start - within_page, within_page + bytes, MADV_POPULATE_WRITE);
+#else
+    (void)start, (void)bytes;
+#endif
+}
+
 /* The source is read, not mapped: its pages would count against the process beside their packed copy. */
 static void pack_panels(void *argument, uint32_t thread) {
     packing *job = argument;
@@ -91,6 +103,7 @@ static void pack_panels(void *argument, uint32_t thread) {
                 return;
             }
             memset(rows + present, 0, wanted - present);
+            populate(to, wanted);
             for (size_t at = 0; at < wanted; at += job->panel_bytes)
                 kernel->pack(rows + at, tn__matrix_depth(job->value), to + at);
         }
