@@ -62,6 +62,8 @@ static tn_status fill(void *user, int descriptor, const char *path, tn_error *er
     saving *self = user;
     uint64_t size = self->model->files[0]->size;
     self->descriptor = descriptor;
+    /* Other threads may finish every chunk before this one has anything to report. */
+    TN_TRY(tell(self, 0, error));
 #ifdef __linux__
     /* A full disk is found before the work, where the file system can tell. */
     if (fallocate(descriptor, 0, 0, (off_t)size) != 0 && (errno == ENOSPC || errno == EDQUOT || errno == EFBIG))
